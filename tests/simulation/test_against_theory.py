@@ -36,7 +36,7 @@ def test_extrapolated_to_infinite_size(model, options, sharp):
     [
         (Perceptron(weights="binary", alpha=0.5), 22, 100),
         (Perceptron(weights="gaussian", loss="hinge", decay=0.5, alpha=2), 60, 40),
-        (Perceptron(weights="gaussian", loss="logistic", decay=0.5, T=0.5, alpha=2), 40, 8),
+        (Perceptron(weights="gaussian", loss="logistic", decay=0.5, T=0.5, alpha=2), 40, 32),
     ],
 )
 def test_at_one_size(model, size, samples):
