@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,14 +32,14 @@ class Control:
         for end in ("lower", "upper"):
             object.__setattr__(self, end, exact(getattr(self, end), end))
 
-    @property
+    @cached_property
     def name(self) -> str:
         return str(self.symbol.name)
 
     def checked(self, value: object) -> sp.Expr:
         """`value` made exact, if it is symbolic or inside the domain."""
         number = exact(value, self.name)
-        if number.free_symbols:
+        if _is_symbolic(number):
             return number
         if _exceeds(self.lower, number) or _exceeds(number, self.upper):
             raise InputError(f"{self.name} must be {self._domain()}, not {as_text(number)}.")
@@ -50,6 +51,10 @@ class Control:
         if self.lower == -sp.oo:
             return f"at most {as_text(self.upper)}"
         return f"from {as_text(self.lower)} to {as_text(self.upper)}"
+
+
+def _is_symbolic(value: sp.Expr) -> bool:
+    return not value.is_Number and bool(value.free_symbols)
 
 
 def _exceeds(a: sp.Expr, b: sp.Expr) -> bool:
@@ -130,7 +135,7 @@ def _is_grid(value: object) -> bool:
 
 def _number(control: Control, value: object) -> sp.Expr:
     number = control.checked(value)
-    if number.free_symbols:
+    if _is_symbolic(number):
         raise InputError(f"A grid or interval of {control.name} holds numbers, not {number}.")
     return number
 
@@ -151,4 +156,6 @@ def _grid(control: Control, values: Any) -> list[sp.Expr]:
         raise InputError(f"Give the grid of {control.name} as a list or an array.")
     if not 0 < len(values) <= MAX_GRID:
         raise InputError(f"A grid of {control.name} has 1 to {MAX_GRID} points, not {len(values)}.")
+    if type(values) is np.ndarray and values.dtype == float:
+        values = values.tolist()  # Python's floats print several times as fast.
     return [_number(control, value) for value in values]

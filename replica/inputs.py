@@ -17,6 +17,7 @@ MAX_ORDER = 30
 MAX_GRID = 100_000
 MAX_EXPONENT = 200
 _MAX_TEXT = 4000
+_SMALLEST = 10.0**-MAX_EXPONENT
 
 _DECIMAL = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _NUMBER = re.compile(rf"({_DECIMAL})(?:\s*/\s*({_DECIMAL}))?", re.ASCII)
@@ -28,12 +29,10 @@ def exact(value: object, name: str = "the value") -> sp.Expr:
 
     Text is read as a decimal, a fraction or infinity, and is never evaluated.
     """
+    if isinstance(value, (float, np.floating)):
+        return _from_float(value, name)
     if isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be a number, not {value}.")
-    if isinstance(value, float | np.floating):
-        if math.isnan(value):
-            raise InputError(f"{name} is NaN: give a number.")
-        return _from_text(str(value), name)
     if isinstance(value, sp.Expr):
         return _without_floats(value, name)
     if isinstance(value, numbers.Integral):
@@ -73,6 +72,14 @@ def as_text(value: object) -> str:
             kept = digits.rstrip("0")
             return str(Decimal(f"{kept}e{len(digits) - len(kept) - places}")).lower()
     return str(value)
+
+
+def _from_float(value: float | np.floating, name: str) -> sp.Expr:
+    if _SMALLEST <= abs(float(value)) <= 1 / _SMALLEST:
+        return sp.Rational.from_coprime_ints(*Decimal(str(value)).as_integer_ratio())
+    if math.isnan(value):
+        raise InputError(f"{name} is NaN: give a number.")
+    return _from_text(str(value), name)
 
 
 def _from_text(text: str, name: str) -> sp.Expr:

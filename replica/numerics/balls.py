@@ -197,14 +197,16 @@ class Balls:
         return terms, None
 
     @staticmethod
-    def gaussians(nodes: Array, width: arb) -> Array:
-        """width·φ at evenly spaced nodes, by a recurrence that needs two products a node."""
-        step = nodes[1] - nodes[0]
-        ratios = np.full(len(nodes), (-step * step).exp(), dtype=object)
-        ratios[1] = (-step * (nodes[0] + step / 2)).exp()
+    def gaussians(nodes: Array, spacing: Array) -> Array:
+        """spacing·φ at nodes spaced evenly about zero, by a recurrence on one half of them."""
+        half = nodes[len(nodes) // 2 :]
+        step = half[1] - half[0]
+        ratios = np.full(half.shape, _exp(-step * step), dtype=object)
+        ratios[1] = _exp(-step * (half[0] + step / 2))
         ratios[1:] = np.multiply.accumulate(ratios[1:])
-        ratios[0] = _density(nodes[0]) * width
-        return np.multiply.accumulate(ratios)
+        ratios[0] = _density(half[0]) * spacing
+        weights = np.multiply.accumulate(ratios)
+        return np.concatenate([weights[::-1][: len(nodes) // 2], weights])
 
     joined = staticmethod(np.concatenate)
 

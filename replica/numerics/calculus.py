@@ -1,4 +1,4 @@
-"""Derivatives and rounding-error bounds of a graph, as more nodes of the same graph."""
+"""Derivatives of a graph, as more nodes of the same graph."""
 
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
@@ -9,11 +9,6 @@ from replica.errors import UnsupportedError
 from replica.numerics.graph import Graph, Node, dependants
 from replica.numerics.lowering import Lowering
 from replica.symbolic import functions
-
-_ROUNDING = Fraction(1, 2**53)
-# SciPy documents a few units in the last place for its special functions; sums are pairwise or
-# short enough for the same allowance.
-_LIBRARY_ROUNDING = 4 * _ROUNDING
 
 
 def partials(graph: Graph, node: Node) -> Iterator[tuple[Node, Node]]:
@@ -139,61 +134,6 @@ def _arm(graph: Graph, body: Node, variable: int, test: Node, arm: int) -> Node:
         return node.args[arm] if node.op == "select" and node.args[0] is test else None
 
     return graph.rewritten(body, variable, chosen)
-
-
-class RoundingError:
-    """A first-order bound on the error of any node in double precision.
-
-    `errors` gives that of some inputs; the others are taken to be rounded once.
-    """
-
-    def __init__(self, graph: Graph, errors: Mapping[Node, Node]) -> None:
-        self.graph, self.errors = graph, dict(errors)
-
-    def __call__(self, node: Node) -> Node:
-        if node not in self.errors:
-            self.errors[node] = self._error(node)
-        return self.errors[node]
-
-    def _error(self, node: Node) -> Node:
-        graph = self.graph
-        if node.op == "number" and node.data == float(node.data):
-            return graph.zero
-        if node.op in ("neg", "hold"):
-            return self(node.args[0])
-        if node.op == "select":
-            return graph.select(node.args[0], self(node.args[1]), self(node.args[2]))
-        if node.op == "integral":
-            body, *ends = node.args
-            spread = graph.add(self(body), self._part(body, _LIBRARY_ROUNDING))
-            return graph.call(
-                "abs", graph.integral(spread, ends, node.data._replace(watched=False))
-            )
-        if node.op == "root":
-            # The variable's own error is that of the root, so it is left out here.
-            body, slope = node.args
-            exact = RoundingError(
-                graph, {**self.errors, graph.variable(node.data.variable): graph.zero}
-            )
-            shift = graph.at(graph.div(exact(body), slope), node.data.variable, node)
-            return graph.add(shift, self._part(node, _LIBRARY_ROUNDING))
-        own = _ROUNDING if node.op not in ("call", "power", "foreign") else _LIBRARY_ROUNDING
-        if node.op == "special":
-            own = Fraction(node.data[0].float_error)
-        inherited = (
-            graph.mul(self._size(partial), self(arg))
-            for arg, partial in partials(graph, node)
-            if self(arg) is not graph.zero
-        )
-        return graph.add(self._part(node, own), *inherited)
-
-    def _size(self, node: Node) -> Node:
-        if node.op == "number":
-            return self.graph.number(abs(node.data))
-        return self.graph.call("abs", node)
-
-    def _part(self, node: Node, share: Fraction) -> Node:
-        return self.graph.mul(self.graph.number(share), self._size(node))
 
 
 def determinant(graph: Graph, rows: list[list[Node]]) -> Node:

@@ -19,7 +19,7 @@ Array = Any
 
 _PLAIN_EXPONENT = 80.0
 _NOTHING = -1e300
-_PEAK = (2 * np.pi) ** -0.5
+_PEAK = np.float64(2 * np.pi) ** -0.5
 
 
 class Scaled:
@@ -84,13 +84,25 @@ def plain(x: Any) -> Array:
 
 
 def _scaled(mantissa: Array, exponent: Array) -> Any:
-    if abs(exponent).max() < _PLAIN_EXPONENT:
+    if _greatest(abs(exponent)) < _PLAIN_EXPONENT:
         return mantissa * np.exp(exponent)
     return Scaled(mantissa, exponent)
 
 
+def _greatest(x: Array) -> Array:
+    """As x.max(), NaN included, without the cost of a reduction."""
+    return x.flat[x.argmax()] if x.ndim else x
+
+
+def _density(x: Array, scale: Array = _PEAK) -> Any:
+    square = x * x
+    if _greatest(square) < 2 * _PLAIN_EXPONENT:
+        return scale * np.exp(-0.5 * square)
+    return Scaled(scale, -0.5 * square)
+
+
 def _tail(x: Array) -> Any:
-    if x.max() ** 2 < 2 * _PLAIN_EXPONENT or x.max() < 0:
+    if _greatest(x) < (2 * _PLAIN_EXPONENT) ** 0.5:
         return special.ndtr(-x)
     exponent = -0.5 * x * x
     small = 0.5 * special.erfcx(abs(x) * 0.5**0.5)
@@ -104,7 +116,7 @@ def _log(x: Any) -> Array:
 
 _OF_PLAIN = {
     "H": _tail,
-    "phi": lambda x: _scaled(_PEAK, -0.5 * x * x),
+    "phi": _density,
     "exp": lambda x: _scaled(np.float64(1), x),
     "cosh": lambda x: _scaled(0.5 + 0.5 * np.exp(-2 * abs(x)), abs(x)),
     "sinh": lambda x: _scaled(-0.5 * np.sign(x) * np.expm1(-2 * abs(x)), abs(x)),
@@ -113,6 +125,16 @@ _OF_PLAIN = {
     "gamma": special.gamma,
     "loggamma": special.gammaln,
     "ceiling": np.ceil,
+}
+# NumPy's general power is many times slower than these.
+_POWERS: dict[float, Any] = {
+    -2: lambda x: 1.0 / (x * x),
+    -1.5: lambda x: 1.0 / (x * np.sqrt(x)),
+    -1: lambda x: 1.0 / x,
+    -0.5: lambda x: 1.0 / np.sqrt(x),
+    0.5: np.sqrt,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
 }
 
 
@@ -141,14 +163,10 @@ class Floats:
     @staticmethod
     def power(exponent: Fraction) -> Any:
         e = float(exponent)
-
-        def raised(x: Any) -> Any:
-            if type(x) is Scaled:
-                return Scaled(raised(x.mantissa), x.exponent * e)
-            # NumPy's general power is many times slower than these.
-            return x * x * x if e == 3 else 1 / (x * x) if e == -2 else x**e
-
-        return raised
+        raised = _POWERS.get(e, lambda x: x**e)
+        return lambda x: (
+            Scaled(raised(x.mantissa), x.exponent * e) if type(x) is Scaled else raised(x)
+        )
 
     @staticmethod
     def special(kind: Any, indices: tuple[int, ...]) -> Any:
@@ -168,9 +186,16 @@ class Floats:
     @staticmethod
     def select(test: Any, above: Any, below: Any) -> Any:
         sign = test.mantissa if type(test) is Scaled else test
+        upper = sign > 0
+        # Not for more axes: chunks of one grid would come out in different shapes.
+        if sign.ndim < 2 and np.count_nonzero(upper) == sign.size:
+            return above
+        lower = sign <= 0
+        if sign.ndim < 2 and np.count_nonzero(lower) == sign.size:
+            return below
 
         def pick(a: Array, b: Array) -> Array:
-            return np.where(sign > 0, a, np.where(sign <= 0, b, np.nan))[()]
+            return np.where(upper, a, np.where(lower, b, np.nan))[()]
 
         if type(above) is not Scaled and type(below) is not Scaled:
             return pick(above, below)
@@ -204,8 +229,8 @@ class Floats:
         return mantissa * np.exp(exponent - top), _scaled(np.float64(1), top)
 
     @staticmethod
-    def gaussians(nodes: Array, width: Array) -> Any:
-        return _scaled(_PEAK * width, -0.5 * nodes * nodes)
+    def gaussians(nodes: Array, spacing: Array) -> Any:
+        return _density(nodes, _PEAK * spacing)
 
     @staticmethod
     def joined(chunks: list[Any]) -> Any:

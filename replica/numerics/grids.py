@@ -18,6 +18,8 @@ Arithmetic = Any
 LN10 = math.log(10)
 _ENVELOPE_PANELS = 6
 _STEPS_PER_OCTAVE = 8
+# Poles of higher order cost about this much, and a grid that has to be redone costs more.
+_SPARE_DIGITS = 1.5
 # A tabulated node costs this much less than one at which the special functions are evaluated.
 _TABLE_GAIN = 4
 
@@ -44,7 +46,11 @@ class Terrain:
     sites: list[Site]
     kinks: list[Array]
     reach: float
-    """How far from a peak the integrand is negligible."""
+    """How many widths from a peak the integrand is negligible."""
+    width: Array
+    """In floats: that of the peak at the origin, which is 1 for the Gaussian measure alone."""
+    centred: bool
+    """Whether every feature lies at the origin."""
     peaks: list[Array] = field(default_factory=list)
     """Where the mass was found to lie, other than near the origin."""
 
@@ -69,64 +75,49 @@ def gaussian_reach(digits: float) -> float:
 def grid(terrain: Terrain, digits: float, density: float, staggered: bool) -> Grid:
     """The cheaper rule that should give `digits`, made `density` times as fine."""
     floats = terrain.arithmetic.floats
-    rates = [_largest(abs(floats(site.slope))) / site.strip for site in terrain.sites]
+    steepness = [abs(floats(site.slope)) / site.strip for site in terrain.sites]
     per_panel = math.ceil((0.72 * digits + 3) * density) + staggered
     if terrain.gaussian and not terrain.kinks and not terrain.peaks:
+        rates = [_largest(rate * terrain.width) for rate in steepness]
         # The error is exp(-2π·strip/step), times the growth of the Gaussian across the strip.
         strip = 1 / max([*rates, 1 / math.sqrt(2 * LN10 * digits)])
-        step = 2 * math.pi * strip / (LN10 * digits + strip**2 / 2) / density
+        step = 2 * math.pi * strip / (LN10 * (digits + _SPARE_DIGITS) + strip**2 / 2) / density
         length = 2 * terrain.reach / _ENVELOPE_PANELS
         panels = _ENVELOPE_PANELS + 2 * max(math.log2(length / strip) + 1, 0)
         anchored = _anchor(terrain, rates)
         gain = _TABLE_GAIN if anchored is not None and len(rates) == 1 else 1.5
         if 2 * terrain.reach / step <= gain * panels * per_panel:
             return _trapezoid(terrain, step, staggered, anchored)
-    return _panels(terrain, rates, per_panel)
+    return _panels(terrain, list(map(_largest, steepness)), per_panel)
 
 
 def _largest(values: Array) -> float:
-    top = float(values.max())
+    top = float(values.max() if values.ndim else values)
     return top if math.isfinite(top) else float(values.max(initial=0, where=np.isfinite(values)))
 
 
 def _anchor(terrain: Terrain, rates: list[float]) -> Site | None:
     if not terrain.arithmetic.tabulates or terrain.ndim or not rates:
         return None
-    site = terrain.sites[int(np.argmax(rates))]
+    site = terrain.sites[rates.index(max(rates))]
     usable = site.anchor is not None and max(rates) > 1e-200 and site.offset.is_zero()
     return site if usable else None
 
 
 def _trapezoid(terrain: Terrain, step: float, staggered: bool, anchored: Site | None) -> Grid:
+    """Evenly spaced in the anchor if there is one, and otherwise in units of the width."""
     arithmetic = terrain.arithmetic
-    scale = 1.0 if anchored is None else abs(float(anchored.slope))
+    if anchored is None:
+        scale, stretch = 1.0, arithmetic.lift(terrain.width)
+    else:
+        scale, stretch = abs(float(anchored.slope)) * float(terrain.width), 1 / anchored.slope
     # Steps and lengths come from a ladder, so that nearby points share their tables.
     spacing = _rung(step * scale, math.floor)
     count = math.ceil(_rung(terrain.reach * scale / spacing, math.ceil))
     values = _multiples(arithmetic, spacing, count, staggered)
-    if anchored is None:
-        nodes, width, table = terrain.column(values), arithmetic.lift(spacing), None
-    else:
-        inverse = 1 / anchored.slope
-        nodes, width = values * inverse, abs(inverse) * spacing
-        table = anchored.anchor, (spacing, count, staggered), values
-    # The grid is symmetric, so half the exponentials serve.
-    half = arithmetic.gaussians(nodes[count:].reshape(-1), width)
-    mirrored = _reversed(half, skip=0 if staggered else 1)
-    return Grid(nodes, _as_column(terrain, arithmetic.joined([mirrored, half])), table=table)
-
-
-def _as_column(terrain: Terrain, values: Array) -> Array:
-    if hasattr(values, "mantissa"):
-        return type(values)(terrain.column(values.mantissa), terrain.column(values.exponent))
-    return terrain.column(values)
-
-
-def _reversed(values: Array, skip: int) -> Array:
-    if hasattr(values, "mantissa"):
-        parts = np.broadcast_arrays(values.mantissa, values.exponent)
-        return type(values)(*(part[skip:][::-1] for part in parts))
-    return values[skip:][::-1]
+    nodes = terrain.column(values) * stretch
+    table = None if anchored is None else (anchored.anchor, (spacing, count, staggered), values)
+    return Grid(nodes, arithmetic.gaussians(nodes, abs(stretch) * spacing), table=table)
 
 
 def _rung(value: float, rounded: Any) -> float:

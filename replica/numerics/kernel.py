@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from replica.numerics.decay import envelope_width
 from replica.numerics.graph import BINDING, Graph, Node
 from replica.numerics.grids import LN10, Arithmetic, Array, Site, Terrain, gaussian_reach
 from replica.numerics.landmarks import Landmarks, landmarks
@@ -23,6 +24,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "neg": operator.neg,
     "hold": lambda x: x,
 }
+_MOST_PROGRAMS = 16
 _MOST_TABLES = 12
 _MOST_TABULATED_BITS = 4e7
 _TYPICAL_NODES = 50
@@ -37,6 +39,8 @@ class Kernel:
         self.size = len(outputs)
         self.costly = self._block.nesting > 1 or graph.has("special")
         """Whether an evaluation takes so long that searches must be frugal."""
+        self.even = self._block.even
+        """Whether the grids need as few nodes for extreme members of a batch as for the others."""
 
     def __call__(self, inputs: Mapping[str, Array], rule: Rule) -> list[Array]:
         with np.errstate(all="ignore"):
@@ -65,8 +69,8 @@ class _Block:
         if variable is not None:
             _relax(loops, nodes)
         self.nesting: int = max((loop.nesting for loop in loops), default=0)
-        self.cost: float = len(nodes) + sum(loop.cost for loop in loops)
-        self._bound: dict[Arithmetic, list[Any]] = {}
+        self.even: bool = all(loop.even for loop in loops)
+        self._programs: dict[tuple[Arithmetic, int], tuple[Values, list[Any]]] = {}
         self._spent = (
             _last_uses(self.steps, outputs) if variable is not None else [()] * len(self.steps)
         )
@@ -95,21 +99,43 @@ class _Block:
 
     def run(self, values: Values, rule: Rule, keep: Collection[Node] = ()) -> list[Array]:
         """A node already in `values`, from a table, is not computed. Those to `keep` stay."""
-        arithmetic = rule.arithmetic
-        if arithmetic not in self._bound:
-            self._bound[arithmetic] = [_operation(step, arithmetic) for step in self.steps]
-        for step, operation, spent in zip(
-            self.steps, self._bound[arithmetic], self._spent, strict=True
-        ):
+        constants, program = self._program(rule.arithmetic)
+        values.update(constants)
+        for step, operation, args, spent in program:
             if operation is None:
-                if type(step) is not Node:
-                    step.run(values, rule)
-            elif step not in values:
-                values[step] = operation(*[values[arg] for arg in step.args])
+                step.run(values, rule)
+            elif step in values:
+                pass
+            elif len(args) == 2:
+                values[step] = operation(values[args[0]], values[args[1]])
+            elif len(args) == 1:
+                values[step] = operation(values[args[0]])
+            else:
+                values[step] = operation(*[values[arg] for arg in args])
             for node in spent:
                 if node not in keep:
                     del values[node]
         return [values[output] for output in self.outputs]
+
+    def _program(self, arithmetic: Arithmetic) -> tuple[Values, list[Any]]:
+        """The values that no input changes, and the other steps, each with its operation."""
+        key = arithmetic, arithmetic.bits()
+        if (found := self._programs.get(key)) is None:
+            constants: Values = {}
+            program: list[Any] = []
+            for step, spent in zip(self.steps, self._spent, strict=True):
+                if type(step) is not Node:
+                    program.append((step, None, (), spent))
+                elif step.op not in ("input", "variable"):
+                    operation = _operation(step, arithmetic)
+                    if all(arg in constants for arg in step.args):
+                        constants[step] = operation(*map(constants.get, step.args))
+                    else:
+                        program.append((step, operation, step.args, spent))
+            if len(self._programs) > _MOST_PROGRAMS:
+                self._programs.clear()
+            found = self._programs[key] = constants, program
+        return found
 
 
 def _last_uses(steps: list[Any], outputs: list[Node]) -> list[Any]:
@@ -149,9 +175,7 @@ def _relax(loops: "list[_Integrals | _Root]", nodes: list[Node]) -> None:
                 loop.watches[k] = Watch.AGAINST_LARGEST
 
 
-def _operation(node: Any, arithmetic: Arithmetic) -> Callable[..., Any] | None:
-    if type(node) is not Node or node.op in ("input", "variable"):
-        return None
+def _operation(node: Node, arithmetic: Arithmetic) -> Callable[..., Any]:
     if node.op in ("number", "constant"):
         make = getattr(arithmetic, node.op)
         return lambda: make(node.data)
@@ -196,7 +220,7 @@ class _Root:
         self._variable = graph.variable(members[0].data.variable)
         self._block = _Block(graph, list(members[0].args), self._variable.data)
         self.imports, self.nesting = self._block.imports, self._block.nesting
-        self.cost = 12 * self._block.cost
+        self.even = self._block.even
 
     def run(self, values: Values, rule: Rule) -> None:
         outer = {node: values[node] for node in self.imports}
@@ -216,19 +240,22 @@ class _Integrals:
         self._block = _Block(graph, bodies, self._binder.variable)
         self._marks: Landmarks = landmarks(graph, bodies, self._binder.variable)
         self.watches = [Watch.RELATIVE if m.data.watched else Watch.NOT for m in members]
+        watched = [member.args[0] for member in members if member.data.watched] or bodies
+        self._width = envelope_width(graph, watched, self._binder.variable, self._marks)
+        self.even = self._width is not graph.one and len(self._marks.features) == 1
         if Watch.RELATIVE not in self.watches:
             self.watches[0] = Watch.RELATIVE
         self._key = (self._binder[:3], tuple(feature[:2] for feature in self._marks.features))
-        places = [node for feature in self._marks.features for node in feature[:2]]
+        places = [self._width, *(node for feature in self._marks.features for node in feature[:2])]
         self.imports = [*self._block.imports, *places, *self._marks.kinks, *members[0].args[1:]]
         self.nesting = self._block.nesting + 1
-        self.cost = _TYPICAL_NODES * self._block.cost
         self._tables: dict[Hashable, Values] = graph.tables
         self._fixed: dict[Node, set[Node]] = {}
 
     def run(self, values: Values, rule: Rule) -> None:
         outer = {node: values[node] for node in self._block.imports}
-        shape = np.broadcast_shapes(*{_shape(values[node]) for node in self.imports})
+        shapes = {_shape(values[node]) for node in self.imports} - {()} or {()}
+        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
         batch = math.prod(shape)
 
         def integrands(nodes: Array, table: Any) -> list[Array]:
@@ -255,7 +282,13 @@ class _Integrals:
             places += [abs(arithmetic.floats(site.offset / site.slope)) for site in sites]
             farthest = max((np.max(p, initial=0, where=p < 1e12) for p in places), default=0)
             reach = 2 * LN10 * (rule.digits + 4) + 2 * float(farthest)
-        return Terrain(arithmetic, ndim, self._binder.gaussian, lower, upper, sites, kinks, reach)
+        # A width that overflow has made 0 or NaN would hide the failure in a sum of zeros.
+        width = arithmetic.floats(values[self._width])
+        width = np.where(width > 0, width, 1.0)
+        gaussian, centred = self._binder.gaussian, self._marks.centred
+        return Terrain(
+            arithmetic, ndim, gaussian, lower, upper, sites, kinks, reach, width, centred
+        )
 
     def _evaluate(
         self, outer: Values, nodes: Array, table: Any, batch: int, rule: Rule

@@ -31,6 +31,8 @@ class Feature(NamedTuple):
 class Landmarks(NamedTuple):
     features: tuple[Feature, ...]
     kinks: tuple[Node, ...]
+    centred: bool
+    """Whether there is no kink, and every feature lies at zero."""
 
 
 def landmarks(graph: Graph, bodies: list[Node], variable: int) -> Landmarks:
@@ -42,7 +44,8 @@ def landmarks(graph: Graph, bodies: list[Node], variable: int) -> Landmarks:
             if key not in found or feature.strip < found[key].strip:
                 found[key] = feature
     points = {point: None for body in bodies for point in kinks(graph, body, variable).values()}
-    return Landmarks(tuple(found.values()), tuple(points))
+    centred = not points and all(offset is graph.zero for offset, _ in found)
+    return Landmarks(tuple(found.values()), tuple(points), centred)
 
 
 class _Finder:

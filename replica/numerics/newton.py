@@ -14,9 +14,10 @@ from replica.numerics.quadrature import DivergentIntegralError, Rule
 
 Array = Any
 
-_FIRST_RADIUS, _LARGEST_RADIUS = 2.0, 64.0
+_LARGEST_RADIUS = 64.0
 _FARTHEST = 650.0
 _SHALLOW = 6.0
+_FEW_ROWS = 6
 
 DEEP = 16.0
 """Past this coordinate, a distance that a formula forms by subtracting has under nine digits."""
@@ -43,46 +44,50 @@ class Evaluator:
         """A row of outputs for each row of x. `rows` says which members of the batch these are."""
         rows = np.arange(len(x)) if rows is None else rows
         table = np.full((len(x), kernel.size), np.nan)
-        depth = np.abs(x).max(axis=1, initial=0)
-        careful = (depth > self.careful_beyond) & (not kernel.costly)
-        groups = [[k] for k in np.flatnonzero(careful)]
-        # A batch shares one grid, so one extreme row would make it fine for all.
-        shallow = (depth < (_SHALLOW if len(x) < 60 else np.median(depth))) | (len(x) < 6)
-        groups += [list(np.flatnonzero(~careful & part)) for part in (shallow, ~shallow)]
-        while groups:
-            group = groups.pop()
-            if not group:
-                continue
-            fixed = {n: v[rows[group]] if np.ndim(v) else v for n, v in self.floats.items()}
+        pending = self._groups(kernel, x) if len(x) else []
+        while pending:
+            group, evaluate = pending.pop()
             try:
-                if careful[group[0]]:
-                    table[group] = self._in_balls(kernel, names, x[group], fixed, 0)
-                else:
-                    self._in_floats(kernel, names, x[group], fixed, table, group)
+                table[group] = evaluate(kernel, names, x[group], rows[group])
             except DivergentIntegralError:
-                self.divergent = True
-                groups += [[k] for k in group] if len(group) > 1 else []
+                self.divergent, members = True, np.arange(len(x))[group]
+                pending += [([k], evaluate) for k in members if len(members) > 1]
         return table
 
-    def _in_floats(
-        self, kernel: Kernel, names: list[str], x: Array, fixed: Known, table: Array, group: Any
-    ) -> None:
-        columns = x[0] if len(x) == 1 else x.T
-        values = kernel({**fixed, **dict(zip(names, columns, strict=True))}, self.rule)
-        with np.errstate(all="ignore"):
-            for column, value in enumerate(values):
-                table[group, column] = plain(value)
+    def _groups(self, kernel: Kernel, x: Array) -> list[tuple[Array, Callable[..., Array]]]:
+        """The rows that are evaluated together, and how."""
+        alike = kernel.even or len(x) < _FEW_ROWS
+        if alike and (kernel.costly or self.careful_beyond == np.inf):
+            return [(slice(None), self._in_floats)]
+        depth = np.abs(x).max(axis=1, initial=0)
+        careful = (depth > self.careful_beyond) & (not kernel.costly)
+        # A batch shares one grid, so one extreme row would make it fine for all.
+        shallow = (depth < (_SHALLOW if len(x) < 60 else np.median(depth))) | alike
+        batches = (np.flatnonzero(~careful & part) for part in (shallow, ~shallow))
+        return [
+            *(([k], self._in_balls) for k in np.flatnonzero(careful)),
+            *((batch, self._in_floats) for batch in batches if len(batch)),
+        ]
 
-    def _in_balls(
-        self, kernel: Kernel, names: list[str], x: Array, fixed: Known, row: int
-    ) -> Array:
-        depth = min(np.abs(x[row]).max(initial=0), _FARTHEST)
+    def _in_floats(self, kernel: Kernel, names: list[str], x: Array, rows: Array) -> Array:
+        # Scalars are several times as fast as arrays of one element.
+        members, columns = (rows[0], x[0]) if len(x) == 1 else (rows, x.T)
+        inputs = {name: v[members] if v.ndim else v for name, v in self.floats.items()}
+        inputs.update(zip(names, columns, strict=True))
+        table = np.empty((kernel.size, len(x)))
+        with np.errstate(all="ignore"):
+            for k, value in enumerate(kernel(inputs, self.rule)):
+                table[k] = plain(value)
+        return table.T
+
+    def _in_balls(self, kernel: Kernel, names: list[str], x: Array, rows: Array) -> Array:
+        depth = min(np.abs(x).max(initial=0), _FARTHEST)
         # Averages may cancel against each other, and not only within themselves.
         rule = Rule(Balls, 8 + round(0.45 * min(depth, 100)), densest=2)
+        inputs = {n: v[rows[0]] if v.ndim else self.known[n] for n, v in self.floats.items()}
+        inputs.update(zip(names, x[0], strict=True))
         with precision(32 * (4 + int(depth / 5))):
-            inputs = {n: as_ball(v[row] if np.ndim(v) else self.known[n]) for n, v in fixed.items()}
-            inputs |= dict(zip(names, map(as_ball, x[row]), strict=True))
-            return Balls.floats(kernel(inputs, rule))
+            return Balls.floats(kernel({n: as_ball(v) for n, v in inputs.items()}, rule))
 
     def linearised(self, problem: RootProblem, x: Array, rows: Any = None) -> tuple[Array, Array]:
         table, count = (
@@ -125,53 +130,55 @@ def newton(
     merging: bool = False,
     farthest: float = _FARTHEST,
     steer: Callable[[Array, Array, Array], Array] | None = None,
+    first_radius: float = 2.0,
 ) -> Outcome:
     """Steps are held inside a radius that shrinks when they turn back, or land on no value.
 
     Convergence is judged by the step and never by the residual, which also decays to zero at the
     ends of a domain. With `merging`, a row that meets another is dropped.
     """
-    x = np.array(starts, dtype=float)
-    error, radius = np.full(len(x), np.inf), np.full(len(x), _FIRST_RADIUS / (3 if steer else 1))
-    last, length = np.zeros_like(x), np.full(len(x), np.inf)
-    active = np.arange(len(x))
+    final, error = np.array(starts, dtype=float), np.full(len(starts), np.inf)
+    # These hold the active rows only.
+    active, x, last = np.arange(len(final)), final.copy(), np.zeros_like(final)
+    radius = np.full(len(x), first_radius / (3 if steer else 1))
+    taken, length = np.zeros(len(x)), np.full(len(x), np.inf)
     for _ in range(most_steps):
         if not len(active):
             break
         try:
-            residual, jacobian = evaluate.linearised(problem, x[active], active)
+            residual, jacobian = evaluate.linearised(problem, x, active)
         except ReplicaError:
             if not np.isfinite(error).any():
                 raise
             break
-        step = -(steer(x[active], residual, jacobian) if steer else solved(jacobian, residual))
+        step = -(steer(x, residual, jacobian) if steer else solved(jacobian, residual))
         size = np.abs(step).max(axis=1)
         lost = ~np.isfinite(size)
-        step[lost], size[lost] = -last[active][lost] / 2, np.inf
-        turned = lost | ((step * last[active]).sum(axis=1) < 0)
-        taken = np.abs(last[active]).max(axis=1)
-        grown = np.minimum(
-            radius[active] * np.where(taken < radius[active] * 0.99, 1, 1.5), _LARGEST_RADIUS
-        )
-        radius[active] = np.where(turned, np.maximum(taken * 0.6, _NOISE), grown)
-        step[~lost] *= np.minimum(1, radius[active] / np.maximum(size, 1e-300))[~lost, None]
-        x[active] += step
-        done = (size < tolerance) | (
-            (size < _NOISE) & (size > 0.8 * length[active]) & (steer is None)
-        )
-        error[active[done]] = size[done]
-        last[active], length[active] = np.where(lost[:, None], -step, step), size
-        hopeless = (lost & (taken < _NOISE)) | (np.abs(x[active]).max(axis=1) > farthest)
-        active = active[~done & ~hopeless]
-        if merging and len(active):
-            active = _apart(x, active, np.flatnonzero(np.isfinite(error)), length)
-    return Outcome(x, error)
+        step[lost], size[lost] = 0, np.inf
+        turned = lost | ((step * last).sum(axis=1) < 0)
+        grown = np.where(taken < radius * 0.99, radius, np.minimum(radius * 1.5, _LARGEST_RADIUS))
+        radius = np.where(turned, np.maximum(taken * 0.6, _NOISE), grown)
+        step *= (radius / np.maximum(size, radius))[:, None]
+        # A row that has landed on no value goes half way back.
+        last = np.where(lost[:, None], last / 2, step)
+        x = final[active] = x + np.where(lost[:, None], -last, last)
+        done = size < tolerance
+        if steer is None:
+            done |= (size < _NOISE) & (size > 0.8 * length)
+        going = ~(done | (lost & (taken < _NOISE)) | (np.abs(x).max(axis=1) > farthest))
+        error[active[done]], length, taken = size[done], size, np.abs(last).max(axis=1)
+        if merging and len(final) > 1:
+            going[going] = _apart(x[going], final[np.isfinite(error)], length[going])
+        if not going.all():
+            active, x, last = active[going], x[going], last[going]
+            radius, taken, length = radius[going], taken[going], length[going]
+    return Outcome(final, error)
 
 
-def _apart(x: Array, active: Array, finished: Array, length: Array) -> Array:
-    """The active rows that are not about to end where an earlier one does."""
-    others = np.concatenate([finished, active])
-    distance = np.abs(x[active][:, None] - x[others][None]).max(axis=2)
-    earlier = np.arange(len(others))[None] < len(finished) + np.arange(len(active))[:, None]
-    near = distance < 0.02 * np.minimum(length[active], 1)[:, None]
-    return active[~(near & earlier).any(axis=1)]
+def _apart(x: Array, finished: Array, length: Array) -> Array:
+    """Which rows are not about to end where an earlier one does."""
+    others = np.concatenate([finished, x])
+    distance = np.abs(x[:, None] - others[None]).max(axis=2)
+    earlier = np.arange(len(others))[None] < len(finished) + np.arange(len(x))[:, None]
+    near = distance < 0.02 * np.minimum(length, 1)[:, None]
+    return ~(near & earlier).any(axis=1)

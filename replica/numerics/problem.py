@@ -10,11 +10,12 @@ import sympy as sp
 from flint import arb
 
 from replica.numerics.balls import Balls
-from replica.numerics.calculus import Derivative, RoundingError
+from replica.numerics.calculus import Derivative
 from replica.numerics.graph import Graph, Node
 from replica.numerics.kernel import Kernel
 from replica.numerics.lowering import Lowering
 from replica.numerics.quadrature import Rule
+from replica.numerics.rounding import RoundingError
 
 Known = Mapping[str, Any]
 """The inputs that are not solved for: exact SymPy numbers, or for a batch, arrays of floats."""
@@ -52,37 +53,17 @@ class RootProblem:
         return Kernel(self.graph, list(self.outputs.values()))
 
     @cached_property
-    def _rounding(self) -> RoundingError:
-        exact = {self.graph.input(name): self.graph.zero for name in self.unknowns}
-        return RoundingError(self.graph, exact)
-
-    @cached_property
-    def residual_rounding(self) -> Kernel:
-        return Kernel(self.graph, list(map(self._rounding, self.residuals)))
-
-    @cached_property
-    def report_rounding(self) -> Kernel:
-        """Takes the error of each unknown as a further input, under `error_name`."""
-        graph = self.graph
-
-        def error(output: Node) -> Node:
-            rates = {name: derivative_along(graph, name)(output) for name in self.unknowns}
-            shifts = (
-                graph.mul(graph.call("abs", rate), graph.input(error_name(name)))
-                for name, rate in rates.items()
-                if rate is not graph.zero
-            )
-            return graph.add(self._rounding(output), *shifts)
-
-        return Kernel(graph, list(map(error, self.outputs.values())))
+    def uncertainty(self) -> Kernel:
+        """Bounds on the rounding of the residuals and of the outputs, at exact unknowns; and then
+        the outputs' rates of change in each unknown."""
+        graph, outputs = self.graph, list(self.outputs.values())
+        rounding = RoundingError(graph, map(graph.input, self.unknowns))
+        rates = [derivative_along(graph, name)(node) for name in self.unknowns for node in outputs]
+        return Kernel(graph, [*map(rounding, [*self.residuals, *outputs]), *rates])
 
     @cached_property
     def costly(self) -> bool:
         return self.residual.costly
-
-
-def error_name(unknown: str) -> str:
-    return f"error of {unknown}"
 
 
 def derivative_along(graph: Graph, name: str) -> Derivative:
@@ -101,16 +82,19 @@ def as_ball(value: Any) -> arb:
     return _constant(value)({}, Rule(Balls, Balls.bits() * 0.3))[0]
 
 
-def as_floats(known: Known) -> dict[str, Any]:
-    def converted(value: Any) -> Any:
-        if isinstance(value, sp.Rational):
-            try:
-                return np.float64(value.p / value.q)
-            except OverflowError:
-                return np.float64(np.inf if value.p > 0 else -np.inf)
-        return value if isinstance(value, np.ndarray) else np.float64(float(value))
+def as_float(value: Any) -> float:
+    if not isinstance(value, sp.Rational):
+        return float(value)
+    try:
+        return float(value.p / value.q)
+    except OverflowError:
+        return np.inf if value.p > 0 else -np.inf
 
-    return {name: converted(value) for name, value in known.items()}
+
+def as_floats(known: Known) -> dict[str, Any]:
+    return {
+        n: v if isinstance(v, np.ndarray) else np.float64(as_float(v)) for n, v in known.items()
+    }
 
 
 @lru_cache(maxsize=64)

@@ -25,7 +25,6 @@ class Watch(Enum):
     """For an inner integral that is only added up: where it is small it matters little."""
 
 
-_CALM = "was never widened"
 _MOST_REFINEMENTS = 3
 _MOST_WIDENINGS = 7
 _FARTHEST = 1e9
@@ -44,6 +43,15 @@ class TooMuchWorkError(PrecisionError):
 
 
 @dataclass
+class Needs:
+    """What the grid of an integral was found to need."""
+
+    density: float = 1.0
+    widening: bool | None = None
+    """None until a grid has been checked."""
+
+
+@dataclass
 class Rule:
     """How finely to integrate. It remembers what each integral needed, and the work done."""
 
@@ -51,10 +59,11 @@ class Rule:
     digits: float
     staggered: bool = False
     """Use other nodes, as the second opinion on a result must."""
-    adaptive: bool = True
+    follows: bool = False
+    """True if `needs` comes from a rule that has run, so that only widened grids need watching."""
     densest: float = 16.0
     """A search sets this low: it visits absurd places, where only rounding asks for more nodes."""
-    densities: dict[Hashable, float] = field(default_factory=dict)
+    needs: dict[Hashable, Needs] = field(default_factory=dict)
     effort: float = 1.0
     work: float = 0.0
 
@@ -68,10 +77,10 @@ def integrate(
     integrands: Integrands, watched: list[Watch], terrain: Terrain, rule: Rule, key: Hashable
 ) -> list[Array]:
     """The integral of each integrand. `key` names them in the rule's memory."""
-    arithmetic = rule.arithmetic
+    arithmetic, needs = rule.arithmetic, rule.needs.setdefault(key, Needs())
     refinements = widenings = 0
     while True:
-        density = rule.densities.get(key, 1.0)
+        density = min(needs.density, rule.densest)
         nodes = grid(terrain, rule.digits, density * rule.effort, rule.staggered)
         values = integrands(nodes.nodes, nodes.table)
         terms, scales = zip(
@@ -79,37 +88,37 @@ def integrate(
         )
         sums = [part.sum(axis=0) for part in terms]
         totals = [s if k is None else k * s for s, k in zip(sums, scales, strict=True)]
-        # A second opinion follows a first, which has found out whether this grid needs watching.
-        if not rule.adaptive or (rule.staggered and rule.densities.get((key, _CALM))):
+        if rule.follows and needs.widening is False:
             return totals
         checks = {
             k: _Check(terms[k], sums[k], rule) for k, w in enumerate(watched) if w != Watch.NOT
         }
-        heights = {k: arithmetic.log_size(totals[k]) for k in checks}
-        strict = {k: height for k, height in heights.items() if watched[k] == Watch.RELATIVE}
-        for k in heights.keys() - strict.keys() if terrain.ndim else ():
-            checks[k].slack = _slack(heights[k], list(strict.values()))
+        strict = {k: totals[k] for k in checks if watched[k] == Watch.RELATIVE or not terrain.ndim}
+        for k in checks.keys() - strict.keys():
+            checks[k].slack = _slack(*map(arithmetic.log_size, (totals[k], *strict.values())))
         escaping = [k for k, check in checks.items() if check.spills(terrain)]
-        escaping += _far_mass(integrands, terrain, rule, strict if terrain.ndim else heights)
+        escaping += _far_mass(integrands, terrain, rule, strict)
         if escaping:
             if widenings == _MOST_WIDENINGS:
                 raise DivergentIntegralError
-            rule.densities[key, _CALM] = False
+            needs.widening = True
             _widen(integrands, terrain, sorted(set(escaping)), widenings)
             widenings += 1
             continue
-        rule.densities.setdefault((key, _CALM), True)
-        shortfall = max((check.shortfall(nodes) for check in checks.values()), default=1.0)
-        if shortfall <= 1 or refinements == _MOST_REFINEMENTS or density >= rule.densest:
+        needs.widening = bool(needs.widening)
+        if refinements == _MOST_REFINEMENTS or density >= rule.densest:
             return totals
-        rule.densities[key] = min(density * min(1.12 * shortfall, 3.0), rule.densest)
+        shortfall = max((check.shortfall(nodes) for check in checks.values()), default=1.0)
+        if shortfall <= 1:
+            return totals
+        needs.density = min(density * min(1.12 * shortfall, 3.0), rule.densest)
         refinements += 1
 
 
-def _slack(height: Array, others: list[Array]) -> Array:
+def _slack(height: Array, *others: Array) -> Array:
     """How far an inner integral is below its own largest value, or those it is divided by."""
-    height, *others = (np.maximum(np.nan_to_num(h, nan=-1e9), -1e9) for h in (height, *others))
-    return reduce(np.maximum, others, height.max(axis=0)) - height
+    height = np.fmax(height, -1e9)
+    return reduce(np.fmax, others, height.max(axis=0)) - height
 
 
 class _Check:
@@ -125,8 +134,8 @@ class _Check:
         log_size = self.rule.arithmetic.log_size
 
         def excess() -> float:
-            ratios = np.asarray(log_size(part) - log_size(self.size) - self.slack)
-            return float(ratios.max(initial=-np.inf, where=~np.isnan(ratios))) / LN10 + digits
+            ratios = log_size(part) - log_size(self.size) - self.slack
+            return float(np.fmax.reduce(ratios, axis=None, initial=-np.inf)) / LN10 + digits
 
         if (lost := excess()) <= 0:
             return lost
@@ -150,7 +159,7 @@ class _Check:
 
 def _distant_landmarks(terrain: Terrain) -> list[Array]:
     """Points at the features, and on either side of the kinks, that lie outside the grid."""
-    if not terrain.gaussian:
+    if not terrain.gaussian or terrain.centred:
         return []
     floats = terrain.arithmetic.floats
     points = [-floats(site.offset) / floats(site.slope) for site in terrain.sites]
@@ -175,21 +184,20 @@ def _stack(points: list[Array], terrain: Terrain) -> Array:
 
 
 def _far_mass(
-    integrands: Integrands, terrain: Terrain, rule: Rule, sizes: dict[int, Array]
+    integrands: Integrands, terrain: Terrain, rule: Rule, totals: dict[int, Array]
 ) -> list[int]:
     """The integrands that are not negligible at some landmark beyond the grid."""
-    points = [] if terrain.peaks or not sizes else _distant_landmarks(terrain)
+    points = [] if terrain.peaks or not totals else _distant_landmarks(terrain)
     if not points:
         return []
     heights = _log_heights(integrands, terrain, _stack(points, terrain))
     # A sum that cancels is no measure of the integrand, hence the floor at the grid's own edge.
     edge = _log_heights(integrands, terrain, terrain.column(np.array([-1.0, 1.0]) * terrain.reach))
+    least = {k: rule.arithmetic.log_size(total) - rule.digits * LN10 for k, total in totals.items()}
     return [
         k
-        for k, size in sizes.items()
-        if np.any(
-            heights[k].max(axis=0) > np.maximum(size - rule.digits * LN10, edge[k].max(axis=0))
-        )
+        for k in totals
+        if np.any(heights[k].max(axis=0) > np.maximum(least[k], edge[k].max(axis=0)))
     ]
 
 

@@ -13,7 +13,7 @@ from replica.numerics.estimates import ALLOWED, Estimate, FalseRootError, Root, 
 from replica.numerics.kernel import Kernel
 from replica.numerics.newton import DEEP, Evaluator
 from replica.numerics.problem import Known, RootProblem, as_ball
-from replica.numerics.quadrature import Rule
+from replica.numerics.quadrature import Needs, Rule
 from replica.results.point import ERROR_DIGITS
 from replica.results.value import Value
 
@@ -45,7 +45,7 @@ class Refinement:
         self.spare_bits = 36 + int(3 * min(max((abs(float(v)) for v in self.x), default=0), 5000))
         self.effort, self.cancelled = 1.0, 0
         self.accuracy = 13.0
-        self.densities: dict[Any, float] = {}
+        self.needs: dict[Any, Needs] = {}
         self.work = 0.0
         self._borrowed: arb_mat | None = None
         if self.x and problem.costly and all(abs(float(x)) < DEEP for x in self.x):
@@ -144,7 +144,8 @@ class Refinement:
             Balls,
             level + self.cancelled + staggered,
             staggered,
-            densities=self.densities,
+            follows=staggered,
+            needs=self.needs,
             effort=self.effort,
             work=self.work,
         )
@@ -231,7 +232,7 @@ class Refinement:
         evaluate = Evaluator(self.known, 13)
         jacobian = evaluate.linearised(self.problem, np.array([[float(x) for x in self.x]]))[1][0]
         if np.isfinite(jacobian).all():
-            self._borrowed, self.densities = arb_mat(jacobian.tolist()), evaluate.rule.densities
+            self._borrowed, self.needs = arb_mat(jacobian.tolist()), evaluate.rule.needs
 
 
 def _solve(matrix: arb_mat, vector: Sequence[arb]) -> list[arb]:

@@ -49,7 +49,7 @@ def optimum(sweep: Sweep, observable: str, maximize: bool, digits: int) -> Point
 
 def _samples(sweep: Sweep, observable: str, sign: float) -> list[tuple[float, float, State, float]]:
     """The cost of the dominant state across the interval, its coordinate, and the spacing."""
-    statements = [s for s in sweep.statements if sweep.name in map(str, s.controls)]
+    statements = list(filter(sweep.moves, sweep.statements))
     names = {name: None for statement in statements for name in statement.outputs}
     if statements and observable not in names:
         raise unknown_name("observable", observable, names)

@@ -7,6 +7,7 @@ import numpy as np
 from replica.numerics.newton import DEEP, Evaluator, newton
 from replica.numerics.system import to_coordinate
 from replica.phases.continuation import Branch, along
+from replica.phases.phase import Phase
 from replica.phases.solutions import assessed
 from replica.phases.states import State
 from replica.phases.sweep import Sweep
@@ -14,15 +15,19 @@ from replica.symbolic.statement import Statement
 
 Array = Any
 
+_SCOUTS = 9
+# With one solution, a long step cannot land on the wrong one.
+_BOLD_STEP = 5.0
+
 
 def survey(
-    statement: Statement, traced: list[Branch], sweep: Sweep, at: Array
+    statement: Statement, traced: list[Branch], sweep: Sweep, at: Array, first_strand: int = 0
 ) -> list[list[State]]:
     """For each value of the control, in floats, the states on these branches."""
     u = to_coordinate(at, sweep.domain(statement))
     found: list[list[State]] = [[] for _ in at]
     strands = [(branch.phase, strand) for branch in traced for strand in branch.strands]
-    for number, (phase, strand) in enumerate(strands):
+    for number, (phase, strand) in enumerate(strands, first_strand):
         rows, x = along(strand, u)
         digits = 8 if phase.system.saddle.costly else 12
         if len(rows) and x.shape[1]:
@@ -43,3 +48,26 @@ def survey(
             state.strand = number
             found[row].append(state)
     return found
+
+
+def survey_unique(phase: Phase, sweep: Sweep, at: Array, strand: int) -> list[list[State]]:
+    """The same for a statement with one solution, which needs no branch. `at` ascends.
+
+    Where extreme values are dear, a few are solved from afar, and the rest start between them.
+    """
+    problem, x = phase.system.balanced, np.zeros((len(at), len(phase.system.names)))
+    reached = np.zeros(len(at), dtype=bool)
+
+    def solve(rows: Array) -> None:
+        evaluate = Evaluator(sweep.known(phase.statement, at[rows]), 4, densest=2)
+        outcome = newton(problem, x[rows], evaluate, 3e-2, first_radius=_BOLD_STEP)
+        x[rows], reached[rows] = outcome.x, outcome.converged
+
+    scouts = np.unique(np.round((len(at) - 1) * np.linspace(0, 1, _SCOUTS) ** 2).astype(int))
+    solve(np.arange(len(at)) if problem.linearisation.even else scouts)
+    if reached.any() and not reached.all():
+        u, rest = to_coordinate(at, sweep.domain(phase.statement)), np.flatnonzero(~reached)
+        x[rest] = np.column_stack([np.interp(u[rest], u[reached], c) for c in x[reached].T])
+        solve(rest)
+    pairs = zip(x, reached.tolist(), strict=True)
+    return [[State(phase, row, strand=strand)] if good else [] for row, good in pairs]

@@ -1,7 +1,7 @@
 """One control running over a grid or an interval, with the others held."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -29,9 +29,16 @@ class Sweep:
     fixed: Values
     """The other controls. One that follows the swept control is an expression in it."""
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.control.name
+
+    def over(self, rows: Sequence[int]) -> "Sweep":
+        """This sweep with part of its grid."""
+        return replace(self, span=[self.span[row] for row in rows])
+
+    def moves(self, statement: Statement) -> bool:
+        return any(control.name == self.name for control in statement.controls)
 
     def values(self, value: sp.Expr) -> dict[str, sp.Expr]:
         at = {self.name: value}

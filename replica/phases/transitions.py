@@ -55,7 +55,7 @@ def transitions(sweep: Sweep, digits: int, detailed: bool = True) -> Transitions
     for statement in sweep.statements:
         if statement.breaks is not None:
             notes.append("These are the symmetric solution's: the broken one is not searched.")
-        elif sweep.name in map(str, statement.controls) and statement.domains:
+        elif sweep.moves(statement) and statement.domains:
             finder = _Finder(statement, sweep, detailed)
             # A later theory is in force only where no earlier one has a solution.
             events += [e for e in finder.events() if not any(a < e.value < b for a, b in covered)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -10,9 +11,9 @@ import sympy as sp
 from replica.errors import unknown_name
 from replica.inputs import as_text, exact
 from replica.results.columns import Cell, Columnar, unfinished
-from replica.results.point import Point, UnknownValueError
+from replica.results.point import UNSTABLE, Point, UnknownValueError
 from replica.results.record import Document, Origin, Table
-from replica.results.value import Value
+from replica.results.value import Value, as_float
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,6 +29,14 @@ class Sample(NamedTuple):
     """Samples of one strand lie on one smooth line. It is negative where that is not known."""
     leads: bool
     """Whether this is the point that `solve` gives."""
+
+    @classmethod
+    def ranked(cls, value: sp.Expr, points: list[tuple[int, Point]]) -> list["Sample"]:
+        """The samples of these points, which come best first, each with its strand."""
+        return [
+            cls(value, point, strand, rank == 0 and point.status != UNSTABLE)
+            for rank, (strand, point) in enumerate(points)
+        ]
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,7 +64,8 @@ class Curve(Columnar):
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([self.control, *(n for s in self.samples for n in s.point)]))
+        named = chain.from_iterable(sample.point.numbers for sample in self.samples)
+        return list(dict.fromkeys([self.control, *named]))
 
     def __len__(self) -> int:
         return len(self.points)
@@ -69,12 +79,14 @@ class Curve(Columnar):
     def __getitem__(self, name: str | sp.Symbol) -> Any:
         """Masked where a point has no such value, as the entropy past a capacity."""
         name = getattr(name, "name", name)
-        if name not in self.names:
+        if name == self.control:
+            return np.array([float(sample.value) for sample in self.samples if sample.leads])
+        if not any(name in sample.point for sample in self.samples):
             raise UnknownValueError(str(unknown_name("value", name, self.names)))
-        cells = [self._cell(sample, name) for sample in self.samples if sample.leads]
-        numbers = np.array([0.0 if cell is None else float(cell) for cell in cells])
-        absent = [cell is None for cell in cells]
-        return np.ma.array(numbers, mask=absent) if any(absent) else numbers
+        cells = [as_float(p.numbers, name) if name in p.numbers else None for p in self.points]
+        if None not in cells:
+            return np.array(cells)
+        return np.ma.array([cell or 0.0 for cell in cells], mask=[cell is None for cell in cells])
 
     def _cell(self, sample: Sample, name: str) -> Value | None:
         return (

@@ -3,8 +3,8 @@
 import os
 import re
 import secrets
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from html import escape
 from json import dumps
 from pathlib import Path
@@ -20,6 +20,30 @@ FilePath = str | os.PathLike[str]
 Document = dict[str, Any]
 
 
+class _Texts(Mapping[str, str]):
+    """Exact values that become text when they are read, as few of a curve's ever are."""
+
+    __slots__ = ("exact",)
+
+    def __init__(self, exact: Mapping[str, object]) -> None:
+        self.exact = exact
+
+    def __getitem__(self, name: str) -> str:
+        return as_text(self.exact[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.exact)
+
+    def __len__(self) -> int:
+        return len(self.exact)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
 @dataclass(frozen=True)
 class Origin:
     """The problem that a result answers, as text."""
@@ -29,8 +53,8 @@ class Origin:
 
     def at(self, values: Mapping[str, object]) -> "Origin":
         """This origin with more parameters."""
-        added = {name: as_text(value) for name, value in values.items()}
-        return replace(self, parameters={**self.parameters, **added})
+        known = self.parameters.exact if type(self.parameters) is _Texts else self.parameters
+        return Origin(self.model, _Texts({**known, **values}))
 
     def __str__(self) -> str:
         return " ".join([self.model, *(f"{k}={v}" for k, v in self.parameters.items())])

@@ -1,6 +1,6 @@
 """A number that knows how many of its digits are right."""
 
-import math
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -44,22 +44,45 @@ class Value(mpmath.mpf):
         return Value, ((sign, int(mantissa), exponent, bits), self.digits)
 
 
+class FloatValues(Mapping[str, Value]):
+    """Named doubles that become values when they are read, since a curve has thousands."""
+
+    __slots__ = ("_columns", "_digits", "_row")
+
+    def __init__(self, columns: Mapping[str, int], row: Sequence[float], digits: int) -> None:
+        self._columns, self._row, self._digits = columns, row, digits
+
+    def __getitem__(self, name: str) -> Value:
+        return Value(self._row[self._columns[name]], self._digits)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FloatValues, (self._columns, self._row, self._digits)
+
+    def as_float(self, name: str) -> float:
+        return self._row[self._columns[name]]
+
+
+def as_float(values: Mapping[str, Value], name: str) -> float:
+    return values.as_float(name) if type(values) is FloatValues else float(values[name])
+
+
 def _raw(number: Any, digits: int) -> Any:
     if isinstance(number, tuple):
         return (number[0], libmp.MPZ(number[1]), number[2], number[3])
     if isinstance(number, float):
-        if not number or not math.isfinite(number):
-            return libmp.from_float(number)
-        # As libmp.from_float, which would be most of the cost of a curve.
-        numerator, denominator = abs(number).as_integer_ratio()
-        zeros = (numerator & -numerator).bit_length() - 1
-        odd = numerator >> zeros
-        return (
-            int(number < 0),
-            libmp.MPZ(odd),
-            zeros + 1 - denominator.bit_length(),
-            odd.bit_length(),
-        )
+        return libmp.from_float(number)
     if isinstance(number, mpmath.mpf):
         return number._mpf_
     bits = libmp.dps_to_prec(digits + _GUARD_DIGITS)

@@ -3,6 +3,7 @@ import csv
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import mpmath
 import numpy as np
@@ -107,14 +108,13 @@ def test_an_unfinished_curve_keeps_its_points():
 
 
 def test_an_interrupt_keeps_what_was_computed(monkeypatch):
-    rank = curves._Work._rank
+    solved = curves.solved_together
 
-    def impatient(work, value, *rest):
-        if value > 2:
-            raise KeyboardInterrupt
-        rank(work, value, *rest)
+    def impatient(*arguments):
+        yield from islice(solved(*arguments), 2)
+        raise KeyboardInterrupt
 
-    monkeypatch.setattr(curves._Work, "_rank", impatient)
+    monkeypatch.setattr(curves, "solved_together", impatient)
     with pytest.warns(UserWarning, match="Interrupted"):
         assert list(Perceptron().curve(alpha=[1, 2, 3, 4])["alpha"]) == [1, 2]
 

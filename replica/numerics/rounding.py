@@ -1,0 +1,92 @@
+"""Bounds on the rounding error of a graph in double precision, as more nodes of the same graph."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import NamedTuple
+
+from replica.numerics.calculus import partials
+from replica.numerics.graph import Graph, Node
+
+_ROUNDING = 2.0**-53
+# SciPy documents a few units in the last place for its special functions; sums are pairwise or
+# short enough for the same allowance.
+_LIBRARY_ROUNDING = 4 * _ROUNDING
+_POSITIVE = ("abs", "exp", "cosh", "phi", "H")
+
+
+class _Bound(NamedTuple):
+    """share·|value| + rest. Products only add up their shares, which costs no nodes."""
+
+    share: float
+    rest: Node
+
+
+class RoundingError:
+    """A first-order bound on the error of any node. Inputs not `exact` are rounded once."""
+
+    def __init__(self, graph: Graph, exact: Iterable[Node]) -> None:
+        self.graph, self.exact = graph, list(exact)
+        self._bounds = dict.fromkeys(self.exact, _Bound(0, graph.zero))
+        self._positive: dict[Node, bool] = {}
+
+    def __call__(self, node: Node, further_share: float = 0) -> Node:
+        share, rest = self._bound(node)
+        part = self.graph.number(Fraction(share + further_share))
+        return self.graph.add(self.graph.mul(part, self._size(node)), rest)
+
+    def _size(self, node: Node) -> Node:
+        if node.op == "number":
+            return self.graph.number(abs(node.data))
+        if node.op == "neg":
+            return self._size(node.args[0])
+        return node if self._is_positive(node) else self.graph.call("abs", node)
+
+    def _is_positive(self, node: Node) -> bool:
+        if node not in self._positive:
+            if node.op in ("add", "mul", "div", "hold"):
+                found = all(map(self._is_positive, node.args))
+            elif node.op == "power":
+                found = node.data % 2 != 1 or self._is_positive(node.args[0])
+            elif node.op == "call":
+                found = node.data in _POSITIVE
+            else:
+                found = node.op == "number" and node.data > 0
+            self._positive[node] = found
+        return self._positive[node]
+
+    def _bound(self, node: Node) -> _Bound:
+        if node not in self._bounds:
+            self._bounds[node] = self._new_bound(node)
+        return self._bounds[node]
+
+    def _new_bound(self, node: Node) -> _Bound:
+        graph, args = self.graph, node.args
+        if node.op == "number" and node.data == float(node.data):
+            return _Bound(0, graph.zero)
+        if node.op in ("neg", "hold"):
+            return self._bound(args[0])
+        if node.op == "select":
+            above, below = map(self._bound, args[1:])
+            rest = graph.select(args[0], above.rest, below.rest)
+            return _Bound(max(above.share, below.share), rest)
+        if node.op == "integral":
+            spread, binder = self(args[0], _LIBRARY_ROUNDING), node.data._replace(watched=False)
+            return _Bound(0, graph.call("abs", graph.integral(spread, args[1:], binder)))
+        if node.op == "root":
+            # The variable's own error is that of the root, so it is left out here.
+            (body, slope), variable = args, node.data.variable
+            inside = RoundingError(graph, [*self.exact, graph.variable(variable)])
+            shift = graph.at(graph.div(inside(body), slope), variable, node)
+            return _Bound(_LIBRARY_ROUNDING, shift)
+        share = _LIBRARY_ROUNDING if node.op in ("call", "power", "foreign") else _ROUNDING
+        if node.op == "special":
+            share = node.data[0].float_error
+        if node.op in ("mul", "div", "power"):
+            share += abs(float(node.data or 1)) * sum(self._bound(arg).share for arg in args)
+            errors = {arg: self._bound(arg).rest for arg in args}
+        else:
+            errors = {arg: self(arg) for arg in args}
+        if all(error is graph.zero for error in errors.values()):
+            return _Bound(share, graph.zero)
+        inherited = (graph.mul(self._size(p), errors[arg]) for arg, p in partials(graph, node))
+        return _Bound(share, graph.add(*inherited))
