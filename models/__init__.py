@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from replica.models.mixture import GaussianMixture
     from replica.models.perceptron import Perceptron
     from replica.models.query_by_committee import QueryByCommittee
-    from replica.models.smooth import SmoothNetwork, StochasticMachine
+    from replica.models.smooth import SmoothNetwork
+    from replica.models.stochastic import StochasticMachine
     from replica.models.storage import Storage
     from replica.models.tree_committee import TreeCommittee
 
@@ -38,7 +39,7 @@ _MODULES = {
     "HighLow": "high_low",
     "QueryByCommittee": "query_by_committee",
     "SmoothNetwork": "smooth",
-    "StochasticMachine": "smooth",
+    "StochasticMachine": "stochastic",
 }
 
 

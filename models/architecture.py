@@ -14,8 +14,8 @@ from replica.inputs import as_text, checked_digits, exact
 from replica.models.committee import CommitteeMachine, units
 from replica.results.curve import Curve
 from replica.results.point import UNSTABLE, Point
-from replica.results.record import Table
 from replica.results.style import COLOURS, axes, label
+from replica.results.table import Table, Tabular
 from replica.results.transition import Transition
 from replica.results.value import Value
 
@@ -30,7 +30,7 @@ _DECIDING_DIGITS = (10, 30)
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Tabular):
     """The sizes at one `alpha`. One whose version space has closed is left out."""
 
     title: str
@@ -53,12 +53,6 @@ class Comparison:
 
     def _role(self, size: int) -> str:
         return ", ".join(role for role in ("selected", "best") if getattr(self, role) == size)
-
-    def __repr__(self) -> str:
-        return str(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table().html()
 
 
 class Architectures:

@@ -8,8 +8,9 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import InputError, UnsupportedError
-from replica.ingredients.distribution import Atom, Distribution
+from replica.ingredients.distribution import Distribution
 from replica.ingredients.problem import FIELD, Sphere, Y
+from replica.models.ingredients import BINARY
 from replica.simulation.experiment import Array, Experiment, Setup, Trial, draw_count, mean_examples
 from replica.simulation.functions import Wall, compiled
 from replica.simulation.laws import draw_weights
@@ -18,7 +19,6 @@ from replica.simulation.single_layer import TEST_EXAMPLES
 from replica.simulation.training import TrainingSet, answers, missed, mutual_overlap
 
 _STEP = sp.Heaviside(-Y * FIELD)
-_BINARY = Distribution((Atom(sp.S.Half, sp.S.One), Atom(sp.S.Half, sp.S.NegativeOne)))
 
 
 def fully_connected(K: Any, Kp: Any, alpha: sp.Expr, setup: Setup) -> Experiment:
@@ -40,7 +40,7 @@ def tree(K: Any, weights: str, alpha: sp.Expr, setup: Setup) -> Experiment:
     if size % K:
         raise InputError(f"size must be a multiple of K = {K}, such as {size - size % K}.")
     examples = mean_examples(alpha, size)
-    prior = _BINARY if binary else Sphere()
+    prior = BINARY if binary else Sphere()
     learner = Learner(prior, _STEP, sp.S.Zero, Wall(0.0, 1.0), (K, size // K))
     learner = learner.configured(setup, examples, teacher_fits=True)
     return Tree(size, learner.method, examples, learner)

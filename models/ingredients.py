@@ -33,17 +33,17 @@ CONTROLS = (
     Control(noise, sp.S.Zero, default=sp.S.Zero),
 )
 
-_BINARY = Distribution((Atom(sp.S.Half, sp.S.One), Atom(sp.S.Half, sp.S.NegativeOne)))
+BINARY = Distribution((Atom(sp.S.Half, sp.S.One), Atom(sp.S.Half, sp.S.NegativeOne)))
 
 WEIGHTS: dict[str, Prior] = {
     "spherical": Sphere(),
-    "binary": _BINARY,
+    "binary": BINARY,
     "gaussian": Penalty(decay * W**2 / 2),
 }
 
 TEACHER_WEIGHTS: dict[str, Sphere | Distribution] = {
     "spherical": Sphere(),
-    "binary": _BINARY,
+    "binary": BINARY,
     "gaussian": Sphere(),  # As N → ∞, standard Gaussian weights lie on the sphere.
 }
 

@@ -1,27 +1,27 @@
-"""Smooth networks and stochastic machines (Sompolinsky 1993, sections 3.1 and 3.2)."""
+"""Smooth networks (Sompolinsky 1993, section 3.1)."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from replica.controls import Control, Given, Values, by_name, substitute
-from replica.errors import InputError, PrecisionError, UnsupportedError, unknown_name
+from replica.errors import InputError, UnsupportedError, unknown_name
 from replica.ingredients.distribution import is_random
 from replica.inputs import checked_digits, exact
 from replica.model import Model
-from replica.numerics.evaluate import evaluate
-from replica.results.point import ERROR_DIGITS, Point
+from replica.numerics.estimates import split
+from replica.results.point import Point
 from replica.results.smooth import Fit, Optimum
-from replica.results.value import Value
 from replica.simulation.experiment import Experiment, Setup
 from replica.smooth import data as rows
 from replica.smooth.derivatives import require_smooth
 from replica.smooth.descent import random_starts
-from replica.smooth.examples import Examples, distribution_of, outcomes
+from replica.smooth.examples import Examples, distribution_of
 from replica.smooth.optimum import Expansion, Place, expansion, search
-from replica.symbolic.functions import H
+from replica.smooth.propagation import propagated
 
 MAX_WEIGHTS = 40
 
@@ -74,7 +74,7 @@ class SmoothNetwork(Model):
         self, error: Any, averaged: Any, weights: Any, optimum: Any, start: Any, settings: Given
     ) -> None:
         """`error` is that of a row of data, and `averaged` that of a random example."""
-        self._weights = _checked_weights(weights)
+        self._weights = checked_weights(weights)
         named = {s: s.symbol for s in error.free_symbols if is_random(s)}
         self._error = exact(error.xreplace(named), "error")
         require_smooth(self._error, self._weights)
@@ -164,38 +164,14 @@ class SmoothNetwork(Model):
     def _solutions(self, values: Values, digits: int, start: Values | None) -> list[Point]:
         if start is not None:
             raise InputError("Give start to the constructor of a smooth network.")
-        return [self._point(values, digits)]
 
-    def _point(self, values: Values, digits: int) -> Point:
-        a, b = sp.Dummy(), sp.Dummy()
-        laws = {n: substitute(e, values) for n, e in law(a, b, len(self._weights)).items()}
-        # More digits are needed where the terms of the law cancel.
-        for working in (digits, digits + 10, 2 * digits + 20):
-            found = self._expansion(values, working)
-            known = [(found.eps_min, 0), (found.trace, 0)]
-            if found.estimates:
-                known = [(exact(value), exact(error)) for value, error in found.estimates]
-            (eps_min, da), (trace, db) = known
-            exprs = {name: expr.xreplace({a: eps_min, b: trace}) for name, expr in laws.items()}
-            spreads = {n: abs(e.diff(a)) * da + abs(e.diff(b)) * db for n, e in laws.items()}
-            unsure = [n for n in laws if spreads[n] > abs(exprs[n]) / (4 * 10**digits)]
-            if all(abs(exprs[n]) <= spreads[n] < sp.Integer(10) ** -digits for n in unsure):
-                break
-        else:
-            raise PrecisionError(f"The terms of {unsure[0]} cancel: ask for fewer digits.")
-        exprs |= dict.fromkeys(unsure, sp.S.Zero)
-        estimates = dict(zip(exprs, evaluate(list(exprs.values()), digits), strict=True))
-        return Point(
-            self._origin(values),
-            {name: estimate.value for name, estimate in estimates.items()},
-            {
-                name: Value(str((exact(estimate.error) + 2 * spreads[name]).evalf(5)), ERROR_DIGITS)
-                for name, estimate in estimates.items()
-            },
-            digits,
-            approximation="asymptotic, to leading order in 1/P",
-            exact={n: e for n, e in exprs.items() if e.is_Rational and not found.estimates},
-        )
+        def formulas(eps_min: sp.Expr, trace: sp.Expr) -> dict[str, sp.Expr]:
+            laws = law(eps_min, trace, len(self._weights))
+            return {name: substitute(expr, values) for name, expr in laws.items()}
+
+        estimates, rational = propagated(formulas, partial(self._expansion, values), digits)
+        origin, kind = self._origin(values), "asymptotic, to leading order in 1/P"
+        return [Point(origin, *split(estimates), digits, approximation=kind, exact=rational)]
 
     def _experiment(self, values: Values, setup: Setup) -> Experiment:
         from replica.models.smooth_simulator import training
@@ -236,80 +212,7 @@ class SmoothNetwork(Model):
         return place
 
 
-class StochasticMachine(SmoothNetwork):
-    """A conditional probability, trained on its log-likelihood (3.6, 3.7).
-
-    `output` is a `sympy.stats` variable whose parameters hold the weights and the inputs. The
-    data come from `target`: weights of the same machine, or a variable of any other law.
-    """
-
-    name = "stochastic-machine"
-
-    def __init__(
-        self,
-        output: sp.Expr,
-        weights: Sequence[sp.Symbol],
-        target: Any = None,
-        *,
-        start: Any = None,
-        **controls: Any,
-    ) -> None:
-        self._weights, self._output = _checked_weights(weights), distribution_of(output)
-        self._symbol = output.symbol
-        if atoms := outcomes(self._output):
-            self._allowed = {self._symbol: [atom.value for atom in atoms]}
-        error, inside = log_likelihood_error(self._output, self._symbol), None
-        if target is not None and not is_random(target):
-            inside = self._place(target, "target")
-            target = self._machine_at(inside)
-        averaged = error if target is None else error.xreplace({self._symbol: target})
-        self._define(error, averaged, weights, inside, start, controls)
-
-    def fisher(
-        self, controls: Given | None = None, /, *, digits: int = 15, **keywords: Any
-    ) -> sp.Matrix:
-        """The Fisher matrix at W* (3.9): V, if the machine itself drew the outputs."""
-        values, digits = self._single(controls, keywords), checked_digits(digits)
-        best = self._expansion(values, digits + 5).weights
-        rounded = any(entry.has(sp.Float) for entry in best)
-        place = tuple(map(exact, best))
-        error = log_likelihood_error(self._output, self._symbol)
-        own = Examples.of(error.xreplace({self._symbol: self._machine_at(place)}))
-        own = own.xreplace({c.symbol: values[name] for name, c in self.controls.items()})
-        matrix = expansion(own, self._weights, place, None, digits).V
-        return matrix.evalf(digits) if rounded else matrix
-
-    def _machine_at(self, place: Any) -> sp.Expr:
-        from sympy.stats.crv import SingleContinuousPSpace
-        from sympy.stats.frv import SingleFinitePSpace
-
-        rule = dict(zip(self._weights, place, strict=True))
-        fixed = self._output.func(*(argument.xreplace(rule) for argument in self._output.args))
-        space = SingleFinitePSpace if outcomes(fixed) else SingleContinuousPSpace
-        return space(self._symbol, fixed).value
-
-
-def log_likelihood_error(distribution: Any, output: sp.Symbol) -> sp.Expr:
-    """-ln P(output), with the logarithms of products taken apart."""
-
-    def surprise(probability: sp.Expr) -> sp.Expr:
-        tails = {1 - tail: H(-tail.args[0]) for tail in probability.atoms(H)}
-        probability = probability.xreplace(tails)
-        return -sp.expand_log(sp.log(sp.together(probability)), force=True)
-
-    atoms = outcomes(distribution)
-    if atoms is None:
-        return surprise(distribution.pdf(output))
-    return sp.Add(
-        *(
-            surprise(atom.weight)
-            * sp.prod((output - b.value) / (atom.value - b.value) for b in atoms if b is not atom)
-            for atom in atoms
-        )
-    )
-
-
-def _checked_weights(weights: Any) -> tuple[sp.Symbol, ...]:
+def checked_weights(weights: Any) -> tuple[sp.Symbol, ...]:
     listed = tuple(weights) if np.iterable(weights) else (weights,)
     if not all(isinstance(weight, sp.Symbol) for weight in listed):
         raise InputError("weights must be a list of SymPy symbols.")

@@ -6,7 +6,8 @@ import sympy as sp
 from sympy.stats import Bernoulli, Normal
 
 from replica.inputs import whole_number
-from replica.models.smooth import MAX_WEIGHTS, SmoothNetwork, StochasticMachine
+from replica.models.smooth import MAX_WEIGHTS, SmoothNetwork
+from replica.models.stochastic import StochasticMachine
 
 _noise, _flip = sp.symbols("noise flip")
 

@@ -8,11 +8,12 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import InputError, NoSolutionError
+from replica.numerics.program import program
 from replica.simulation.experiment import Array, Experiment, Setup, Trial, draw_count
 from replica.simulation.mixing import scale_reduction
 from replica.simulation.training import Ensemble
 from replica.smooth.data import Sample
-from replica.smooth.derivatives import Weights, program
+from replica.smooth.derivatives import Weights
 from replica.smooth.descent import lowest, require_minimum
 from replica.smooth.examples import Examples
 

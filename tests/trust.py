@@ -2,8 +2,9 @@
 
     python tests/trust.py --count 5000 --seed 0 --workers 2
 
-Where a closed form exists, it is a third opinion. The status is 1 on a wrong digit, a crash or
-a hang. tests/engine/test_trust.py runs the first draws.
+Where a closed form or another method exists, it is a third opinion. Some draws are points of a
+curve, which is computed in bulk. The status is 1 on a wrong digit, a crash or a hang.
+tests/engine/test_trust.py runs the first draws.
 """
 
 import argparse
@@ -12,17 +13,31 @@ import random
 import signal
 import sys
 import time
+import warnings
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
+from typing import NamedTuple
 
 import mpmath
 import sympy as sp
 
 from replica import Average, H, ReplicaError, Theory
-from replica.models import GaussianMixture, LinearPerceptron, Perceptron, Storage
+from replica.models import (
+    CommitteeMachine,
+    GaussianMixture,
+    HighLow,
+    LinearPerceptron,
+    Perceptron,
+    QueryByCommittee,
+    Storage,
+    TreeCommittee,
+)
+from replica.models.smooth_examples import sigmoidal_unit
+from replica.symbolic.functions import phi
 
 PATIENCE_SECONDS = 180
+MOST_DIGITS_BY_QUAD = 16
 
 mp = mpmath.MPContext()
 mp.dps = 450
@@ -36,7 +51,19 @@ MODELS = {
     "annealed": lambda: Perceptron(weights="binary", ansatz="annealed"),
     "hinge": lambda: Perceptron(weights="gaussian", loss="hinge"),
     "logistic": lambda: Perceptron(weights="gaussian", loss="logistic"),
+    "probit": lambda: Perceptron(teacher=lambda z: H(-b * z), loss="bayes"),
     "storage": Storage,
+    "binary storage": lambda: Storage(weights="binary"),
+    "one step": lambda: Storage(ansatz="1rsb"),
+    "committee": lambda: CommitteeMachine(K=3, Kp=3),
+    "wide committee": lambda: CommitteeMachine(K=sp.oo, Kp=sp.oo),
+    "small student": lambda: CommitteeMachine(K=5, Kp=1),
+    "tree": TreeCommittee,
+    "wide tree": lambda: TreeCommittee(K=sp.oo),
+    "queries": lambda: LinearPerceptron(inputs="queries"),
+    "high-low": lambda: HighLow(N=7),
+    "filtered": QueryByCommittee,
+    "smooth": sigmoidal_unit,
     "linear": LinearPerceptron,
     "mixture": GaussianMixture,
     "hebb": lambda: GaussianMixture(loss="hebb"),
@@ -60,6 +87,12 @@ MODELS = {
             "tail": Average(H(b * (a - t)), t),
         },
     ),
+    "centred": lambda: Theory(
+        equations=[m - Average(H(b * t) * H(-b * t), t)],
+        order_parameters={m: POSITIVE},
+        controls={a: POSITIVE, b: POSITIVE},
+        observables={"moment": Average(t**8 * phi(a * t) * phi(b * t) ** 2, t)},
+    ),
 }
 
 
@@ -77,8 +110,16 @@ def beside(rng, value, closest):
     return mp.nstr(mp.mpf(value) + rng.choice((-1, 1)) * 10 ** rng.uniform(closest, -1), 25)
 
 
+class Draw(NamedTuple):
+    name: str
+    controls: dict
+    digits: int
+    grid: list
+    """If not empty, the point is read off a curve over these values of the first control."""
+
+
 def draw(seed):
-    """A model's name, its controls, and the digits. Dear models are drawn less often."""
+    """Dear models are drawn less often, and at most half the digits that they can give."""
     rng = random.Random(seed)
     d = lambda lowest, highest: decades(rng, lowest, highest)  # noqa: E731
     kinds = [
@@ -110,9 +151,27 @@ def draw(seed):
         (2, "spin glass", {"beta": beside(rng, 1, -7), "h": "0"}, 60),
         (3, "magnet", {"beta": d(-2, 1.3), "h": d(-8, 0)}, 100),
         (5, "integrands", {"a": d(-3, 2), "b": d(-3, 8)}, 100),
+        (3, "centred", {"b": d(-6, 9), "a": d(-6, 9)}, 100),
+        (2, "probit", {"alpha": d(-3, 5), "b": d(-2, 3)}, 40),
+        (1, "binary storage", {"alpha": d(-4, -0.08)}, 30),
+        (0.4, "one step", {"alpha": d(0, 1), "T": d(-1.3, 0)}, 6),
+        (1, "committee", {"alpha": d(-4, 1)}, 12),
+        (0.3, "committee", {"alpha": d(1.04, 1.5)}, 5),
+        (1, "wide committee", {"alpha": d(-4, 3)}, 40),
+        (0.5, "small student", {"alpha": d(-3, 0.4)}, 12),
+        (0.6, "tree", {"alpha": d(-3, 3)}, 7),
+        (1, "wide tree", {"alpha": d(-4, 5)}, 50),
+        (3, "queries", {"alpha": d(-3, 4), "noise": d(-6, 3), "decay": d(-6, 3)}, 100),
+        (1, "high-low", {"alpha": d(-6, 6)}, 100),
+        (0.6, "filtered", {"alpha": d(-3, 3)}, 8),
+        (0.4, "smooth", {"P": d(1, 6), "noise": d(-2, 1), "T": d(-3, 0)}, 10),
     ]
     _, name, controls, most = rng.choices(kinds, [kind[0] for kind in kinds])[0]
-    return name, controls, round(5 * (most / 5) ** rng.random())
+    grid = []
+    if rng.random() < 0.15 and most >= 20:
+        first, most = next(iter(controls.values())), 12
+        grid = [first, *(f"{float(first) * 10 ** rng.uniform(-1.5, 0):.4e}" for _ in range(7))]
+    return Draw(name, controls, round(5 * (most / 5) ** rng.random()), grid)
 
 
 def closed_forms(name, controls):
@@ -123,6 +182,12 @@ def closed_forms(name, controls):
         root = mp.sqrt(middle**2 + 4 * decay)
         g = (root - middle) / (2 * decay)
         return {"eps_g": (noise + c.get("T", 0)) * g - decay * (noise - decay) * g * (1 + g) / root}
+    if name == "centred":
+        stiffness = 1 + c["a"] ** 2 + 2 * c["b"] ** 2
+        return {
+            "m": mp.acos(c["b"] ** 2 / (1 + c["b"] ** 2)) / (2 * mp.pi),
+            "moment": 105 * stiffness**-4.5 * (2 * mp.pi) ** -1.5,
+        }
     if name == "hebb":
         signal = c["alpha"] * c["separation"] ** 2
         return {"eps_g": mp.ncdf(-c["separation"] * mp.sqrt(signal / (1 + signal)))}
@@ -136,6 +201,19 @@ def closed_forms(name, controls):
     return {}
 
 
+def alpha_by_quad(point, digits):
+    """The α at which the spherical perceptron has this solution, from its equation by hand."""
+    with mp.workdps(digits + 22):
+        q = mp.mpf(str(point["q"]))
+        gap = 1 - q if q < 0.5 else 2 * mp.sin(mp.pi * mp.mpf(str(point["eps_g"])) / 2) ** 2
+    with mp.workdps(digits + 5):
+        mean = mp.quad(
+            lambda t: mp.npdf(t) * mp.exp(-q * t * t / 2) / mp.ncdf(-mp.sqrt(q) * t),
+            [-15, -4, 0, 4, 15],
+        )
+        return mp.pi * q / (mp.sqrt(gap) * mean)
+
+
 def is_right(point, key, truth):
     """Within one unit of the last digit printed; or, for a zero, within its stated bound."""
     printed = mp.mpf(str(point[key]))
@@ -147,10 +225,15 @@ def is_right(point, key, truth):
 
 def outcome(seed):
     """One of "right", "unchecked", "refused" and "WRONG", with what was seen."""
-    name, controls, digits = draw(seed)
+    name, controls, digits, grid = draw(seed)
     try:
-        point = model(name).solve(controls, digits=digits)
-    except ReplicaError as error:
+        if grid:
+            with warnings.catch_warnings(action="error", category=UserWarning):
+                swept = {**controls, next(iter(controls)): grid}
+                point = model(name).curve(swept, digits=digits).points[0]
+        else:
+            point = model(name).solve(controls, digits=digits)
+    except (ReplicaError, UserWarning) as error:
         return "refused", str(error)
     try:
         finer = model(name).solve(controls, digits=2 * digits)
@@ -162,6 +245,10 @@ def outcome(seed):
     for key, truth in [*truths, *closed_forms(name, controls).items()]:
         if key not in point or not is_right(point, key, truth):
             return "WRONG", f"{key} = {point.get(key)}, not {mp.nstr(truth, digits + 3)}"
+    if name == "perceptron" and len(controls) == 1 and digits <= MOST_DIGITS_BY_QUAD:
+        alpha = alpha_by_quad(finer, digits)
+        if abs(alpha / mp.mpf(controls["alpha"]) - 1) > 10.0 ** -(digits + 1):
+            return "WRONG", f"this is the solution at alpha = {mp.nstr(alpha, digits + 3)}"
     return "right", ""
 
 
@@ -196,9 +283,7 @@ def main():
             counts[verdict] += 1
             slowest = max(slowest, seconds)
             if verdict != "right" or seconds > 5:
-                print(
-                    f"{seed}: {verdict} in {seconds:.1f} s {draw(seed)} {detail[:110]}", flush=True
-                )
+                print(f"{seed}: {verdict} in {seconds:.1f} s", draw(seed), detail[:110], flush=True)
     print(dict(counts), f"slowest draw: {math.ceil(slowest)} s")
     return int(any(verdict.isupper() for verdict in counts))
 

@@ -11,7 +11,8 @@ import sympy as sp
 from replica.derivations.framework import typeset
 from replica.derivations.framework.comparison import FAILS, Compare
 from replica.derivations.framework.entries import Outcome, Step
-from replica.results.record import Document, Origin, Record, Table
+from replica.results.record import Document, Origin, Record
+from replica.results.table import Table
 
 CROSS_CHECKS = "cross-checks"
 

@@ -9,7 +9,8 @@ import sympy as sp
 
 from replica.derivations.framework import Compare, Definition, Step, Working, result
 from replica.models import smooth_examples
-from replica.models.smooth import SmoothNetwork, StochasticMachine, law, log_likelihood_error
+from replica.models.smooth import SmoothNetwork, law
+from replica.models.stochastic import StochasticMachine, log_likelihood_error
 
 P, T, alpha, eps_min = sp.symbols("P T alpha epsilon_min")
 

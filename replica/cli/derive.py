@@ -60,7 +60,7 @@ def _make_directory(directory: Path) -> None:
 
 
 def _write_report(report: "Report", directory: Path) -> None:
-    from replica.results.record import write_text
+    from replica.results.writing import write_text
 
     write_text(directory / "report.txt", f"{report}\n")
     write_text(directory / "report.tex", report.to_latex())
@@ -68,15 +68,8 @@ def _write_report(report: "Report", directory: Path) -> None:
 
 
 def _write_figures(paper: str, directory: Path) -> None:
-    from matplotlib.figure import Figure
-
     from replica.derivations import figures
-    from replica.results.style import COLOURS, save_figure
+    from replica.results.style import save_figure
 
     for label, draw in figures(paper).items():
-        # Not through pyplot, which would look for a display.
-        canvas = Figure(figsize=(6, 4), layout="constrained")
-        ax = canvas.subplots()
-        ax.set_prop_cycle(color=COLOURS)
-        draw(ax)
-        save_figure(canvas, directory / f"{paper}-{label}.png")
+        save_figure(draw, directory / f"{paper}-{label}.png")

@@ -20,9 +20,6 @@ def write_output(result: Any, path: Path, plotted: str | None) -> None:
     if path.suffix.lower() in (".csv", ".json"):
         getattr(result, f"to_{path.suffix.lower()[1:]}")(path)
         return
-    from matplotlib.figure import Figure
-
     from replica.results.style import save_figure
 
-    ax = result.plot(plotted, Figure(figsize=(6, 4), layout="constrained").subplots())
-    save_figure(ax.figure, path)
+    save_figure(lambda ax: result.plot(plotted, ax), path)

@@ -73,7 +73,7 @@ def _slowest(bodies: Sequence[Node], variable: int, x: Node, side: int) -> float
             a, b = rates(node.args[0]), _raised(rates(node.args[1]), 1 if node.op == "mul" else -1)
             return a[0] + b[0], a[1] + b[1]
         if node.op in ("add", "sub"):
-            # Terms may cancel, as in 1 - H(x), so nothing may be divided by a sum.
+            # Terms may cancel, so nothing may be divided by a sum.
             return min(rates(arg)[0] for arg in node.args), inf
         return _UNKNOWN
 

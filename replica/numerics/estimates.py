@@ -1,12 +1,15 @@
 """Values with measured errors, and the ways in which a root can fail to give them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from flint import arb
 
 from replica.errors import NoSolutionError
+from replica.numerics.balls import raw
+from replica.results.point import ERROR_DIGITS
 from replica.results.value import Value
 
 Array = Any
@@ -19,6 +22,19 @@ class Estimate(NamedTuple):
     value: Value
     error: Value
     """Absolute. For a value of 0 that was not exact, a bound on its size."""
+
+    @classmethod
+    def of(cls, value: arb, error: arb, digits: int) -> "Estimate":
+        return cls(Value(raw(value), digits), Value(raw(error.abs_upper()), ERROR_DIGITS))
+
+    @classmethod
+    def infinite(cls, sign: Any, digits: int) -> "Estimate":
+        return cls(Value("+inf" if sign > 0 else "-inf", digits), Value(0, ERROR_DIGITS))
+
+
+def split(estimates: Mapping[str, Estimate]) -> tuple[dict[str, Value], dict[str, Value]]:
+    """The values and the errors, as a point holds them."""
+    return {n: e.value for n, e in estimates.items()}, {n: e.error for n, e in estimates.items()}
 
 
 @dataclass(frozen=True)

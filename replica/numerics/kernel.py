@@ -12,7 +12,9 @@ from replica.numerics.graph import BINDING, Graph, Node
 from replica.numerics.grids import LN10, Arithmetic, Array, Site, Terrain, gaussian_reach
 from replica.numerics.landmarks import Landmarks, landmarks
 from replica.numerics.monotone import monotone_root
+from replica.numerics.planning import delicate, gathered, last_uses, sharing_a_grid
 from replica.numerics.quadrature import Rule, TooMuchWorkError, Watch, integrate
+from replica.numerics.tables import fixed_by, table
 
 Values = dict[Node, Array]
 
@@ -25,8 +27,6 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "hold": lambda x: x,
 }
 _MOST_PROGRAMS = 16
-_MOST_TABLES = 12
-_MOST_TABULATED_BITS = 4e7
 _TYPICAL_NODES = 50
 
 
@@ -35,7 +35,7 @@ class Kernel:
 
     def __init__(self, graph: Graph, outputs: Sequence[Node]) -> None:
         self._block = _Block(graph, list(outputs), None)
-        self._inputs = [node for node in self._block.steps if getattr(node, "op", "") == "input"]
+        self._inputs = [node for node in self._block.nodes if node.op == "input"]
         self.size = len(outputs)
         self.costly = self._block.nesting > 1 or graph.has("special")
         """Whether an evaluation takes so long that searches must be frugal."""
@@ -48,54 +48,35 @@ class Kernel:
 
 
 class _Block:
-    """The steps that depend on one bound variable (or on none), in an order that works."""
+    """The steps that depend on one bound variable (or on none), in an order that works.
+
+    The enclosing block must supply its `imports`.
+    """
 
     def __init__(self, graph: Graph, outputs: list[Node], variable: int | None) -> None:
-        self.outputs, self.variable = outputs, variable
-        self.imports: list[Node] = []
-        """The nodes that the enclosing block must supply."""
-        nodes, bound = self._gathered(graph, outputs)
-        loops = [_loop(graph, members) for members in _sharing_a_grid(graph, bound)]
+        self.outputs = outputs
+        nodes = gathered(outputs, variable)[0]
+        loops = [_loop(graph, members) for members in sharing_a_grid(graph, nodes)]
         # A loop's landmarks are further nodes, which may have to be computed here too.
-        nodes, _ = self._gathered(graph, [*nodes, *(n for loop in loops for n in loop.imports)])
-        first = {loop.members[0]: loop for loop in loops}
+        wanted = [*outputs, *(node for loop in loops for node in loop.imports)]
+        nodes, given = gathered(wanted, variable)
+        self.imports: list[Node] = given
         covered = {member for loop in loops for member in loop.members}
         loops += [_loop(graph, [n]) for n in nodes if n.op in BINDING and n not in covered]
-        first |= {loop.members[0]: loop for loop in loops}
+        first = {loop.members[0]: loop for loop in loops}
         nodes.sort(key=lambda node: (node.height, node.op not in BINDING, node.order))
+        self.nodes: list[Node] = nodes
         self.steps: list[Any] = [
-            first.get(n, n) for n in nodes if n.op not in BINDING or n in first
+            first.get(n, n) for n in self.nodes if n.op not in BINDING or n in first
         ]
-        if variable is not None:
-            _relax(loops, nodes)
+        for loop in loops if variable is not None else ():
+            if isinstance(loop, _Integrals):
+                loop.relax(delicate(nodes))
         self.nesting: int = max((loop.nesting for loop in loops), default=0)
         self.even: bool = all(loop.even for loop in loops)
         self._programs: dict[tuple[Arithmetic, int], tuple[Values, list[Any]]] = {}
-        self._spent = (
-            _last_uses(self.steps, outputs) if variable is not None else [()] * len(self.steps)
-        )
-
-    def _gathered(self, graph: Graph, roots: list[Node]) -> tuple[list[Node], list[Node]]:
-        """The nodes under `roots` that this block computes, and the bindings among them."""
-        mine: dict[Node, None] = {}
-        seen: set[tuple[Node, frozenset[int]]] = set()
-        stack: list[tuple[Node, frozenset[int]]] = [(root, frozenset()) for root in roots]
-        while stack:
-            node, inner = entry = stack.pop()
-            if entry in seen:
-                continue
-            seen.add(entry)
-            if not node.free & inner:
-                inner = frozenset()
-                if self.variable is not None and self.variable not in node.free:
-                    if node not in self.imports:
-                        self.imports.append(node)
-                    continue
-                mine[node] = None
-            if node.op in BINDING:
-                inner |= {node.data.variable}
-            stack.extend((arg, inner) for arg in node.args)
-        return list(mine), [node for node in mine if node.op in BINDING]
+        needs = [step.args if type(step) is Node else step.imports for step in self.steps]
+        self._spent = last_uses(needs, outputs)
 
     def run(self, values: Values, rule: Rule, keep: Collection[Node] = ()) -> list[Array]:
         """A node already in `values`, from a table, is not computed. Those to `keep` stay."""
@@ -138,43 +119,6 @@ class _Block:
         return found
 
 
-def _last_uses(steps: list[Any], outputs: list[Node]) -> list[Any]:
-    """For each step, the arrays that nothing needs after it."""
-    last = {
-        n: k
-        for k, step in enumerate(steps)
-        for n in getattr(step, "imports", None) or getattr(step, "args", ())
-    }
-    spent: list[list[Node]] = [[] for _ in steps]
-    for node, k in last.items():
-        if node.free and node not in outputs:
-            spent[k].append(node)
-    return spent
-
-
-def _relax(loops: "list[_Integrals | _Root]", nodes: list[Node]) -> None:
-    """Only an inner integral under a logarithm, a power or the like needs relative accuracy."""
-    delicate: set[Node] = set()
-    for node in sorted(nodes, key=lambda node: -node.order):
-        linear = node.op in ("add", "sub", "mul", "neg", "select") and node not in delicate
-        spared = (
-            node.args
-            if linear
-            else node.args[:1]
-            if node.op == "div" and node not in delicate
-            else ()
-        )
-        delicate.update(arg for arg in node.args if arg not in spared)
-    for loop in loops:
-        for k, member in enumerate(loop.members):
-            if (
-                isinstance(loop, _Integrals)
-                and loop.watches[k] != Watch.NOT
-                and member not in delicate
-            ):
-                loop.watches[k] = Watch.AGAINST_LARGEST
-
-
 def _operation(node: Node, arithmetic: Arithmetic) -> Callable[..., Any]:
     if node.op in ("number", "constant"):
         make = getattr(arithmetic, node.op)
@@ -187,23 +131,6 @@ def _operation(node: Node, arithmetic: Arithmetic) -> Callable[..., Any]:
         "select": lambda: arithmetic.select,
     }
     return _OPERATORS.get(node.op) or makers[node.op]()
-
-
-def _sharing_a_grid(graph: Graph, bound: list[Node]) -> list[list[Node]]:
-    """Integrals are done together if they have a landmark in common, and so share their cost."""
-    groups: list[tuple[Hashable, set[Hashable], list[Node]]] = []
-    for node in sorted(bound, key=lambda node: node.order):
-        if node.op == "root":
-            groups.append((node, set(), [node]))
-            continue
-        found = landmarks(graph, [node.args[0]], node.data.variable)
-        marks: set[Hashable] = {*found.kinks, *(feature[:2] for feature in found.features)}
-        kind = (node.data[:3], node.args[1:], node.height, node.free, bool(found.kinks))
-        kin = [group for group in groups if group[0] == kind and group[1] & marks]
-        groups = [group for group in groups if not any(group is other for other in kin)]
-        members = [member for group in kin for member in group[2]]
-        groups.append((kind, marks.union(*(group[1] for group in kin)), [*members, node]))
-    return [members for *_, members in groups]
 
 
 def _loop(graph: Graph, members: list[Node]) -> "_Integrals | _Root":
@@ -249,8 +176,15 @@ class _Integrals:
         places = [self._width, *(node for feature in self._marks.features for node in feature[:2])]
         self.imports = [*self._block.imports, *places, *self._marks.kinks, *members[0].args[1:]]
         self.nesting = self._block.nesting + 1
-        self._tables: dict[Hashable, Values] = graph.tables
+        self._graph = graph
         self._fixed: dict[Node, set[Node]] = {}
+
+    def relax(self, strict: set[Node]) -> None:
+        """An inner integral that is only added up matters little where it is small."""
+        self.watches = [
+            watch if watch == Watch.NOT or member in strict else Watch.AGAINST_LARGEST
+            for member, watch in zip(self.members, self.watches, strict=True)
+        ]
 
     def run(self, values: Values, rule: Rule) -> None:
         outer = {node: values[node] for node in self._block.imports}
@@ -258,8 +192,8 @@ class _Integrals:
         shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
         batch = math.prod(shape)
 
-        def integrands(nodes: Array, table: Any) -> list[Array]:
-            return self._evaluate(outer, nodes, table, batch, rule)
+        def integrands(nodes: Array, anchored: Any) -> list[Array]:
+            return self._evaluate(outer, nodes, anchored, batch, rule)
 
         terrain = self._terrain(values, len(shape), rule)
         totals = integrate(integrands, self.watches, terrain, rule, self._key)
@@ -291,15 +225,15 @@ class _Integrals:
         )
 
     def _evaluate(
-        self, outer: Values, nodes: Array, table: Any, batch: int, rule: Rule
+        self, outer: Values, nodes: Array, anchored: Any, batch: int, rule: Rule
     ) -> list[Array]:
         arithmetic, block = rule.arithmetic, self._block
         inner = max(_TYPICAL_NODES, 4 * rule.digits) ** block.nesting
         if len(nodes) * batch * inner * len(block.steps) > arithmetic.work_limit:
             raise TooMuchWorkError
         rule.charge(len(nodes) * batch * len(block.steps))
-        if table is not None:
-            anchor, key, points = table
+        if anchored is not None:
+            anchor, key, points = anchored
             return self._tabulated({**outer, self._variable: nodes}, anchor, key, points, rule)
         rows = max(1, int(arithmetic.chunk / (batch * inner)))
         if rows >= len(nodes):
@@ -315,20 +249,10 @@ class _Integrals:
     def _tabulated(
         self, values: Values, anchor: Node, key: Hashable, points: Array, rule: Rule
     ) -> list[Array]:
-        """On a grid fixed in a function's argument, that function's values never change."""
-        key = (anchor, key, rule.arithmetic.bits())
-        table = self._tables.pop(key, None) or {anchor: points}
         if anchor not in self._fixed:
-            fixed = self._fixed[anchor] = {anchor}
-            for step in self._block.steps:
-                args = getattr(step, "args", ())
-                if args and all(arg in fixed or arg.op == "number" for arg in args):
-                    fixed.add(step)
-        values.update(table)
-        results = self._block.run(values, rule, self._fixed[anchor])
-        table.update((node, values[node]) for node in self._fixed[anchor])
-        if len(points) * len(table) * rule.arithmetic.bits() < _MOST_TABULATED_BITS:
-            self._tables[key] = table
-        while len(self._tables) > _MOST_TABLES:
-            del self._tables[next(iter(self._tables))]
+            self._fixed[anchor] = fixed_by(anchor, self._block.nodes)
+        with table(self._graph, anchor, key, points, rule.arithmetic.bits()) as known:
+            values.update(known)
+            results = self._block.run(values, rule, self._fixed[anchor])
+            known.update((node, values[node]) for node in self._fixed[anchor])
         return results

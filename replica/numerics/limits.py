@@ -8,12 +8,10 @@ import mpmath
 from flint import arb
 
 from replica.errors import PrecisionError
-from replica.numerics.balls import from_raw, log10, precision, raw
+from replica.numerics.balls import from_raw, log10, precision
 from replica.numerics.estimates import Estimate
 from replica.numerics.problem import Known, RootProblem, as_ball
 from replica.numerics.refinement import Refinement
-from replica.results.point import ERROR_DIGITS
-from replica.results.value import Value
 
 _GROWTH = 1.5
 _SPARE_DIGITS = 2
@@ -100,13 +98,12 @@ def _limit(estimates: list[Estimate], digits: int, deep: bool) -> Estimate | Non
     first, second, last = (from_raw(estimate.value._mpf_) for estimate in estimates)
     noise = sum(from_raw(estimate.error._mpf_) for estimate in estimates[1:])
     earlier, change = abs(second - first), abs(last - second)
-    error = Value(raw((change + noise).abs_upper()), ERROR_DIGITS)
     converging = change <= earlier / 2 or change <= 2 * noise
     if converging and log10(change + noise) <= log10(last) - digits - 1:
-        return Estimate(Value(estimates[-1].value, digits), error)
+        return Estimate.of(last, change + noise, digits)
     vanishing = abs(last) <= abs(second) / 100 or abs(last) <= noise
     if vanishing and log10(abs(last) + noise) < -digits - 2:
-        return Estimate(Value(0, digits), Value(raw((abs(last) + noise).abs_upper()), ERROR_DIGITS))
+        return Estimate.of(arb(0), abs(last) + noise, digits)
     if deep and abs(last) > abs(second) > abs(first) and change > 1.2 * earlier:
-        return Estimate(Value("+inf" if last > 0 else "-inf", digits), Value(0, ERROR_DIGITS))
+        return Estimate.infinite(last, digits)
     return None

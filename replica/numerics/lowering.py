@@ -11,34 +11,14 @@ from replica.symbolic.average import Average, Integrated, in_primitives
 from replica.symbolic.binding import Binding
 from replica.symbolic.functions import H, Special
 from replica.symbolic.minimum import Minimizer, Minimum
+from replica.symbolic.nesting import unnested
 from replica.symbolic.switch import Switch, at_breakpoints
 
 # The functions that both arithmetics provide. Others are rewritten in these, or left to mpmath.
 PRIMITIVES = frozenset(
-    [
-        "H",
-        "phi",
-        "exp",
-        "log",
-        "cosh",
-        "sinh",
-        "tanh",
-        "atanh",
-        "asinh",
-        "acosh",
-        "sin",
-        "cos",
-        "tan",
-        "acos",
-        "asin",
-        "atan",
-        "erf",
-        "erfinv",
-        "gamma",
-        "loggamma",
-        "floor",
-        "ceiling",
-    ]
+    {"H", "phi", "erf", "erfinv", "exp", "log", "gamma", "loggamma", "floor", "ceiling"}
+    | {"cosh", "sinh", "tanh", "acosh", "asinh", "atanh"}
+    | {"cos", "sin", "tan", "acos", "asin", "atan"}
 )
 _REWRITTEN: dict[type, Callable[..., sp.Expr]] = {
     sp.erfc: lambda x: 2 * H(sp.sqrt(2) * x),
@@ -52,6 +32,13 @@ _REWRITTEN: dict[type, Callable[..., sp.Expr]] = {
     sp.factorial: lambda x: sp.gamma(x + 1),
     sp.binomial: lambda n, k: sp.gamma(n + 1) / (sp.gamma(k + 1) * sp.gamma(n - k + 1)),
 }
+
+
+def _complements(term: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:
+    """Sums with this term that cancel in a Gaussian tail, each with a form that does not."""
+    if isinstance(term, sp.erf):
+        return [(1 - side * term, sp.erfc(side * term.args[0], evaluate=False)) for side in (1, -1)]
+    return [(1 - term, H(-term.args[0]))] if isinstance(term, H) else []
 
 
 class Lowering:
@@ -113,10 +100,12 @@ class Lowering:
 
     def _sum(self, expr: sp.Expr) -> Node:
         terms, parts = dict(expr.as_coefficients_dict()), []
-        for pattern, node in self.sums.items():
+        complements = {pattern: tail for term in terms for pattern, tail in _complements(term)}
+        for pattern, node in {**self.sums, **complements}.items():
             wanted = pattern.as_coefficients_dict()
             ratios = {terms.get(term, 0) / coefficient for term, coefficient in wanted.items()}
             if len(ratios) == 1 and 0 not in ratios:
+                node = node if isinstance(node, Node) else self._lower(node)
                 parts.append(self.graph.mul(self._lower(ratios.pop()), node))
                 terms = {term: c for term, c in terms.items() if term not in wanted}
         parts += [self.graph.mul(self._lower(c), self._lower(term)) for term, c in terms.items()]
@@ -162,7 +151,9 @@ class Lowering:
             parts = inside._lower(slope), inside._lower(slope.diff(t))
             return graph.node("root", *parts, data=Binder(depth))
         assert isinstance(expr, Integrated)
-        body = inside._lower(at_breakpoints(expr.body, t, self.positive)[0])
+        nests = isinstance(expr, Average) and expr.body.has(Average)
+        stated = unnested(expr, self.positive) if nests else expr.body
+        body = inside._lower(at_breakpoints(stated, t, self.positive)[0])
         ends = [self._lower(end) for end in (expr.lower, expr.upper) if not end.is_infinite]
         finite = (not expr.lower.is_infinite, not expr.upper.is_infinite)
         if expr.lower == sp.oo or expr.upper == -sp.oo:

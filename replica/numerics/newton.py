@@ -15,10 +15,11 @@ from replica.numerics.quadrature import DivergentIntegralError, Rule
 Array = Any
 
 _LARGEST_RADIUS = 64.0
-_FARTHEST = 650.0
 _SHALLOW = 6.0
 _FEW_ROWS = 6
 
+FARTHEST = 650.0
+"""Past this coordinate, its exponential is about to leave the range of a double."""
 DEEP = 16.0
 """Past this coordinate, a distance that a formula forms by subtracting has under nine digits."""
 # A step this small that no longer shrinks is rounding noise around a root.
@@ -81,7 +82,7 @@ class Evaluator:
         return table.T
 
     def _in_balls(self, kernel: Kernel, names: list[str], x: Array, rows: Array) -> Array:
-        depth = min(np.abs(x).max(initial=0), _FARTHEST)
+        depth = min(np.abs(x).max(initial=0), FARTHEST)
         # Averages may cancel against each other, and not only within themselves.
         rule = Rule(Balls, 8 + round(0.45 * min(depth, 100)), densest=2)
         inputs = {n: v[rows[0]] if v.ndim else self.known[n] for n, v in self.floats.items()}
@@ -120,6 +121,10 @@ class Outcome(NamedTuple):
     def converged(self) -> Array:
         return np.isfinite(self.error)
 
+    @property
+    def roots(self) -> Array:
+        return self.x[self.converged]
+
 
 def newton(
     problem: RootProblem,
@@ -127,8 +132,9 @@ def newton(
     evaluate: Evaluator,
     tolerance: float = 1e-7,
     most_steps: int = 40,
+    *,
     merging: bool = False,
-    farthest: float = _FARTHEST,
+    farthest: float = FARTHEST,
     steer: Callable[[Array, Array, Array], Array] | None = None,
     first_radius: float = 2.0,
 ) -> Outcome:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,7 @@ from replica.numerics.balls import Balls
 from replica.numerics.calculus import Derivative
 from replica.numerics.graph import Graph, Node
 from replica.numerics.kernel import Kernel
-from replica.numerics.lowering import Lowering
-from replica.numerics.quadrature import Rule
+from replica.numerics.program import program
 from replica.numerics.rounding import RoundingError
 
 Known = Mapping[str, Any]
@@ -79,7 +78,7 @@ def as_ball(value: Any) -> arb:
         return arb(value)
     if value.is_Rational:
         return Balls.number(Fraction(value.p, value.q))
-    return _constant(value)({}, Rule(Balls, Balls.bits() * 0.3))[0]
+    return program((value,), ())([], Balls)[0]
 
 
 def as_float(value: Any) -> float:
@@ -95,9 +94,3 @@ def as_floats(known: Known) -> dict[str, Any]:
     return {
         n: v if isinstance(v, np.ndarray) else np.float64(as_float(v)) for n, v in known.items()
     }
-
-
-@lru_cache(maxsize=64)
-def _constant(value: sp.Expr) -> Kernel:
-    graph = Graph()
-    return Kernel(graph, [Lowering(graph, {})(value)])

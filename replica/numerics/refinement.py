@@ -8,14 +8,12 @@ import numpy as np
 from flint import arb, arb_mat
 
 from replica.errors import PrecisionError
-from replica.numerics.balls import Balls, log10, precision, raw
+from replica.numerics.balls import Balls, log10, precision
 from replica.numerics.estimates import ALLOWED, Estimate, FalseRootError, Root, UndefinedValueError
 from replica.numerics.kernel import Kernel
 from replica.numerics.newton import DEEP, Evaluator
 from replica.numerics.problem import Known, RootProblem, as_ball
 from replica.numerics.quadrature import Needs, Rule
-from replica.results.point import ERROR_DIGITS
-from replica.results.value import Value
 
 _GUARD_DIGITS = 3
 _ZERO_DIGITS = 30
@@ -126,7 +124,7 @@ class Refinement:
     def _estimate(self, value: arb, error: arb) -> Estimate:
         if self._lacking(value, error) > 0:
             value, error = arb(0), abs(value) + error
-        return Estimate(Value(raw(value), self.digits), Value(raw(error.abs_upper()), ERROR_DIGITS))
+        return Estimate.of(value, error, self.digits)
 
     def _spend_more_bits(self, failure: Exception) -> None:
         """Arb says NaN both for a ball that grew too wide and for what has no value."""

@@ -41,7 +41,7 @@ class System:
         controls = {c: self.graph.input(c.name) for c in statement.controls}
         self.lower = Lowering(self.graph, controls, positive=statement.positive)
         self._gaps: dict[Node, sp.Expr] = {}
-        self.symbols = [p for p in statement.domains if p not in statement.explicit]
+        self.symbols = statement.unknowns
         self.names = [coordinate_name(p.name, copy) for p in self.symbols]
         for control, domain in statement.controls.items():
             if control.name == swept:
@@ -50,9 +50,7 @@ class System:
             self._place(symbol, statement.domains[symbol], name)
         for conjugate, (_, value) in statement.explicit.items():
             self.lower.known[conjugate] = self._held(conjugate, self.lower(value))
-        used = {key for key, _ in statement.explicit.values()}
-        self._equations = [e for key, e in statement.residuals.items() if key not in used]
-        self.residuals = [self.lower(equation) for equation in self._equations]
+        self.residuals = [self.lower(equation) for equation in statement.implicit]
 
     @staticmethod
     def of(statement: Statement, swept: str | None = None) -> "System":
@@ -114,7 +112,7 @@ class System:
         That is close to linear in the coordinates, so Newton's method converges from afar.
         """
         graph, residuals = self.graph, []
-        for equation, plain in zip(self._equations, self.residuals, strict=True):
+        for equation, plain in zip(self.statement.implicit, self.residuals, strict=True):
             terms = [self.lower(term) for term in _terms(equation)]
             plus, minus = (
                 graph.add(*(graph.select(term, term, graph.zero) for term in side))

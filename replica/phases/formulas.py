@@ -6,8 +6,6 @@ from replica.controls import Values
 from replica.errors import NoSolutionError
 from replica.numerics.estimates import Estimate
 from replica.numerics.evaluate import evaluate
-from replica.results.point import ERROR_DIGITS
-from replica.results.value import Value
 from replica.symbolic.limits import limit_of
 from replica.symbolic.statement import Statement
 
@@ -30,11 +28,7 @@ def formula_values(
         for name, number in numbers.items()
         if number.is_Rational and max(abs(number.p), number.q).bit_length() < _LONGEST_EXACT_BITS
     }
-    return {n: estimates.get(n) or infinite(e, digits) for n, e in numbers.items()}, exact
-
-
-def infinite(sign: sp.Expr, digits: int) -> Estimate:
-    return Estimate(Value("+inf" if sign > 0 else "-inf", digits), Value(0, ERROR_DIGITS))
+    return {n: estimates.get(n) or Estimate.infinite(e, digits) for n, e in numbers.items()}, exact
 
 
 def _is_undefined(number: sp.Expr) -> bool:

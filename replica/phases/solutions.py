@@ -71,15 +71,11 @@ def statement_in_force(statements: Sequence[Statement], values: Values) -> State
     return statements[0]
 
 
-def known_values(statement: Statement, values: Values) -> dict[str, sp.Expr]:
-    return {control.name: values[control.name] for control in statement.controls}
-
-
 def states(statement: Statement, values: Values, persistent: bool = False) -> list[State]:
     """What the search finds in every phase."""
     if not statement.domains and not statement.boundary:
         return [State(phases(statement)[0], np.zeros(0))]
-    known, found = known_values(statement, values), []
+    known, found = statement.known(values), []
     for phase in phases(statement):
         rows = roots(phase.system, known, persistent)
         if statement.unique and len(rows) and not statement.boundary:
@@ -101,7 +97,7 @@ def _points(
     statement: Statement, values: Values, digits: int, origin: Origin, persistent: bool = False
 ) -> Iterator[Point]:
     """Directly if possible; but at an end of a control's domain, the equations may be singular."""
-    known = known_values(statement, values)
+    known = statement.known(values)
     at_ends = [c.name for c, ends in statement.controls.items() if known[c.name] in ends]
     if not statement.domains or not (at_ends or 0 in known.values()):
         found = states(statement, values, persistent)
@@ -163,7 +159,7 @@ def _limiting(
             for name, end in known.items()
             if name in moving
         }
-        return known_values(special, {**still, **near})
+        return special.known({**still, **near})
 
     leaders = best(states(special, known_at(_FIRST_DEPTHS[0]), persistent))
     if len(leaders) != 1:
@@ -184,10 +180,10 @@ def _near(
     for name in start.keys() - set(names):
         raise unknown_name("order parameter", name, dict.fromkeys(names))
     for general in statements:
-        statement = _specialised(general, known_values(general, values)) or general
+        statement = _specialised(general, general.known(values)) or general
         if start.keys() - {parameter.name for parameter in statement.domains}:
             continue
-        known, phase = known_values(statement, values), phases(statement)[0]
+        known, phase = statement.known(values), phases(statement)[0]
         x = phase.system.coordinates(start, known)
         faces = [f for f in phases(statement) if f.pinned and _starts_on(f, start, known)]
         if faces:

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from mpmath.libmp import finf, fninf
 
 from replica.controls import Values
 from replica.errors import PrecisionError
 from replica.numerics.certify import certified
-from replica.numerics.estimates import Estimate, FalseRootError
+from replica.numerics.estimates import Estimate, FalseRootError, split
 from replica.phases import phase as stability
-from replica.phases.formulas import formula_values, infinite
+from replica.phases.formulas import formula_values
 from replica.phases.phase import Phase
 from replica.results.point import DOMINANT, METASTABLE, UNRANKED, UNSTABLE, Point
 from replica.results.record import Origin
@@ -43,8 +44,7 @@ class State:
         if not statement.domains:
             self.estimates, self.exact = formula_values(statement, values, digits)
         else:
-            known = {control.name: values[control.name] for control in statement.controls}
-            root = certified(self.phase.system.saddle, known, self.x, digits)
+            root = certified(self.phase.system.saddle, statement.known(values), self.x, digits)
             self.x, self.estimates = root.floats, root.estimates
         return self.estimates
 
@@ -162,27 +162,19 @@ def point(
 ) -> Point:
     statement, whole = state.phase.statement, state.phase.whole
     assert state.estimates is not None
-    estimates = state.estimates
-    if len(estimates) < len(statement.outputs) or statement.domains and state.phase.system.infinite:
-        stated = {
-            n: infinite(e, digits) for n, e in statement.outputs.items() if n not in estimates
-        }
-        estimates = {
-            **{name: (estimates | stated)[name] for name in statement.outputs},
-            **estimates,
-        }
-    numbers = {name: estimate.value for name, estimate in estimates.items()}
-    # mpmath keeps an infinity as a zero mantissa with a nonzero exponent.
-    diverging = [name for name, value in numbers.items() if not value._mpf_[1] and value._mpf_[2]]
+    stated = {n: e for n, e in statement.outputs.items() if n not in state.estimates}
+    estimates = {n: Estimate.infinite(e, digits) for n, e in stated.items()} | state.estimates
+    numbers, errors = split({name: estimates[name] for name in [*statement.outputs, *estimates]})
+    diverging = [name for name, value in numbers.items() if value._mpf_ in (finf, fninf)]
     if diverging:
         notes += (f"Diverges here: {', '.join(diverging)}.",)
-    violated = tuple(name for name in statement.conditions if numbers[name]._mpf_[0])
+    violated = tuple(name for name in statement.conditions if numbers[name] < 0)
     if any(statement.kinds.get(name) == "spinodal" for name in violated):
         status = UNSTABLE
     return Point(
         origin=origin,
         numbers=numbers,
-        errors={name: estimate.error for name, estimate in estimates.items()},
+        errors=errors,
         digits=digits,
         branch=statement.branch if whole.domains or whole.boundary else "",
         status=UNRANKED if status == DOMINANT and not whole.exhaustive else status,

@@ -1,62 +1,30 @@
-"""Finds transitions along the branches in floats, then solves each as an equation of its own."""
+"""The transitions of a model in an interval, each solved as an equation of its own."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from replica.controls import Values
-from replica.errors import NoSolutionError, PrecisionError, ReplicaError
-from replica.numerics.certify import certified
-from replica.numerics.estimates import Estimate
-from replica.numerics.kernel import Kernel
-from replica.numerics.limits import limit
-from replica.numerics.newton import DEEP, Evaluator, newton
-from replica.numerics.problem import RootProblem
-from replica.numerics.system import to_coordinate
-from replica.phases.continuation import NEAR_EDGE, Branch, branches
-from replica.phases.events import Events
-from replica.phases.phase import UNSTABLE, Phase, phases
-from replica.phases.states import State, are_close, best, point
-from replica.phases.survey import survey
+from replica.errors import NoSolutionError, ReplicaError
+from replica.phases.finder import Event, Finder
+from replica.phases.states import State, point
 from replica.phases.sweep import Sweep
-from replica.results.point import DOMINANT, METASTABLE
 from replica.results.transition import Transition, Transitions
-from replica.symbolic.statement import Statement
-
-Array = Any
 
 # Of two events at one value, such as a spinodal and the replicon's zero, the first is reported.
 _PRECEDENCE = ("first-order", "spinodal", "capacity", "continuous", "rsb")
-_SAME_VALUE = 1e-6
-# Edges are located by the last step of a branch, less sharply than roots are.
-_SAME_EDGE = 5e-3
-_SAMPLES = 41
-
-
-@dataclass
-class _Event:
-    kind: str
-    condition: str
-    phase: Phase
-    value: float
-    solve: Callable[[int], dict[str, Estimate]]
-    status: str = DOMINANT
-    slack: float = _SAME_VALUE
 
 
 def transitions(sweep: Sweep, digits: int, detailed: bool = True) -> Transitions:
-    events: list[_Event] = []
+    events: list[Event] = []
     notes: list[str] = []
     covered: list[tuple[float, float]] = []
     for statement in sweep.statements:
         if statement.breaks is not None:
             notes.append("These are the symmetric solution's: the broken one is not searched.")
         elif sweep.moves(statement) and statement.domains:
-            finder = _Finder(statement, sweep, detailed)
+            finder = Finder(statement, sweep, detailed)
             # A later theory is in force only where no earlier one has a solution.
             events += [e for e in finder.events() if not any(a < e.value < b for a, b in covered)]
             covered += finder.coverage()
@@ -71,6 +39,20 @@ def transitions(sweep: Sweep, digits: int, detailed: bool = True) -> Transitions
             found.append(Transition(event.kind, event.condition, sweep.name, value, where))
     found.sort(key=lambda transition: transition.value)
     return Transitions(sweep.origin, sweep.name, digits, tuple(found), tuple(dict.fromkeys(notes)))
+
+
+def _inside(sweep: Sweep, value: Any) -> bool:
+    lowest, highest = map(float, sweep.span)
+    return bool(lowest - 1e-14 * abs(lowest) <= float(value) <= highest + 1e-14 * abs(highest))
+
+
+def _distinct(events: list[Event]) -> list[Event]:
+    kept: list[Event] = []
+    for event in sorted(events, key=lambda event: _PRECEDENCE.index(event.kind)):
+        scale = max(abs(event.value), 1e-6)
+        if all(abs(event.value - k.value) > max(event.slack, k.slack) * scale for k in kept):
+            kept.append(event)
+    return kept
 
 
 def with_capacity(error: NoSolutionError, model: Any, values: Values) -> NoSolutionError:
@@ -93,221 +75,3 @@ def with_capacity(error: NoSolutionError, model: Any, values: Values) -> NoSolut
     return NoSolutionError(
         f"{str(error).rstrip('.')}; the version space closed at {control.name} = {ends[0]}."
     )
-
-
-def _inside(sweep: Sweep, value: Any) -> bool:
-    lowest, highest = map(float, sweep.span)
-    return bool(lowest - 1e-14 * abs(lowest) <= float(value) <= highest + 1e-14 * abs(highest))
-
-
-def _distinct(events: list[_Event]) -> list[_Event]:
-    kept: list[_Event] = []
-    for event in sorted(events, key=lambda event: _PRECEDENCE.index(event.kind)):
-        scale = max(abs(event.value), 1e-6)
-        if all(abs(event.value - k.value) > max(event.slack, k.slack) * scale for k in kept):
-            kept.append(event)
-    return kept
-
-
-class _Finder:
-    def __init__(self, statement: Statement, sweep: Sweep, detailed: bool) -> None:
-        self.statement, self.sweep, self.detailed = statement, sweep, detailed
-        self.branches = branches(statement, sweep)
-        self.lowest, self.highest = sweep.coordinates(statement)
-        self.known = sweep.known(statement, sp.S.Zero)
-        self.notes: list[str] = []
-
-    def events(self) -> Iterator[_Event]:
-        yield from self._first_order()
-        for branch in self.branches:
-            at = self._value(branch.path[:, -1])
-            known = self.sweep.known(self.statement, at)
-            stable = branch.phase.ranking(branch.path[:, :-1], known, 10)[1] != UNSTABLE
-            conditions = self._conditions(branch, Evaluator(known, 10, DEEP, 4))
-            yield from self._singular_points(branch, stable)
-            yield from self._failing_conditions(branch, stable, conditions)
-            for end in (0, -1) if branch.phase.system.names else ():
-                yield from self._edge(branch, end, stable, conditions)
-
-    def coverage(self) -> list[tuple[float, float]]:
-        """The ranges of the control over which this statement has solutions."""
-        spans = [self._value(b.path[:, -1]) for b in self.branches if not b.phase.is_boundary]
-        return [(span.min(), span.max()) for span in spans]
-
-    def _value(self, u: Array) -> Array:
-        return self.sweep.at_coordinate(self.statement, u)
-
-    def _events(self, phase: Phase) -> Events:
-        return Events.of(phase.statement, self.sweep.name, self.detailed)
-
-    def _located(
-        self, kind: str, condition: str, phase: Phase, problem: RootProblem, start: Array
-    ) -> _Event | None:
-        """The event near `start`, or None if Newton's method finds none."""
-        evaluate = Evaluator(self.known, 8 if problem.costly else 12, DEEP)
-        reached = newton(problem, start[None], evaluate, 1e-5 if problem.costly else 1e-7, 25)
-        count = len(phase.system.names)
-        if not reached.converged[0] or abs(reached.x[0, count] - start[count]) > 1:
-            return None
-        x = reached.x[0]
-
-        def solve(digits: int) -> dict[str, Estimate]:
-            return certified(problem, self.known, x, digits).estimates
-
-        event = _Event(kind, condition, phase, float(self._value(x[count])), solve)
-        if kind != "first-order" and not self._is_dominant(phase, x[: count + 1]):
-            event.status = METASTABLE
-        return event
-
-    def _required(self, event: _Event | None, kind: str, u: float) -> _Event:
-        if event is None:
-            raise PrecisionError(
-                f"A {kind} transition near {self.sweep.name} = {self._value(u):.4g} could not be "
-                "located, as happens where two meet: search an interval beside it."
-            )
-        return event
-
-    def _is_dominant(self, phase: Phase, y: Array) -> bool:
-        at = self._value(y[-1:])
-        known = self.sweep.known(self.statement, at)
-        own = State(phase, y[:-1], phase.ranking(y[None, :-1], known, 10)[0][0])
-        ranks = self.statement.extremum and len(self._strands) > 1
-        return not ranks or own in best(
-            [own, *survey(self.statement, self.branches, self.sweep, at)[0]]
-        )
-
-    @cached_property
-    def _strands(self) -> list[Array]:
-        return [strand for branch in self.branches for strand in branch.strands]
-
-    def _singular_points(self, branch: Branch, stable: Array) -> Iterator[_Event]:
-        events, turning = self._events(branch.phase), branch.tangents[:, -1]
-        for k in np.flatnonzero(branch.determinants[:-1] * branch.determinants[1:] < 0):
-            middle = branch.path[k : k + 2].mean(axis=0)
-            if not stable[k : k + 2].any() or self._is_noise(branch, k):
-                continue
-            if turning[k] * turning[k + 1] < 0:
-                event = self._located("spinodal", "det J = 0", branch.phase, events.fold(), middle)
-                yield self._required(event, "spinodal", middle[-1])
-                continue
-            problem, start = events.bifurcation(middle, Evaluator(self.known))
-            event = self._located("continuous", "det J = 0", branch.phase, problem, start)
-            event = self._required(event, "continuous", middle[-1])
-            event.kind = "continuous" if event.status == DOMINANT else "spinodal"
-            yield event
-
-    def _is_noise(self, branch: Branch, k: Any) -> bool:
-        """Near an edge the control stands still, and rounding decides which way it seems to go."""
-        still = np.abs(branch.tangents[k : k + 2, -1]).max() < 1e-3
-        return bool(still and np.abs(branch.path[k, :-1]).max() > NEAR_EDGE)
-
-    def _conditions(self, branch: Branch, evaluate: Evaluator) -> dict[str, Array]:
-        system = branch.phase.system
-        names = [name for name in system.statement.conditions if name in system.outputs]
-        kernel = system.statement.remembered(
-            "conditions", lambda: Kernel(system.graph, [system.outputs[name] for name in names])
-        )
-        return dict(zip(names, evaluate(kernel, system.names, branch.path[:, :-1]).T, strict=True))
-
-    def _kind(self, condition: str) -> str:
-        return self.statement.kinds.get(condition, "rsb" if condition == "replicon" else "capacity")
-
-    def _failing_conditions(
-        self, branch: Branch, stable: Array, conditions: dict[str, Array]
-    ) -> Iterator[_Event]:
-        for name, values in conditions.items():
-            for k in np.flatnonzero((values[:-1] * values[1:] < 0) & stable[:-1] & stable[1:]):
-                if self._is_noise(branch, k) or np.abs(values[k : k + 2]).max() < 1e-9:
-                    continue
-                share = values[k] / (values[k] - values[k + 1])
-                start = branch.path[k] + share * (branch.path[k + 1] - branch.path[k])
-                kind, problem = self._kind(name), self._events(branch.phase).zero_of(name)
-                event = self._located(kind, f"{name} = 0", branch.phase, problem, start)
-                event = self._required(event, kind, start[-1])
-                if event.status == DOMINANT or kind == "spinodal":
-                    yield event
-
-    def _edge(
-        self, branch: Branch, end: int, stable: Array, conditions: dict[str, Array]
-    ) -> Iterator[_Event]:
-        """A branch that leaves the domain at a finite value of the control."""
-        y, before = branch.path[end], branch.path[1 if end == 0 else -2]
-        if not self.lowest < y[-1] < self.highest:
-            return
-        index = int(np.abs(y[:-1]).argmax())
-        settled = np.flatnonzero(np.abs(branch.path[:, index]) < NEAR_EDGE)
-        inner = settled[end] if len(settled) else end
-        if abs(y[index]) < NEAR_EDGE or abs(branch.tangents[end, -1]) > 0.1:
-            closed = np.linalg.norm(branch.path[0] - branch.path[-1]) < 0.5
-            if not closed and stable[inner] and abs(y[index]) < NEAR_EDGE:
-                where = f"{self.sweep.name} = {self._value(y[-1]):.4g}"
-                self.notes.append(f"A branch could not be followed past {where}.")
-            return
-        symbol, side = branch.phase.system.symbols[index], int(np.sign(y[index]))
-        joins = any(phase.pinned.get(symbol, 0) * side > 0 for phase in phases(self.statement))
-        emptied = any(self._kind(n) == "capacity" and v[inner] < 0 for n, v in conditions.items())
-        if not joins and (emptied or not stable[inner]):
-            return
-        problem, given = self._events(branch.phase).pinned(index)
-        path = [(abs(row[index]), list(np.delete(row, index))) for row in (before, y)]
-
-        def solve(digits: int) -> dict[str, Estimate]:
-            return limit(
-                problem, lambda d: {**self.known, given: sp.Integer(side * d)}, path, digits
-            )
-
-        usual = self.statement.kinds.get(symbol.name, "capacity")
-        kind = usual if not joins else "continuous" if stable[inner] else "spinodal"
-        condition = f"{symbol} → {branch.phase.statement.domains[symbol][side > 0]}"
-        yield _Event(
-            kind, condition, branch.phase, float(self._value(y[-1])), solve, slack=_SAME_EDGE
-        )
-
-    def _first_order(self) -> Iterator[_Event]:
-        if len(self._strands) < 2 or not self.statement.extremum:
-            return
-        ends = np.unique([strand[k, -1] for strand in self._strands for k in (0, -1)])
-        between = [ends[:-1] + share * np.diff(ends) for share in (0.02, 0.5, 0.98)]
-        costly = self.branches[0].phase.system.saddle.costly
-        even = np.linspace(self.lowest, self.highest, _SAMPLES // (4 if costly else 1))
-        u = np.unique(np.clip(np.concatenate([even, *between]), self.lowest, self.highest))
-        found = survey(self.statement, self.branches, self.sweep, self._value(u))
-        leader: State | None = None
-        for k, states in enumerate(found):
-            leaders = best(states)
-            if not leaders or (leader and any(s.strand == leader.strand for s in leaders)):
-                leader = next((s for s in leaders if leader and s.strand == leader.strand), None)
-                continue
-            if leader is not None:
-                yield from self._crossing(leader.strand, leaders[0].strand, found, u, k)
-            leader = leaders[0]
-
-    def _crossing(
-        self, old: int, new: int, found: list[list[State]], u: Array, k: int
-    ) -> Iterator[_Event]:
-        """Between samples k - 1 and k the lead passed from one strand to another."""
-        for row in (k, k - 1):
-            stable = {s.strand: s for s in found[row] if s.stability != UNSTABLE}
-            if old not in stable or new not in stable:
-                continue
-            pair = [stable[old], stable[new]]
-            # Where branches merge, both look stable for a moment and their potentials touch.
-            merging = any(np.abs(state.x).max(initial=0) > NEAR_EDGE for state in pair)
-            merging |= pair[0].phase is pair[1].phase and np.abs(pair[0].x - pair[1].x).max() < 0.05
-            if merging and are_close(*pair):
-                continue
-            if bounds := [state.phase.statement.branch for state in pair if state.is_bound]:
-                raise PrecisionError(
-                    f"The jump near {self.sweep.name} = {self._value(u[row]):.2g} is to a state "
-                    f"too close to {bounds[0]} to follow: compare `solutions` there."
-                )
-            first, second = sorted((stable[old], stable[new]), key=lambda s: -len(s.x))
-            problem = self._events(first.phase).crossing(second.phase.statement)
-            start = np.array([*first.x, u[row], *second.x])
-            potential = "free entropies" if self.statement.energy is None else "energies"
-            event = self._located("first-order", f"equal {potential}", first.phase, problem, start)
-            domain = self.sweep.domain(self.statement)
-            if event and abs(to_coordinate(event.value, domain) - u[row]) <= 2 * (u[k] - u[k - 1]):
-                yield event
-                return
-            self._required(None, "first-order", u[row])

@@ -1,27 +1,21 @@
 """Learning from a filtered stream, stated in SymPy and solved to the digits asked for."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import sympy as sp
 from flint import arb
 
 from replica.errors import InputError, PrecisionError
-from replica.numerics.balls import Balls, from_raw, precision, raw
-from replica.numerics.estimates import Estimate
+from replica.numerics.balls import Balls, from_raw, precision
+from replica.numerics.estimates import Estimate, split
 from replica.numerics.evaluate import evaluate
-from replica.numerics.graph import Graph
-from replica.numerics.kernel import Kernel
-from replica.numerics.lowering import Lowering
 from replica.numerics.problem import as_ball
-from replica.numerics.quadrature import Rule
-from replica.phases.formulas import infinite
+from replica.numerics.program import program
 from replica.queries.memory import History
-from replica.results.point import ERROR_DIGITS, Point
+from replica.results.point import Point
 from replica.results.record import Origin
-from replica.results.value import Value
 
 MAX_DIGITS = 30
 MAX_ALPHA_DIGITS = 15
@@ -56,18 +50,11 @@ class Filtering:
             values = {name: value.subs(self.gap, 0) for name, value in self.observables.items()}
             values = {"q": sp.S.One, **values, "information_gain": self.limit / sp.log(2)}
             found = dict(zip(values, evaluate(list(values.values()), digits), strict=True))
-            found["entropy"] = infinite(-sp.oo, digits)
+            found["entropy"] = Estimate.infinite(-sp.oo, digits)
             notes = ("Diverges here: entropy.",)
         else:
             found = self._settled(alpha, digits)
-        return Point(
-            origin,
-            {name: estimate.value for name, estimate in found.items()},
-            {name: estimate.error for name, estimate in found.items()},
-            digits,
-            approximation="replica symmetric",
-            notes=notes,
-        )
+        return Point(origin, *split(found), digits, approximation="replica symmetric", notes=notes)
 
     def _settled(self, alpha: sp.Expr, digits: int) -> dict[str, Estimate]:
         if digits > MAX_DIGITS or alpha > 10**MAX_ALPHA_DIGITS:
@@ -81,12 +68,7 @@ class Filtering:
             with precision(_bits(digits)):
                 errors = {name: abs(fine[name] - coarse[name]).mid() for name in fine}
                 if all(4 * 10**digits * errors[name] <= abs(fine[name]) for name in fine):
-                    return {
-                        name: Estimate(
-                            Value(raw(x), digits), Value(raw(errors[name]), ERROR_DIGITS)
-                        )
-                        for name, x in fine.items()
-                    }
+                    return {n: Estimate.of(x, errors[n], digits) for n, x in fine.items()}
             coarse = fine
         raise PrecisionError(f"The overlap does not settle to {digits} digits: ask for fewer.")
 
@@ -95,7 +77,8 @@ class Filtering:
             history = _history(self, resolution)
             state = history.at(as_ball(alpha), lambda: _limit(self, resolution + MAX_ALPHA_DIGITS))
             time = state.time.mid()
-            observed = _compiled(tuple(self.observables.values()), self.gap)((-time).exp())
+            observe = program(tuple(self.observables.values()), (self.gap,))
+            observed = observe([(-time).exp()], Balls)
             values = {
                 "q": -(-time).expm1(),
                 **dict(zip(self.observables, observed, strict=True)),
@@ -112,18 +95,10 @@ def _bits(resolution: int) -> int:
 
 @lru_cache(maxsize=16)
 def _history(problem: Filtering, resolution: int) -> History:
-    functions = (problem.acceptance, problem.fisher, problem.information)
-    return History(_compiled(functions, problem.field), problem.narrowness, resolution)
+    functions = program((problem.acceptance, problem.fisher, problem.information), (problem.field,))
+    return History(lambda u: functions([u], Balls), problem.narrowness, resolution)
 
 
 @lru_cache(maxsize=16)
 def _limit(problem: Filtering, digits: int) -> arb:
     return from_raw(evaluate([problem.limit], digits)[0].value._mpf_)
-
-
-@lru_cache(maxsize=16)
-def _compiled(exprs: Sequence[sp.Expr], symbol: sp.Symbol) -> Callable[[Any], list[Any]]:
-    graph = Graph()
-    lower = Lowering(graph, {symbol: graph.input("x")})
-    kernel = Kernel(graph, [lower(expr) for expr in exprs])
-    return lambda x: kernel({"x": x}, Rule(Balls, Balls.bits() * 0.3))

@@ -9,7 +9,7 @@ import numpy as np
 
 from replica.errors import unknown_name
 from replica.queries.data import Array, Seed, generator
-from replica.results.record import Table
+from replica.results.table import Table, Tabular
 
 ENTROPY, STUDENT_ENTROPY, ERROR = OBJECTIVES = ("entropy", "student-entropy", "error")
 
@@ -31,23 +31,17 @@ class Query:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Ranking:
+class Ranking(Tabular):
     """The rows of a pool, best first, and their expected gains in that order."""
 
     objective: str
     order: Array
     gains: Array
 
-    def _table(self) -> Table:
+    def table(self) -> Table:
         best = zip(self.order[:_ROWS_SHOWN], self.gains[:_ROWS_SHOWN], strict=True)
         title = f"The best of {len(self.order)} inputs, by {self.objective}"
         return Table(title, ("row", "gain"), [[str(row), f"{gain:.6g}"] for row, gain in best])
-
-    def __repr__(self) -> str:
-        return str(self._table())
-
-    def _repr_html_(self) -> str:
-        return self._table().html()
 
 
 class Posterior(ABC):

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import sympy as sp
 
 from replica.replicas.names import m, n, q, q0, q1
-from replica.symbolic.gaussian import Positive, gaussian_mean
+from replica.symbolic.gaussian import gaussian_mean
+from replica.symbolic.signs import Positive
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from replica.replicas.losses import LABELS, is_balanced, likelihood
 from replica.replicas.names import OMEGA
 from replica.symbolic.average import Average
 from replica.symbolic.expectation import component_mean
-from replica.symbolic.gaussian import Positive, fresh, gaussian_mean
-from replica.symbolic.signs import root
+from replica.symbolic.gaussian import fresh, gaussian_mean
+from replica.symbolic.signs import Positive, root
 
 OfLabel = Callable[[sp.Expr], sp.Expr]
 """Given a label, an expression in OMEGA."""

@@ -9,7 +9,7 @@ import sympy as sp
 from replica.errors import UnsupportedError
 from replica.ingredients.problem import FIELD, Classifier, Y, Z
 from replica.symbolic.functions import H
-from replica.symbolic.gaussian import Positive
+from replica.symbolic.signs import Positive
 from replica.symbolic.switch import Piece, Switch, joined, pieces, switched
 
 LABELS = (sp.S.One, sp.S.NegativeOne)

@@ -20,9 +20,9 @@ from replica.ingredients.problem import (
 from replica.replicas.names import PULL
 from replica.symbolic.average import Area, Average
 from replica.symbolic.expectation import component_mean, expectation
-from replica.symbolic.gaussian import Positive, fresh
+from replica.symbolic.gaussian import fresh
 from replica.symbolic.minimum import Proximal
-from replica.symbolic.signs import factored, root
+from replica.symbolic.signs import Positive, factored, root
 from replica.symbolic.switch import joined, pieces, switched
 
 _STANDARD = Distribution((Gaussian(sp.S.One, sp.S.Zero, sp.S.One),))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from replica.results.point import Point
-from replica.results.record import Document, Origin, Record, Table
+from replica.results.record import Document, Origin, Record
+from replica.results.table import Table
 
 
 @dataclass(frozen=True, repr=False)

@@ -2,29 +2,28 @@
 
 import csv
 import io
+import re
 from typing import Any
 
 from replica.errors import UnsupportedError
-from replica.results.record import FilePath, Record, csv_text, write_text
+from replica.results.record import Record
 from replica.results.value import Value
+from replica.results.writing import FilePath, write_text
 
-Cell = Value | str | None
+Cell = Value | float | str | None
 
 
 class Columnar(Record):
     def columns(self) -> dict[str, list[Cell]]:
-        """Numbers as values, words as text, and None where a row has no such quantity."""
+        """Numbers, words as text, and None where a row has no such quantity."""
         raise NotImplementedError
 
     def to_csv(self, path: FilePath | None = None) -> str:
         """The columns with all their digits, also written to `path` if one is given."""
         columns, buffer = self.columns(), io.StringIO()
         writer = csv.writer(buffer, lineterminator="\n")
-        writer.writerow(map(csv_text, columns))
-        for row in zip(*columns.values(), strict=True):
-            writer.writerow(
-                csv_text(cell) if isinstance(cell, str) else _text(cell) for cell in row
-            )
+        writer.writerow(map(_text, columns))
+        writer.writerows(map(_text, row) for row in zip(*columns.values(), strict=True))
         if path is not None:
             write_text(path, buffer.getvalue())
         return buffer.getvalue()
@@ -37,7 +36,7 @@ class Columnar(Record):
             raise UnsupportedError("to_pandas needs pandas: run `pip install pandas`.") from None
 
         def column(cells: list[Cell]) -> Any:
-            if any(isinstance(cell, str) for cell in cells):
+            if all(isinstance(cell, str | int) for cell in cells):
                 return cells
             numbers = [None if cell is None else float(cell) for cell in cells]
             return pandas.array(numbers, dtype="Float64") if None in numbers else numbers
@@ -46,6 +45,9 @@ class Columnar(Record):
 
 
 def _text(cell: Cell) -> str:
+    """A user's text is marked, so that a spreadsheet does not run it as a formula."""
+    if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell):
+        return f"'{cell}"
     return "" if cell is None else str(cell)
 
 

@@ -12,7 +12,8 @@ from replica.errors import unknown_name
 from replica.inputs import as_text, exact
 from replica.results.columns import Cell, Columnar, unfinished
 from replica.results.point import UNSTABLE, Point, UnknownValueError
-from replica.results.record import Document, Origin, Table
+from replica.results.record import Document, Origin
+from replica.results.table import Table
 from replica.results.value import Value, as_float
 
 if TYPE_CHECKING:

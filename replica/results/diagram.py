@@ -9,7 +9,8 @@ import sympy as sp
 from replica.inputs import exact
 from replica.results.columns import Cell, Columnar, unfinished
 from replica.results.curve import control_value, stored
-from replica.results.record import Document, Origin, Table
+from replica.results.record import Document, Origin
+from replica.results.table import Table
 from replica.results.transition import Transitions
 
 if TYPE_CHECKING:

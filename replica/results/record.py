@@ -1,22 +1,17 @@
-"""What every result has: where it came from, a table to show, and a document to store."""
+"""What every result has: where it came from, and a document to store."""
 
-import os
-import re
-import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from html import escape
 from json import dumps
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from replica.errors import InputError
 from replica.inputs import as_text
+from replica.results.table import Tabular
+from replica.results.writing import FilePath, write_text
 from replica.version import __version__
 
 FORMAT = 1
 
-FilePath = str | os.PathLike[str]
 Document = dict[str, Any]
 
 
@@ -75,43 +70,11 @@ class Origin:
         return cls(str(document["model"]), parameters)
 
 
-@dataclass(frozen=True)
-class Table:
-    """Text in rows, shown alike in a terminal and in a notebook."""
-
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    notes: Sequence[str] = ()
-
-    def __str__(self) -> str:
-        rows = [row for row in (self.header, *self.rows) if row]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([self.title, *lines, *self.notes])
-
-    def html(self) -> str:
-        def cells(tag: str, row: Iterable[str]) -> str:
-            return "".join(f'<{tag} style="text-align:left">{escape(c)}</{tag}>' for c in row)
-
-        rows = [cells("th", self.header), *(cells("td", row) for row in self.rows)]
-        body = "".join(f"<tr>{row}</tr>" for row in rows if row)
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
-        # The classes stop MathJax from reading a dollar sign in a user's name as mathematics.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<b>{escape(self.title)}</b><table>{body}</table>{notes}</div>"
-        )
-
-
-class Record:
+class Record(Tabular):
     """A result. A subclass gives its table and its document, and `replica.load` opens it again."""
 
     kind: ClassVar[str]
     """The document's "kind". A new one is also listed in `replica.results.files`."""
-
-    def table(self) -> Table:
-        raise NotImplementedError
 
     def document(self) -> Document:
         raise NotImplementedError
@@ -126,34 +89,3 @@ class Record:
         if path is not None:
             write_text(path, text + "\n")
         return text
-
-    def __repr__(self) -> str:
-        return str(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table().html()
-
-
-def write_atomically(path: FilePath, write: Callable[[Path], object]) -> None:
-    """Has `write` fill a temporary file beside `path`, which then takes its place."""
-    target = Path(os.path.realpath(Path(path).expanduser()))
-    temporary = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
-    try:
-        write(temporary)
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        if temporary.exists():
-            temporary.unlink()
-
-
-def write_text(path: FilePath, text: str) -> None:
-    write_atomically(path, lambda file: file.write_text(text, encoding="utf-8", newline=""))
-
-
-def csv_text(text: str) -> str:
-    """A user's text as a CSV cell that a spreadsheet does not run as a formula."""
-    return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) else text

@@ -10,7 +10,9 @@ import sympy as sp
 from replica.errors import InputError, PrecisionError, unknown_name
 from replica.inputs import as_text, exact
 from replica.results.point import UnknownValueError
-from replica.results.record import Document, FilePath, Origin, Record, Table
+from replica.results.record import Document, Origin, Record
+from replica.results.table import Table, Tabular
+from replica.results.writing import FilePath
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,7 +49,7 @@ class Measurement:
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Mapping[str, float]):
+class Comparison(Tabular, Mapping[str, float]):
     """For each name, the experiment less the theory, in standard errors."""
 
     simulation: "Simulation"
@@ -68,12 +70,6 @@ class Comparison(Mapping[str, float]):
         run = self.simulation
         rows = [[n, repr(run[n]), f"{self.theory[n]:.6g}", f"{self[n]:+.1f}"] for n in self]
         return Table(run.title, ("", "experiment", "theory", "standard errors"), rows, run.notes)
-
-    def __repr__(self) -> str:
-        return str(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table().html()
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,18 +1,18 @@
 """Experiments along a grid of one control, at several sizes, or both."""
 
-import csv
-import io
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from replica.errors import InputError, UnsupportedError, unknown_name
+from replica.errors import InputError, unknown_name
 from replica.inputs import as_text, whole_number
-from replica.results.record import Document, FilePath, Origin, Record, Table, csv_text, write_text
+from replica.results.columns import Cell, Columnar
+from replica.results.record import Document, Origin
 from replica.results.simulation import Comparison, Measurement, Simulation
 from replica.results.style import axes, label
+from replica.results.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +21,7 @@ _POOR_FIT = 1e-3
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Simulations(Record):
+class Simulations(Columnar):
     """A sequence of simulations, by size and then along the grid."""
 
     kind = "simulations"
@@ -107,28 +107,13 @@ class Simulations(Record):
             places["size"] = [run.size for run in self]
         return places
 
-    def _columns(self) -> dict[str, list[Any]]:
+    def columns(self) -> dict[str, list[Cell]]:
+        """One row a run."""
         columns = {name: self[name].tolist() for name in self._places()}
         for name in self.names:
             columns[name] = [run[name].mean if name in run else None for run in self]
             columns[f"{name}_error"] = [run[name].error if name in run else None for run in self]
         return columns | {"left_out": [run.left_out for run in self]}
-
-    def to_csv(self, path: FilePath | None = None) -> str:
-        """One row a run, also written to `path` if one is given. What was not measured is blank."""
-        columns, text = self._columns(), io.StringIO()
-        rows = [list(map(csv_text, columns)), *zip(*columns.values(), strict=True)]
-        csv.writer(text, lineterminator="\n").writerows(rows)
-        if path is not None:
-            write_text(path, text.getvalue())
-        return text.getvalue()
-
-    def to_pandas(self) -> Any:
-        try:
-            import pandas
-        except ImportError as error:
-            raise UnsupportedError("to_pandas needs pandas: install it, or use to_csv.") from error
-        return pandas.DataFrame(self._columns())
 
     def table(self) -> Table:
         places, names = self._places(), self.names

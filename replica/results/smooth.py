@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 import sympy as sp
 
-from replica.results.record import Document, Origin, Record, Table
+from replica.results.record import Document, Origin, Record
+from replica.results.table import Table, Tabular
 
 _UNRELIABLE = 0.5
 
 
 @dataclass(frozen=True, repr=False)
-class Optimum:
+class Optimum(Tabular):
     """SymPy expressions if `exact`, and otherwise SymPy floats with the digits asked for."""
 
     origin: Origin
@@ -34,12 +35,6 @@ class Optimum:
             lines = (matrix if self.exact else matrix.evalf(6)).tolist()
             rows += [["" if n else name, str(line)] for n, line in enumerate(lines)]
         return Table(str(self.origin), (), rows)
-
-    def __repr__(self) -> str:
-        return str(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table().html()
 
 
 @dataclass(frozen=True, repr=False, eq=False)

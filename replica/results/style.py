@@ -1,9 +1,10 @@
 """The look that all figures share."""
 
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from replica.results.record import FilePath, write_atomically
+from replica.results.writing import FilePath, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,10 +38,21 @@ def axes(ax: "Axes | None") -> "Axes":
     if ax is None:
         from matplotlib import pyplot
 
-        _, ax = pyplot.subplots(figsize=(6, 4), layout="constrained")
-        ax.set_prop_cycle(color=COLOURS)
+        return _axes_on(pyplot.figure)
     return ax
 
 
-def save_figure(figure: "Figure", path: FilePath) -> None:
+def _axes_on(new_figure: Callable[..., "Figure"]) -> "Axes":
+    ax = new_figure(figsize=(6, 4), layout="constrained").subplots()
+    ax.set_prop_cycle(color=COLOURS)
+    return ax
+
+
+def save_figure(draw: Callable[["Axes"], object], path: FilePath) -> None:
+    """Not through pyplot, which would look for a display."""
+    from matplotlib.figure import Figure
+
+    ax = _axes_on(Figure)
+    draw(ax)
+    figure: Any = ax.figure
     write_atomically(path, lambda file: figure.savefig(file, dpi=150))

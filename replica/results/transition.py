@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from replica.errors import unknown_name
 from replica.results.point import Point, UnknownValueError, read_value
-from replica.results.record import Document, Origin, Record, Table
+from replica.results.record import Document, Origin, Record
+from replica.results.table import Table
 from replica.results.value import Value
 
 

@@ -38,9 +38,7 @@ class Equations:
 
     def __init__(self, statement: Statement, control: sp.Symbol, exponent: int) -> None:
         self.statement, self.control, self.exponent = statement, control, exponent
-        used = {key for key, _ in statement.explicit.values()}
-        self.residuals = [e for key, e in statement.residuals.items() if key not in used]
-        self.parameters = [p for p in statement.domains if p not in statement.explicit]
+        self.residuals, self.parameters = statement.implicit, statement.unknowns
         self.s = sp.Dummy("s", positive=True)
 
     def expander(

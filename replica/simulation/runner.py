@@ -16,9 +16,10 @@ from replica.controls import Request, Values, substitute
 from replica.errors import InputError, PrecisionError, ReplicaError
 from replica.inputs import whole_number
 from replica.progress import progress
-from replica.results.record import FilePath, Origin
+from replica.results.record import Origin
 from replica.results.simulation import Simulation
 from replica.results.simulations import Simulations
+from replica.results.writing import FilePath
 from replica.simulation.checkpoint import Checkpoint, Key
 from replica.simulation.experiment import Experiment, Setup, Trial
 from replica.simulation.summary import summarize

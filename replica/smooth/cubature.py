@@ -15,9 +15,10 @@ from replica.errors import UnsupportedError
 from replica.ingredients.distribution import Density, X
 from replica.numerics.balls import Balls, precision
 from replica.numerics.floats import Floats
+from replica.numerics.program import Program
 from replica.smooth import grids
 from replica.smooth.closed import Laws, reduced
-from replica.smooth.derivatives import Program, Weights
+from replica.smooth.derivatives import Weights
 from replica.smooth.examples import Examples
 from replica.symbolic.functions import phi
 from replica.symbolic.switch import Switch, at_breakpoints, switched

@@ -7,10 +7,11 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import InputError
+from replica.numerics.program import program
 from replica.results.record import Origin
 from replica.results.smooth import Fit
 from replica.simulation.experiment import Array
-from replica.smooth.derivatives import Moments, Weights, integrands, program
+from replica.smooth.derivatives import Moments, Weights, integrands
 from replica.smooth.descent import lowest, require_minimum
 
 _NUMBERS_AT_ONCE = 4_000_000

@@ -1,4 +1,4 @@
-"""An error function with its derivatives in the weights, as formulas and on arrays."""
+"""An error function with its derivatives in the weights."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -8,11 +8,6 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import UnsupportedError
-from replica.numerics.floats import Floats, plain
-from replica.numerics.graph import Graph
-from replica.numerics.kernel import Kernel
-from replica.numerics.lowering import Lowering
-from replica.numerics.quadrature import Rule
 from replica.symbolic.switch import Switch, switched
 
 Weights = tuple[sp.Symbol, ...]
@@ -59,25 +54,3 @@ def integrands(error: sp.Expr, weights: Weights, scatter: bool = True) -> tuple[
     hessian = [gradient[i].diff(weights[j]) for i, j in pairs]
     products = [gradient[i] * gradient[j] for i, j in pairs] if scatter else []
     return (error, *gradient, *hessian, *products)
-
-
-class Program:
-    """Expressions evaluated together, on doubles that cannot overflow or on Arb's balls."""
-
-    def __init__(self, exprs: Sequence[sp.Expr], symbols: Sequence[sp.Symbol]) -> None:
-        graph = Graph()
-        self._names = [str(index) for index in range(len(symbols))]
-        lower = Lowering(graph, dict(zip(symbols, map(graph.input, self._names), strict=True)))
-        self._kernel = Kernel(graph, [lower(expr) for expr in exprs])
-        self.cost = len(lower.known)
-
-    def __call__(self, inputs: Sequence[Any], arithmetic: Any = Floats) -> list[Any]:
-        rule = Rule(arithmetic, 0.3 * arithmetic.bits())
-        values = self._kernel(dict(zip(self._names, inputs, strict=True)), rule)
-        with np.errstate(all="ignore"):
-            return [plain(value) for value in values]
-
-
-@lru_cache(maxsize=64)
-def program(exprs: tuple[sp.Expr, ...], symbols: tuple[sp.Symbol, ...]) -> Program:
-    return Program(exprs, symbols)

@@ -13,7 +13,7 @@ from replica.ingredients.distribution import Density, X
 from replica.numerics.balls import Balls
 from replica.numerics.floats import Floats
 from replica.numerics.problem import as_ball
-from replica.smooth.derivatives import program
+from replica.numerics.program import program
 from replica.smooth.examples import Law
 
 HIGHEST_EXACT_DEGREE = 5

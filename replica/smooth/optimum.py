@@ -15,7 +15,7 @@ from replica.smooth.closed import closed_means, reduced
 from replica.smooth.derivatives import Moments, Weights, integrands
 from replica.smooth.descent import random_starts, require_minimum
 from replica.smooth.examples import Examples
-from replica.smooth.refinement import Landscape, as_float
+from replica.smooth.refinement import Landscape, as_expression
 
 Place = tuple[sp.Expr, ...]
 
@@ -57,7 +57,7 @@ def expansion(
         if _vanish(slopes, weights, guess) and (found := _exact(examples, weights, guess, False)):
             return found
     estimates = landscape.refine(point, digits, fixed=bool(given))
-    numbers = [as_float(estimate.value) for estimate in estimates]
+    numbers = [as_expression(estimate.value) for estimate in estimates]
     for wanted, (value, error) in zip(given or (), estimates, strict=False):
         allowed = 2 * exact(error) + abs(wanted) / 10**digits
         if abs(wanted - exact(value)) > allowed:

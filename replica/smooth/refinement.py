@@ -9,10 +9,9 @@ import sympy as sp
 from flint import arb, arb_mat
 
 from replica.errors import NoSolutionError, PrecisionError
-from replica.numerics.balls import Balls, precision, raw
+from replica.numerics.balls import Balls, precision
 from replica.numerics.estimates import Estimate
 from replica.numerics.problem import as_ball
-from replica.results.point import ERROR_DIGITS
 from replica.results.value import Value
 from replica.simulation.experiment import Array
 from replica.smooth.cubature import Cubature
@@ -113,10 +112,10 @@ def _settled(now: Sequence[arb], before: Sequence[arb], digits: int) -> list[Est
             if not (abs(value.mid()) <= 2 * error and error <= unit * scale):
                 return None
             value, error = arb(0), 3 * error
-        estimates.append(Estimate(Value(raw(value), digits), Value(raw(error), ERROR_DIGITS)))
+        estimates.append(Estimate.of(value, error, digits))
     return estimates
 
 
-def as_float(value: Value) -> sp.Expr:
+def as_expression(value: Value) -> sp.Expr:
     """A value for a SymPy expression, with its own number of digits."""
     return sp.Float(str(value), value.digits) if value else sp.S.Zero

@@ -4,7 +4,8 @@ import sympy as sp
 
 from replica.ingredients.distribution import Atom, Component, Distribution, Gaussian, X
 from replica.symbolic.average import Area
-from replica.symbolic.gaussian import Positive, fresh, gaussian_mean
+from replica.symbolic.gaussian import fresh, gaussian_mean
+from replica.symbolic.signs import Positive
 from replica.symbolic.switch import switched
 
 

@@ -1,15 +1,29 @@
 """Gaussian means in closed form: of piecewise polynomials times Gaussians, and of one tail H."""
 
-from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import sympy as sp
 
 from replica.symbolic.average import Average
 from replica.symbolic.functions import H, phi
-from replica.symbolic.signs import factored, root, sign_of
+from replica.symbolic.signs import Positive, factored, root, sign_of
 from replica.symbolic.switch import Switch, at_breakpoints, pieces
 
-Positive = Collection[sp.Expr]
+
+@dataclass(frozen=True)
+class _Slice:
+    """The measure of x ~ N(mean, variance) between two ends."""
+
+    x: sp.Symbol
+    mean: sp.Expr
+    variance: sp.Expr
+    lower: sp.Expr
+    upper: sp.Expr
+    positive: Positive
+
+    @property
+    def is_whole(self) -> bool:
+        return bool((self.lower, self.upper) == (-sp.oo, sp.oo))
 
 
 def gaussian_mean(
@@ -47,7 +61,7 @@ def closed_mean(
     total = []
     for lower, upper, smooth in parts:
         for term in _terms(smooth, x):
-            value = _term_mean(term, x, mean, variance, lower, upper, positive)
+            value = _term_mean(term, _Slice(x, mean, variance, lower, upper, positive))
             if value is None:
                 return None
             total.append(value)
@@ -83,15 +97,8 @@ def _terms(f: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
     return [f]
 
 
-def _term_mean(
-    term: sp.Expr,
-    x: sp.Symbol,
-    mean: sp.Expr,
-    variance: sp.Expr,
-    lower: sp.Expr,
-    upper: sp.Expr,
-    positive: Positive,
-) -> sp.Expr | None:
+def _term_mean(term: sp.Expr, over: _Slice) -> sp.Expr | None:
+    x, mean, variance, positive = over.x, over.mean, over.variance, over.positive
     scale, varying = term.as_independent(x, as_Add=False)
     exponent, polynomial, tails = sp.S.Zero, sp.S.One, []
     for factor in sp.Mul.make_args(varying):
@@ -115,32 +122,26 @@ def _term_mean(
         slope, shrink = exponent.diff(x).xreplace({x: mean}), 1 + curvature * variance
         height = exponent.xreplace({x: mean}) + slope**2 * variance / (2 * shrink)
         scale *= sp.exp(factored(height, positive)) / root(shrink, positive)
-        mean, variance = mean + slope * variance / shrink, factored(variance / shrink, positive)
+        narrowed = factored(variance / shrink, positive)
+        over = replace(over, mean=mean + slope * variance / shrink, variance=narrowed)
     if tails:
-        value = _tail_mean(tails, x, mean, variance, lower, upper, positive)
+        value = _tail_mean(tails, over)
         return None if value is None or polynomial != 1 else scale * value
-    return scale * _polynomial_mean(polynomial, x, mean, variance, lower, upper, positive)
+    return scale * _polynomial_mean(polynomial, over)
 
 
-def _tail_mean(
-    tails: list[sp.Expr],
-    x: sp.Symbol,
-    mean: sp.Expr,
-    variance: sp.Expr,
-    lower: sp.Expr,
-    upper: sp.Expr,
-    positive: Positive,
-) -> sp.Expr | None:
+def _tail_mean(tails: list[sp.Expr], over: _Slice) -> sp.Expr | None:
+    x, mean, variance, positive = over.x, over.mean, over.variance, over.positive
     slope = tails[0].diff(x)
     if len(tails) > 1 or x in slope.free_symbols:
         return None
     centre, spread = tails[0].xreplace({x: mean}), root(1 + slope**2 * variance, positive)
-    if (lower, upper) == (-sp.oo, sp.oo):
+    if over.is_whole:
         return H(centre / spread)
-    if centre == 0 and (lower, upper) in ((mean, sp.oo), (-sp.oo, mean)):
+    if centre == 0 and (over.lower, over.upper) in ((mean, sp.oo), (-sp.oo, mean)):
         # The probability of a quadrant, for two correlated Gaussians.
         cosine = slope * root(variance, positive) / spread
-        return _angle(cosine if upper == sp.oo else -cosine) / (2 * sp.pi)
+        return _angle(cosine if over.upper == sp.oo else -cosine) / (2 * sp.pi)
     return None
 
 
@@ -148,18 +149,10 @@ def _angle(cosine: sp.Expr) -> sp.Expr:
     return sp.pi - sp.acos(-cosine) if cosine.could_extract_minus_sign() else sp.acos(cosine)
 
 
-def _polynomial_mean(
-    polynomial: sp.Expr,
-    x: sp.Symbol,
-    mean: sp.Expr,
-    variance: sp.Expr,
-    lower: sp.Expr,
-    upper: sp.Expr,
-    positive: Positive,
-) -> sp.Expr:
+def _polynomial_mean(polynomial: sp.Expr, over: _Slice) -> sp.Expr:
     """Taylor's formula about the mean, against the truncated moments of a standard Gaussian."""
-    whole = (lower, upper) == (-sp.oo, sp.oo)
-    deviation = sp.sqrt(variance) if whole else root(variance, positive)
+    x, mean, lower, upper = over.x, over.mean, over.lower, over.upper
+    deviation = sp.sqrt(over.variance) if over.is_whole else root(over.variance, over.positive)
     a, b = (end if end.is_infinite else (end - mean) / deviation for end in (lower, upper))
 
     def edge(end: sp.Expr, power: int) -> sp.Expr:

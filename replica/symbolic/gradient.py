@@ -8,8 +8,7 @@ import sympy as sp
 from replica.symbolic.average import Average
 from replica.symbolic.binding import Binding, outermost
 from replica.symbolic.functions import phi
-from replica.symbolic.gaussian import Positive
-from replica.symbolic.signs import factored
+from replica.symbolic.signs import Positive, factored
 from replica.symbolic.switch import Switch
 
 # Past these sizes, multiplying out and factoring cost more than they save.

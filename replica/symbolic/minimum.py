@@ -6,8 +6,7 @@ import sympy as sp
 
 from replica.errors import UnsupportedError
 from replica.symbolic.binding import Binding
-from replica.symbolic.gaussian import Positive
-from replica.symbolic.signs import factored, root, sign_of
+from replica.symbolic.signs import Positive, factored, root, sign_of
 from replica.symbolic.switch import Piece, Switch, joined, pieces
 
 

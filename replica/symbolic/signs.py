@@ -9,8 +9,10 @@ import sympy as sp
 
 from replica.symbolic.binding import Binding
 
+Positive = Collection[sp.Expr]
 
-def sign_of(expr: sp.Expr, positive: Collection[sp.Expr] = ()) -> int | None:
+
+def sign_of(expr: sp.Expr, positive: Positive = ()) -> int | None:
     """+1, 0 or -1 where the sign is evident, and None otherwise."""
     if expr.is_number:
         sign = sp.sign(expr)
@@ -31,7 +33,7 @@ def sign_of(expr: sp.Expr, positive: Collection[sp.Expr] = ()) -> int | None:
     return signs[0] if len(set(signs)) == 1 else None
 
 
-def factored(expr: sp.Expr, positive: Collection[sp.Expr] = ()) -> sp.Expr:
+def factored(expr: sp.Expr, positive: Positive = ()) -> sp.Expr:
     """`expr` in factors, written 1 - q and not q - 1 where the first is the positive one."""
     if not expr.has(sp.Add):
         return expr
@@ -47,7 +49,7 @@ def factored(expr: sp.Expr, positive: Collection[sp.Expr] = ()) -> sp.Expr:
     return sp.Mul(sign, *factors)
 
 
-def root(expr: sp.Expr, positive: Collection[sp.Expr] = ()) -> sp.Expr:
+def root(expr: sp.Expr, positive: Positive = ()) -> sp.Expr:
     """√expr with a root for each positive factor, so that equal roots cancel on sight."""
     known, unknown = [], []
     for factor in sp.Mul.make_args(factored(expr, positive)):

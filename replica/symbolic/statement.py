@@ -120,6 +120,17 @@ class Statement:
         return found
 
     @cached_property
+    def unknowns(self) -> list[sp.Symbol]:
+        """The parameters that are left to solve for, once the explicit ones are known."""
+        return [parameter for parameter in self.domains if parameter not in self.explicit]
+
+    @cached_property
+    def implicit(self) -> list[sp.Expr]:
+        """The residuals that determine the unknowns."""
+        used = {key for key, _ in self.explicit.values()}
+        return [residual for key, residual in self.residuals.items() if key not in used]
+
+    @cached_property
     def equations(self) -> Equations:
         solved = {key: sp.Eq(c, value, evaluate=False) for c, (key, value) in self.explicit.items()}
         return Equations(
@@ -138,6 +149,10 @@ class Statement:
             **self.conditions,
             **{conjugate.name: conjugate for conjugate in self.conjugates},
         }
+
+    def known(self, values: Values) -> dict[str, sp.Expr]:
+        """Those of a model's controls that this statement has."""
+        return {control.name: values[control.name] for control in self.controls}
 
     def at(self, values: Values) -> "Statement":
         """This statement with controls replaced by numbers, or by expressions in other symbols."""

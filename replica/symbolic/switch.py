@@ -1,6 +1,5 @@
 """Kinks and steps, all reduced to one primitive so that later passes meet a single case."""
 
-from collections.abc import Collection
 from functools import cache, lru_cache, reduce
 from typing import Any
 
@@ -9,7 +8,7 @@ import sympy as sp
 from replica.errors import UnsupportedError
 from replica.symbolic.binding import Binding
 from replica.symbolic.functions import H
-from replica.symbolic.signs import sign_of
+from replica.symbolic.signs import Positive, sign_of
 
 Piece = tuple[sp.Expr, sp.Expr, sp.Expr]
 """The lower end, the upper end, and the smooth expression that holds between them."""
@@ -103,7 +102,7 @@ def _where(condition: sp.Basic, then: sp.Expr, otherwise: sp.Expr) -> sp.Expr:
 
 
 def at_breakpoints(
-    expr: sp.Expr, t: sp.Symbol, positive: Collection[sp.Expr] = ()
+    expr: sp.Expr, t: sp.Symbol, positive: Positive = ()
 ) -> tuple[sp.Expr, list[sp.Expr]]:
     """`expr` with each switch that t throws written Switch(t - c, …), and those points c."""
     expr, points = _at_breakpoints(expr, t, frozenset(positive))
@@ -183,7 +182,7 @@ def on_side(expr: sp.Expr, t: sp.Symbol, sides: dict[sp.Expr, bool]) -> sp.Expr:
     )
 
 
-def pieces(expr: sp.Expr, t: sp.Symbol, positive: Collection[sp.Expr] = ()) -> list[Piece] | None:
+def pieces(expr: sp.Expr, t: sp.Symbol, positive: Positive = ()) -> list[Piece] | None:
     """The intervals of t on which `expr` is smooth, ascending; None if their order is unknown."""
     expr, points = at_breakpoints(expr, t, positive)
     order: list[sp.Expr] = []

@@ -6,6 +6,7 @@ from checks import agrees, mp
 
 from replica import Average, H, NoSolutionError, ReplicaError
 from replica.numerics.evaluate import evaluate
+from replica.symbolic.functions import phi
 from replica.symbolic.minimum import Minimizer
 
 s, t, x = sp.symbols("s t x")
@@ -25,9 +26,34 @@ KNOWN = {
         mp.exp(-mp.mpf(9 * 10**8) / (2 * 10**8 + 1)) / mp.sqrt(2 * 10**8 + 1),
     ),
     "steep tail": (Average(H(10**6 * (t - 1)), t), mp.ncdf(10**6 / mp.sqrt(10**12 + 1))),
+    "narrow tails": (
+        Average(H(10**9 * t) * H(-(10**9) * t), t),
+        mp.acos(1 / (1 + mp.mpf(10) ** -18)) / (2 * mp.pi),
+    ),
+    "narrow, with a high power": (
+        Average(t**40 * phi(100 * t), t),
+        mp.fac2(39) / mp.mpf(10001) ** 20.5 / mp.sqrt(2 * mp.pi),
+    ),
+    "a faint floor under a narrow peak": (
+        Average(phi(10**20 * t) + sp.Rational(1, 10**25), t),
+        1 / mp.sqrt(2 * mp.pi * (1 + mp.mpf(10) ** 40)) + mp.mpf(10) ** -25,
+    ),
+    "one minus a tail": (Average(H(50 * t) * H(-50 * t) / (1 - H(50 * t)), t), mp.mpf(1) / 2),
+    "one plus erf": (
+        Average((1 + sp.erf(50 * t)) / H(-50 * sp.sqrt(2) * t), t),
+        2,
+    ),
     "broad": (Average(sp.exp(49 * t**2 / 100), t), mp.sqrt(50)),
-    "nested": (Average(H(t + 2 * s - 1), s, t), mp.ncdf(1 / mp.sqrt(6))),
-    "nested step": (Average(sp.Heaviside(t + s - 1), s, t), mp.ncdf(-1 / mp.sqrt(2))),
+    "nested": (Average(t * H(t + 2 * s - 1), s, t), -mp.npdf(1 / mp.sqrt(6)) / mp.sqrt(6)),
+    "nested step": (
+        Average(t * sp.Heaviside(t + s - 1), s, t),
+        mp.npdf(1 / mp.sqrt(2)) / mp.sqrt(2),
+    ),
+    "nested in one sum": (
+        Average(H(t + 2 * s - 1) + (3 - 2 * t - 4 * s) ** 2, s, t),
+        mp.ncdf(1 / mp.sqrt(6)) + 29,
+    ),
+    "nested in two sums": (Average(H(t + s) * H(t - s), s, t), mp.mpf(1) / 4),
     "half line": (sp.Integral(x * sp.exp(-x), (x, 0, sp.oo)), 1),
     "heavy tail": (sp.Integral(1 / (1 + x**2), (x, -sp.oo, sp.oo)), mp.pi),
     "interval": (sp.Integral(sp.sin(x), (x, 0, sp.pi)), 2),
