@@ -87,6 +87,12 @@ MODELS = {
             "tail": Average(H(b * (a - t)), t),
         },
     ),
+    "hidden": lambda: Theory(
+        equations=[m - 1 - Average(b * (3 * t**2 + 1) * phi(b * (t**3 + t - a)) / phi(t), t)],
+        order_parameters={m: POSITIVE},
+        controls={a: POSITIVE, b: POSITIVE},
+        observables={"cusp": Average(sp.sqrt(sp.Max(0, t - a)) * phi(t - a) / phi(t), t)},
+    ),
     "centred": lambda: Theory(
         equations=[m - Average(H(b * t) * H(-b * t), t)],
         order_parameters={m: POSITIVE},
@@ -152,6 +158,8 @@ def draw(seed):
         (3, "magnet", {"beta": d(-2, 1.3), "h": d(-8, 0)}, 100),
         (5, "integrands", {"a": d(-3, 2), "b": d(-3, 8)}, 100),
         (3, "centred", {"b": d(-6, 9), "a": d(-6, 9)}, 100),
+        (1, "hidden", {"a": d(-3, 1), "b": d(-1, 6)}, 20),
+        (0.3, "logistic", {"alpha": d(-2, 2), "decay": d(-2, 1), "T": d(-1, 1)}, 6),
         (2, "probit", {"alpha": d(-3, 5), "b": d(-2, 3)}, 40),
         (1, "binary storage", {"alpha": d(-4, -0.08)}, 30),
         (0.4, "one step", {"alpha": d(0, 1), "T": d(-1.3, 0)}, 6),
@@ -188,6 +196,8 @@ def closed_forms(name, controls):
             "m": mp.acos(c["b"] ** 2 / (1 + c["b"] ** 2)) / (2 * mp.pi),
             "moment": 105 * stiffness**-4.5 * (2 * mp.pi) ** -1.5,
         }
+    if name == "hidden":
+        return {"m": mp.mpf(2), "cusp": mp.gamma(0.75) / mp.root(2, 4) / mp.sqrt(2 * mp.pi)}
     if name == "hebb":
         signal = c["alpha"] * c["separation"] ** 2
         return {"eps_g": mp.ncdf(-c["separation"] * mp.sqrt(signal / (1 + signal)))}

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import lru_cache
@@ -36,7 +36,9 @@ def _each(function: Any, arguments: int = 1) -> Any:
     return np.frompyfunc(function, arguments, 1)
 
 
-_FAR = arb(1000)
+_FAR, _UNIT_BALL = arb(1000), arb(0, 1)
+# A ball this narrow that still holds a threshold is taken to lie exactly on it.
+_ON_THRESHOLD = arb((1, -256))
 
 
 def _complementary_error(x: arb) -> arb:
@@ -64,12 +66,18 @@ def _density(x: Array) -> Array:
     return _exp(x * x * arb(-0.5)) * (2 * arb.pi()).rsqrt()
 
 
+def _floor(x: arb) -> arb:
+    whole = x.unique_fmpz() if x.rad() < _ON_THRESHOLD else None
+    return x.floor() if whole is None else arb(whole)
+
+
 _FUNCTIONS = {
     "H": _tail,
     "phi": _density,
     "abs": abs,
     "loggamma": _each(arb.lgamma),
-    "ceiling": _each(arb.ceil),
+    "floor": _each(_floor),
+    "ceiling": _each(lambda x: -_floor(-x)),
 }
 
 
@@ -154,10 +162,20 @@ class Balls:
         if function is None:
             raise UnsupportedError(f"Neither Arb nor mpmath can evaluate {kind.__name__}.")
 
-        def evaluate(*args: arb) -> arb:
-            context.prec = ctx.prec + 8
+        def at_midpoints(args: Sequence[arb]) -> arb:
+            if not all(arg.is_finite() for arg in args):
+                return arb("nan")
             value = function(*(context.make_mpf(raw(arg)) for arg in args))
             return _rounded(value._mpf_) if isinstance(value, context.mpf) else arb("nan")
+
+        def evaluate(*args: arb) -> arb:
+            context.prec = ctx.prec + 8
+            value = middle = at_midpoints(args)
+            for k, arg in enumerate(args):
+                if not arg.is_exact():
+                    moved = at_midpoints([*args[:k], arg + 2 * arg.rad(), *args[k + 1 :]])
+                    value += (moved - middle) * _UNIT_BALL
+            return value
 
         return lambda *args: _each(evaluate, len(args))(*args)
 
@@ -165,6 +183,9 @@ class Balls:
     def select(test: Array, above: Array, below: Array) -> Array:
         side = _positive(test)
         if np.ndim(side) == 0:
+            if side is not None and test.contains(0):
+                undecided = (above + below) / 2 + (above - below) * arb(0, 0.5)
+                return below if test.rad() < _ON_THRESHOLD else undecided
             return arb("nan") if side is None else above if side else below
         chosen = np.where(side.astype(bool), above, below)
         return np.where(np.equal(side, None), arb("nan"), chosen)  # type: ignore[call-overload]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 class Node:
     """An operation on earlier nodes. `data` is its constant part, such as an exponent."""
 
-    __slots__ = ("args", "data", "free", "height", "op", "order")
+    __slots__ = ("args", "data", "free", "height", "nonnegative", "op", "order")
 
     def __init__(self, op: str, args: tuple["Node", ...], data: Any, order: int) -> None:
         self.op, self.args, self.data, self.order = op, args, data, order
@@ -18,11 +18,23 @@ class Node:
         """The bound variables that the value depends on, each named by its depth of nesting."""
         self.height: int = max((arg.height for arg in args), default=0)
         """How many integrals or roots must be finished, one after another, to get the value."""
+        self.nonnegative: bool = _is_nonnegative(op, args, data)
+        """True only where that is evident."""
         if op == "variable":
             self.free = frozenset({data})
         elif op in BINDING:
             self.free -= {data.variable}
             self.height += 1
+
+
+def _is_nonnegative(op: str, args: tuple[Node, ...], data: Any) -> bool:
+    if op in ("add", "mul", "div", "hold"):
+        return all(arg.nonnegative for arg in args)
+    if op == "power":
+        return bool(data % 2 != 1 or args[0].nonnegative)
+    if op == "call":
+        return data in ("abs", "exp", "cosh", "phi", "H")
+    return op == "number" and data >= 0
 
 
 class Binder(NamedTuple):

@@ -72,6 +72,16 @@ def gaussian_reach(digits: float) -> float:
     return math.sqrt(2 * LN10 * (digits + 4))
 
 
+def cusp_site(point: Array, arithmetic: Arithmetic, digits: float, staggered: bool) -> Site:
+    """Panels shrink towards a cusp as far as is of use, and for a first opinion less far.
+
+    Were it the same for both, they would share the error of the last panel, and agree.
+    """
+    halvings = min(arithmetic.bits() - 10, 10 * digits, 900) * (1 if staggered else 0.8)
+    scale = 1 + _largest(abs(arithmetic.floats(point)))
+    return Site(-point, arithmetic.lift(1.0), scale * 2.0**-halvings)
+
+
 def grid(terrain: Terrain, digits: float, density: float, staggered: bool) -> Grid:
     """The cheaper rule that should give `digits`, made `density` times as fine."""
     floats = terrain.arithmetic.floats
@@ -85,7 +95,7 @@ def grid(terrain: Terrain, digits: float, density: float, staggered: bool) -> Gr
         length = 2 * terrain.reach / _ENVELOPE_PANELS
         panels = _ENVELOPE_PANELS + 2 * max(math.log2(length / strip) + 1, 0)
         anchored = _anchor(terrain, rates)
-        gain = _TABLE_GAIN if anchored is not None and len(rates) == 1 else 1.5
+        gain = _TABLE_GAIN if anchored is not None and np.count_nonzero(rates) == 1 else 1.5
         if 2 * terrain.reach / step <= gain * panels * per_panel:
             return _trapezoid(terrain, step, staggered, anchored)
     return _panels(terrain, list(map(_largest, steepness)), per_panel)
@@ -161,7 +171,7 @@ def _breakpoints(terrain: Terrain, rates: list[float]) -> Array:
         longest = 2 * reach / _ENVELOPE_PANELS
         even = terrain.column(lift(np.linspace(-reach, reach, _ENVELOPE_PANELS + 1)))
         envelopes = [even + peak for peak in (zero, *terrain.peaks)]
-        hull = _stacked(envelopes)
+        hull = stacked(envelopes)
         first, last = hull.min(axis=0), hull.max(axis=0)
         rows += envelopes
         # Where a kink cuts off a far tail, the Gaussian falls by e over a distance 1/|t|.
@@ -184,7 +194,7 @@ def _breakpoints(terrain: Terrain, rates: list[float]) -> Array:
         ladder = terrain.column(_ladder(longest / float(np.min(width)), terrain.gaussian))
         if len(ladder) > 1:
             rows.append(centre + lift(np.clip(ladder * width, -longest, longest)))
-    points = midpoints(_stacked(rows))
+    points = midpoints(stacked(rows))
     if points.dtype == object:
         points = np.where(np.isnan(arithmetic.floats(points)), zero, points)
         first, last = midpoints(first), midpoints(last)
@@ -233,7 +243,7 @@ def _row(terrain: Terrain, value: Array) -> Array:
     return value.reshape((1,) * (terrain.ndim + 1 - value.ndim) + value.shape)
 
 
-def _stacked(rows: list[Array]) -> Array:
+def stacked(rows: list[Array]) -> Array:
     shape = np.broadcast_shapes(*(row.shape[1:] for row in rows))
     return np.concatenate([np.broadcast_to(row, (len(row), *shape)) for row in rows])
 

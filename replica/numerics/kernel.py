@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from replica.numerics.decay import envelope_width
+from replica.numerics.floats import Floats
 from replica.numerics.graph import BINDING, Graph, Node
-from replica.numerics.grids import LN10, Arithmetic, Array, Site, Terrain, gaussian_reach
+from replica.numerics.grids import LN10, Arithmetic, Array, Site, Terrain, cusp_site, gaussian_reach
+from replica.numerics.hazards import hazards
 from replica.numerics.landmarks import Landmarks, landmarks
 from replica.numerics.monotone import monotone_root
 from replica.numerics.planning import delicate, gathered, last_uses, sharing_a_grid
+from replica.numerics.probing import probed
 from replica.numerics.quadrature import Rule, TooMuchWorkError, Watch, integrate
 from replica.numerics.tables import fixed_by, table
 
@@ -137,6 +140,10 @@ def _loop(graph: Graph, members: list[Node]) -> "_Integrals | _Root":
     return _Root(graph, members) if members[0].op == "root" else _Integrals(graph, members)
 
 
+def _plain(value: Array, arithmetic: Arithmetic) -> Array:
+    return value if arithmetic.tabulates else arithmetic.floats(value)
+
+
 def _shape(value: Array) -> tuple[int, ...]:
     return tuple(getattr(value, "shape", ()))
 
@@ -168,13 +175,18 @@ class _Integrals:
         self._marks: Landmarks = landmarks(graph, bodies, self._binder.variable)
         self.watches = [Watch.RELATIVE if m.data.watched else Watch.NOT for m in members]
         watched = [member.args[0] for member in members if member.data.watched] or bodies
+        edges = [*self._marks.kinks, *members[0].args[1:]]
+        probes, self._cusps = hazards(graph, watched, self._binder.variable, edges)
+        self._probes = [(_Block(graph, [x], self._binder.variable), use) for x, use in probes]
+        if probes or self._cusps:
+            self._marks = self._marks._replace(centred=False)
         self._width = envelope_width(graph, watched, self._binder.variable, self._marks)
         self.even = self._width is not graph.one and len(self._marks.features) == 1
         if Watch.RELATIVE not in self.watches:
             self.watches[0] = Watch.RELATIVE
         self._key = (self._binder[:3], tuple(feature[:2] for feature in self._marks.features))
         places = [self._width, *(node for feature in self._marks.features for node in feature[:2])]
-        self.imports = [*self._block.imports, *places, *self._marks.kinks, *members[0].args[1:]]
+        self.imports = [*self._block.imports, *places, *edges, *self._cusps]
         self.nesting = self._block.nesting + 1
         self._graph = graph
         self._fixed: dict[Node, set[Node]] = {}
@@ -196,6 +208,7 @@ class _Integrals:
             return self._evaluate(outer, nodes, anchored, batch, rule)
 
         terrain = self._terrain(values, len(shape), rule)
+        self._survey(terrain, values, rule)
         totals = integrate(integrands, self.watches, terrain, rule, self._key)
         values.update(zip(self.members, totals, strict=True))
 
@@ -203,7 +216,7 @@ class _Integrals:
         arithmetic, given = rule.arithmetic, iter(self.members[0].args[1:])
 
         def plain(node: Node) -> Array:
-            return values[node] if arithmetic.tabulates else arithmetic.floats(values[node])
+            return _plain(values[node], arithmetic)
 
         lower, upper = (plain(next(given)) if finite else None for finite in self._binder.ends)
         sites = [
@@ -223,6 +236,25 @@ class _Integrals:
         return Terrain(
             arithmetic, ndim, gaussian, lower, upper, sites, kinks, reach, width, centred
         )
+
+    def _survey(self, terrain: Terrain, values: Values, rule: Rule) -> None:
+        """Adds the cusps, and the features that only a search finds."""
+        arithmetic = rule.arithmetic
+        cusps = [_plain(values[node], arithmetic) for node in self._cusps]
+        terrain.kinks += cusps
+        for block, use in self._probes:
+            outer = {
+                node: np.asarray(arithmetic.floats(values[node]))[()] for node in block.imports
+            }
+
+            def argument(points: Array, block: _Block = block, outer: Values = outer) -> Array:
+                (found,) = block.run({**outer, self._variable: points}, Rule(Floats, 0))
+                return Floats.floats(found) + np.zeros(points.shape)
+
+            terrain.sites += probed(argument, use, terrain, list(map(arithmetic.floats, cusps)))
+        terrain.sites += [
+            cusp_site(cusp, arithmetic, rule.digits, rule.staggered) for cusp in cusps
+        ]
 
     def _evaluate(
         self, outer: Values, nodes: Array, anchored: Any, batch: int, rule: Rule

@@ -16,6 +16,8 @@ from replica.numerics.lowering import Lowering
 # tanh at πi/2. These only choose the first grid; convergence is measured.
 _STRIPS = {"H": 2.4, "phi": 2.4, "erf": 1.7, "exp": 2.4, "cosh": 1.5, "sinh": 1.5, "tanh": 1.5}
 _OTHER_STRIP = 1.0
+# Until a floor lies this many e-folds below a tail, the tail's own grid resolves their meeting.
+_DEEP_FLOOR = 8
 
 
 class Feature(NamedTuple):
@@ -48,13 +50,47 @@ def landmarks(graph: Graph, bodies: list[Node], variable: int) -> Landmarks:
     return Landmarks(tuple(found.values()), tuple(points), centred)
 
 
-class _Finder:
+class Polynomials:
+    """Nodes seen as polynomials in one variable."""
+
     def __init__(self, graph: Graph, variable: int) -> None:
         self.graph, self.variable = graph, variable
         self.slope = Derivative(graph, {graph.variable(variable): graph.one})
         self._degrees: dict[Node, int | None] = {}
 
+    def zero(self, linear: Node) -> Node:
+        graph = self.graph
+        return graph.neg(graph.div(graph.at(linear, self.variable, graph.zero), self.slope(linear)))
+
+    def degree(self, node: Node) -> int | None:
+        """The degree of `node` as a polynomial in the variable, if it is one."""
+        if self.variable not in node.free:
+            return 0
+        if node not in self._degrees:
+            self._degrees[node] = self._new_degree(node)
+        return self._degrees[node]
+
+    def _new_degree(self, node: Node) -> int | None:
+        if node.op == "variable":
+            return 1
+        if node.op in BINDING:
+            return None
+        degrees = [d for d in map(self.degree, node.args) if d is not None]
+        if len(degrees) < len(node.args):
+            return None
+        if node.op in ("add", "sub", "neg", "hold"):
+            return max(degrees)
+        if node.op == "mul" or (node.op == "div" and not degrees[1]):
+            return sum(degrees)
+        if node.op == "power" and node.data > 0 and node.data.denominator == 1:
+            return degrees[0] * int(node.data)
+        return None
+
+
+class _Finder(Polynomials):
     def features(self, node: Node) -> list[Feature]:
+        if node.op in ("add", "sub"):
+            return [*self._of_floor(node), *self._of_rivals(node)]
         if node.op == "call" and node.data != "abs":
             strip = _STRIPS.get(node.data, _OTHER_STRIP)
             return self._of_argument(node.args[0], strip, singular=node.data == "log")
@@ -79,10 +115,70 @@ class _Finder:
             return [f for arg in node.args for f in self._of_argument(arg, _OTHER_STRIP)]
         return []
 
+    def _of_rivals(self, total: Node) -> list[Feature]:
+        """In c·exp(x) + d·exp(y), the lead changes where ln|c/d| + x - y is zero."""
+        graph, (first, second) = self.graph, map(self._as_exponential, total.args)
+        if first is None or second is None:
+            return []
+        (c, x), (d, y) = first, second
+        gap = graph.sub(x, y)
+        if c.op != "number" or d.op != "number":
+            gap = graph.add(gap, graph.call("log", graph.call("abs", graph.div(c, d))))
+        elif graph.zero in (x, y):
+            return []
+        return self._of_argument(gap, _STRIPS["exp"]) if self.degree(gap) == 1 else []
+
+    def _as_exponential(self, node: Node) -> tuple[Node, Node] | None:
+        """A constant factor and an exponent."""
+        if self.variable not in node.free:
+            return node, self.graph.zero
+        if node.op == "mul" and self.variable not in node.args[0].free:
+            rest = self._as_exponential(node.args[1])
+            return rest and (self.graph.mul(node.args[0], rest[0]), rest[1])
+        return (self.graph.one, node.args[0]) if node.data == "exp" else None
+
+    def _of_floor(self, total: Node) -> list[Feature]:
+        """In ε + H(x) the tail meets the floor abruptly, at an x₀ with a zero π/x₀ beside it."""
+        graph, tail = self.graph, self._only_tail(total)
+        if tail is None or max(total.free) > self.variable:
+            return []
+        x = tail.args[0].args[0] if tail.args[0].op == "neg" else tail.args[0]
+
+        def far_value(side: Node) -> Node:
+            def vanishing(node: Node) -> Node | None:
+                return graph.number(node.args[0] is not side) if node.data == "H" else None
+
+            return graph.call("abs", graph.rewritten(total, self.variable, vanishing))
+
+        fall = graph.call("log", graph.div(far_value(graph.neg(x)), far_value(x)))
+        depth = graph.call("abs", fall)
+        # ln H(x₀) = -depth, solved to well within the feature's width.
+        spread = graph.call("log", graph.mul(graph.number(13), depth))
+        square = graph.sub(graph.add(depth, depth), spread)
+        steep = graph.sub(depth, graph.number(_DEEP_FLOOR))
+        rate = graph.select(steep, graph.power(square, Fraction(1, 2)), graph.zero)
+        place = graph.select(fall, rate, graph.neg(rate))
+        return [
+            Feature(graph.mul(rate, graph.sub(f.offset, place)), graph.mul(rate, f.slope), 2.8)
+            for f in self._of_argument(x, 0)
+            if f.argument is not None
+        ]
+
+    def _only_tail(self, node: Node) -> Node | None:
+        """One H(±x), if `node` is a constant plus multiples of those and of nothing else."""
+        if node.op == "call" and node.data == "H":
+            return node
+        varying = [arg for arg in node.args if arg.free >= {self.variable}]
+        if node.op not in ("add", "sub", "neg") and (node.op, len(varying)) != ("mul", 1):
+            return None
+        first, *others = map(self._only_tail, varying)
+        kin = first and (first.args[0], self.graph.neg(first.args[0]))
+        return first if kin and all(o and o.args[0] in kin for o in others) else None
+
     def _of_argument(self, x: Node, strip: float, singular: bool = False) -> list[Feature]:
         graph = self.graph
         x = x.args[0] if x.op == "neg" else x
-        degree, inner = self._degree(x), [depth for depth in x.free if depth > self.variable]
+        degree, inner = self.degree(x), [depth for depth in x.free if depth > self.variable]
         if degree not in (1, 2) or (singular and degree == 1):
             return []
         whole = x
@@ -119,27 +215,3 @@ class _Finder:
                 slope = graph.at(slope, other, graph.zero)
             squares.append(graph.mul(graph.number(Fraction(1, 4)), slope, slope))
         return graph.power(graph.add(graph.one, *squares), Fraction(1, 2))
-
-    def _degree(self, node: Node) -> int | None:
-        """The degree of `node` as a polynomial in the variable, if it is one."""
-        if self.variable not in node.free:
-            return 0
-        if node not in self._degrees:
-            self._degrees[node] = self._new_degree(node)
-        return self._degrees[node]
-
-    def _new_degree(self, node: Node) -> int | None:
-        if node.op == "variable":
-            return 1
-        if node.op in BINDING:
-            return None
-        degrees = [d for d in map(self._degree, node.args) if d is not None]
-        if len(degrees) < len(node.args):
-            return None
-        if node.op in ("add", "sub", "neg", "hold"):
-            return max(degrees)
-        if node.op == "mul" or (node.op == "div" and not degrees[1]):
-            return sum(degrees)
-        if node.op == "power" and node.data > 0 and node.data.denominator == 1:
-            return degrees[0] * int(node.data)
-        return None

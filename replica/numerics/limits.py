@@ -7,7 +7,7 @@ from typing import Any
 import mpmath
 from flint import arb
 
-from replica.errors import PrecisionError
+from replica.errors import NoSolutionError, PrecisionError
 from replica.numerics.balls import from_raw, log10, precision
 from replica.numerics.estimates import Estimate
 from replica.numerics.problem import Known, RootProblem, as_ball
@@ -33,7 +33,7 @@ def limit(
     """
     samples, history, names = list(path), [], list(problem.outputs)
     diverging: dict[str, Estimate] = {}
-    work = 0.0
+    work, lagging = 0.0, set[str]()
     depth, crossover = round(samples[-1][0]) + 2, _crossover(known_at)
     while depth < 60 + _GROWTH * (crossover + 2.31 * (digits + 5) / _SLOWEST_POWER):
         with precision(64 + 4 * depth):
@@ -60,13 +60,18 @@ def limit(
             problem = RootProblem(problem.graph, problem.unknowns, problem.residuals, kept)
         with precision(64 + 4 * digits):
             depths = [sample[0] for sample in samples[-3:]]
-            needed = (
-                _depth_needed([h[n] for h in history[-3:]], depths, digits)
-                for n in limits.keys() - found.keys()
-            )
+            pending = limits.keys() - found.keys()
+            needed = (_depth_needed([h[n] for h in history[-3:]], depths, digits) for n in pending)
+            slow = {n for n in pending if _is_slow([h[n] for h in history[-3:]], depths)}
+            if lagging & slow:
+                raise NoSolutionError(
+                    f"{min(lagging & slow)} nears its limit more slowly than any power, so that "
+                    "no digit of it can be had: solve close to the limit instead."
+                )
+            lagging = slow
             depth = round(min(depth * _GROWTH, max(depth + _SHORTEST_STEP, *needed)))
     raise PrecisionError(
-        f"{min(limits.keys() - found.keys())} nears its limit too slowly for {digits} digits: "
+        f"{min(pending)} nears its limit too slowly for {digits} digits: "
         "solve close to the limit instead."
     )
 
@@ -81,6 +86,15 @@ def _depth_needed(estimates: list[Estimate], depths: list[float], digits: int) -
         return math.inf
     goal = (log10(last) if log10(last) > change else 0) - digits - 3
     return depths[1] + (change - goal) * (depths[1] - depths[0]) / (earlier - change)
+
+
+def _is_slow(estimates: list[Estimate], depths: list[float]) -> bool:
+    """Whether the changes neither grow nor shrink as even the slowest power would have them."""
+    if len(estimates) < 3:
+        return False
+    first, second, last = (from_raw(estimate.value._mpf_) for estimate in estimates)
+    growth = (log10(last - second) - log10(second - first)) * math.log(10)
+    return -_SLOWEST_POWER / 2 * (depths[1] - depths[0]) < growth < 0
 
 
 def _crossover(known_at: Callable[[int], Known]) -> float:

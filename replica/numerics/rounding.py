@@ -11,7 +11,6 @@ _ROUNDING = 2.0**-53
 # SciPy documents a few units in the last place for its special functions; sums are pairwise or
 # short enough for the same allowance.
 _LIBRARY_ROUNDING = 4 * _ROUNDING
-_POSITIVE = ("abs", "exp", "cosh", "phi", "H")
 
 
 class _Bound(NamedTuple):
@@ -27,7 +26,6 @@ class RoundingError:
     def __init__(self, graph: Graph, exact: Iterable[Node]) -> None:
         self.graph, self.exact = graph, list(exact)
         self._bounds = dict.fromkeys(self.exact, _Bound(0, graph.zero))
-        self._positive: dict[Node, bool] = {}
 
     def __call__(self, node: Node, further_share: float = 0) -> Node:
         share, rest = self._bound(node)
@@ -39,20 +37,7 @@ class RoundingError:
             return self.graph.number(abs(node.data))
         if node.op == "neg":
             return self._size(node.args[0])
-        return node if self._is_positive(node) else self.graph.call("abs", node)
-
-    def _is_positive(self, node: Node) -> bool:
-        if node not in self._positive:
-            if node.op in ("add", "mul", "div", "hold"):
-                found = all(map(self._is_positive, node.args))
-            elif node.op == "power":
-                found = node.data % 2 != 1 or self._is_positive(node.args[0])
-            elif node.op == "call":
-                found = node.data in _POSITIVE
-            else:
-                found = node.op == "number" and node.data > 0
-            self._positive[node] = found
-        return self._positive[node]
+        return node if node.nonnegative else self.graph.call("abs", node)
 
     def _bound(self, node: Node) -> _Bound:
         if node not in self._bounds:
@@ -68,7 +53,16 @@ class RoundingError:
         if node.op == "select":
             above, below = map(self._bound, args[1:])
             rest = graph.select(args[0], above.rest, below.rest)
+            if not args[0].free:
+                # Rounding may have chosen the wrong arm. Inside an integral that moves a kink.
+                doubt = graph.sub(self(args[0]), self._size(args[0]))
+                gap = self._size(graph.sub(*args[1:]))
+                rest = graph.add(rest, graph.select(doubt, gap, graph.zero))
             return _Bound(max(above.share, below.share), rest)
+        if node.op == "call" and node.data in ("floor", "ceiling"):
+            error = self(args[0], 2 * _ROUNDING)
+            ends = (graph.call(node.data, f(args[0], error)) for f in (graph.add, graph.sub))
+            return _Bound(0, graph.sub(*ends))
         if node.op == "integral":
             spread, binder = self(args[0], _LIBRARY_ROUNDING), node.data._replace(watched=False)
             return _Bound(0, graph.call("abs", graph.integral(spread, args[1:], binder)))

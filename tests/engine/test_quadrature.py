@@ -54,6 +54,34 @@ KNOWN = {
         mp.ncdf(1 / mp.sqrt(6)) + 29,
     ),
     "nested in two sums": (Average(H(t + s) * H(t - s), s, t), mp.mpf(1) / 4),
+    "a peak at the zero of a cubic": (
+        Average(1 + 10**5 * (3 * t**2 + 1) * phi(10**5 * (t**3 + t - 3)) / phi(t), t),
+        2,
+    ),
+    "a peak inside tanh": (
+        Average(1 + 900 * phi(900 * (sp.tanh(t) - sp.S.Half)) / sp.cosh(t) ** 2 / phi(t), t),
+        2,
+    ),
+    "a flat-topped peak": (
+        Average(1 + 1000 * sp.exp(-(10**12) * (t - 1) ** 4) / phi(t), t),
+        1 + 2 * mp.gamma(mp.mpf(5) / 4),
+    ),
+    "a peak at a kink": (Average(1 + 10**7 * sp.exp(-(10**7) * abs(t - 1)) / phi(t), t), 3),
+    "two exponentials that cross far from zero": (
+        Average(1 + 500 * sp.exp(500 * t + 999) / (sp.exp(500 * t) + sp.exp(999)) ** 2 / phi(t), t),
+        2,
+    ),
+    "a tail that meets a floor": (
+        Average(phi(200 * t) / (sp.exp(-300) + H(200 * t)) / phi(t), t),
+        mp.log(1 + mp.exp(300)) / 200,
+    ),
+    "cusp": (Average(sp.sqrt(abs(t)), t), mp.root(2, 4) * mp.gamma(0.75) / mp.sqrt(mp.pi)),
+    "logarithmic peak": (Average(sp.log(t**2), t), -mp.euler - mp.log(2)),
+    "a square multiplied out": (
+        Average(sp.log(t**2 - 2 * t + 1) * phi(t - 1) / phi(t), t),
+        -mp.euler - mp.log(2),
+    ),
+    "roots at both ends": (sp.Integral(sp.sqrt(1 - x**2), (x, -1, 1)), mp.pi / 2),
     "half line": (sp.Integral(x * sp.exp(-x), (x, 0, sp.oo)), 1),
     "heavy tail": (sp.Integral(1 / (1 + x**2), (x, -sp.oo, sp.oo)), mp.pi),
     "interval": (sp.Integral(sp.sin(x), (x, 0, sp.pi)), 2),
@@ -89,7 +117,16 @@ def test_a_divergent_average_says_so():
         evaluate([Average(sp.exp(t**2), t)], 10)
 
 
-@pytest.mark.parametrize("body", [sp.log(t), 1 / t**2, sp.sqrt(sp.Abs(t - sp.S.Half))])
-def test_a_singular_integrand_is_refused(body):
+@pytest.mark.parametrize("digits", range(3, 9))
+def test_two_grids_do_not_share_the_error_at_a_singularity(digits):
+    ((value, _),) = evaluate([Average(abs(t - 3) ** -sp.S.Half, t)], digits)
+    with mp.workdps(20):
+        truth = mp.quad(lambda u: 2 * (mp.npdf(3 + u * u) + mp.npdf(3 - u * u)), [0, 1, 2, 5])
+    assert agrees(value, truth, digits)
+
+
+@pytest.mark.parametrize("digits", [4, 20])
+@pytest.mark.parametrize("body", [sp.log(t), 1 / t**2, sp.floor(t), sp.log((t**3 + t - 1) ** 2)])
+def test_what_cannot_be_integrated_or_located_is_refused(body, digits):
     with pytest.raises(ReplicaError):
-        evaluate([Average(body, t)], 20)
+        evaluate([Average(body, t)], digits)

@@ -1,0 +1,109 @@
+"""Seeks the narrow features that a curved argument makes, as b·(t³ - a) does inside a Gaussian."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from replica.errors import PrecisionError
+from replica.numerics.grids import Array, Site, Terrain, stacked
+from replica.numerics.hazards import Use
+
+Function = Callable[[Array], Array]
+
+_SCAN = np.sinh(np.linspace(-2.99, 2.997, 241)) / np.sinh(3)
+_AROUND = np.sinh(np.linspace(-5, 5, 31))
+_GOLDEN = (5**0.5 - 1) / 2
+_SHARES = np.linspace(0, 1, 9)
+_GAUSSIAN_REACH = 40.0
+# An argument that varies by less than this cannot hide anything.
+_HARMLESS = 6.0
+_MOST_FEATURES = 64
+_MOST_ZOOMS = 22
+
+
+def probed(argument: Function, use: Use, terrain: Terrain, cusps: list[Array]) -> list[Site]:
+    """A site at each zero and extremum of `argument`, which works in floats."""
+    points = _scan(terrain)
+    values = argument(points)
+    points, level = np.broadcast_to(points, values.shape), _level(values, use)
+    size = np.abs(values)
+    with np.errstate(invalid="ignore"):
+        rise, crossing = np.diff(size, axis=0), values[1:-1] * values[2:] < 0
+        turning = (rise[:-1] < 0) & (rise[1:] >= 0)
+        if use == Use.STEEP:
+            turning |= (rise[:-1] > 0) & (rise[1:] <= 0)
+        # On a plateau, rounding alone turns.
+        slopes = np.abs(np.diff(level, axis=0)) / (1 + np.abs(level[1:]))
+        marked = crossing | (turning & (slopes[:-1] + slopes[1:] > 1e-9))
+        marked &= np.ptp(level, axis=0) > (_HARMLESS if use == Use.STEEP else 0)
+    count = int(marked.sum(axis=0).max())
+    if count > _MOST_FEATURES:
+        raise PrecisionError("An integrand has too many narrow features: make it smoother.")
+    sites, lift = [], terrain.arithmetic.lift
+    for index in np.argsort(~marked, axis=0, kind="stable")[:count]:
+        real, lower, upper = (_at(a, index) for a in (marked, points[:-2], points[2:]))
+        centre, width = _zoomed(argument, use, lower, upper, terrain)
+        for cusp in cusps:
+            real = real & (abs(centre - cusp) > 1e-9 * (1 + abs(cusp)))
+        # A pole on the axis is removable, or else shows itself.
+        if use != Use.POLE and np.any(real & (width == 0)):
+            raise PrecisionError(
+                "An integrand has a singularity, or a feature too narrow to locate: write its "
+                "argument in linear factors, such as (t - a)."
+            )
+        rate = 1 / np.where(real & (width > 0), width, np.inf)
+        sites.append(Site(lift(-centre * rate), lift(rate), 1.0))
+    return sites
+
+
+def _scan(terrain: Terrain) -> Array:
+    """Ascending points across the range, which also resolve the features known so far."""
+    floats = terrain.arithmetic.floats
+    ends = [None if end is None else floats(end) for end in (terrain.lower, terrain.upper)]
+    given = [end for end in ends if end is not None]
+    reach = _GAUSSIAN_REACH if terrain.gaussian else terrain.reach
+    lower = ends[0] if ends[0] is not None else (given or [0])[0] - reach
+    upper = ends[1] if ends[1] is not None else (given or [0])[0] + reach
+    rows = [(lower + upper) / 2 + (upper - lower) / 2 * terrain.column(_SCAN)]
+    # No two points may coincide, or a slope would look like a turn.
+    for k, site in enumerate(terrain.sites, start=1):
+        around = terrain.column(_AROUND + 0.1 * (k * _GOLDEN % 1))
+        rows.append((around - floats(site.offset)) / floats(site.slope))
+    points = stacked(rows)
+    spare = lower + (upper - lower) * terrain.column(np.arange(1, len(points) + 1) * _GOLDEN % 1)
+    return np.sort(np.where((points - lower) * (upper - points) > 0, points, spare), axis=0)
+
+
+def _level(values: Array, use: Use) -> Array:
+    """What must change by about 1 for the integrand to change."""
+    level = values if use == Use.STEEP else np.log(np.abs(values))
+    return np.nan_to_num(level, posinf=1e300, neginf=-1e300)
+
+
+def _at(array: Array, index: Array) -> Array:
+    return np.take_along_axis(array, np.asarray(index)[None], axis=0)[0]
+
+
+def _zoomed(
+    argument: Function, use: Use, lower: Array, upper: Array, terrain: Terrain
+) -> tuple[Any, Any]:
+    """The centre and the width of the feature between two points; 0 if it has no width."""
+    for _ in range(_MOST_ZOOMS):
+        points = lower + (upper - lower) * terrain.column(_SHARES)
+        values = argument(points)
+        points, size = np.broadcast_to(points, values.shape), np.nan_to_num(np.abs(values))
+        level = _level(values, use)
+        change = np.ptp(level, axis=0)
+        if (settled := change < 1 + 1e-13 * np.abs(level).min(axis=0)).all():
+            break
+        crossing = values[:-1] * values[1:] < 0
+        peaked = (size[1:-1].max(axis=0) > np.maximum(size[0], size[-1])) & (use == Use.STEEP)
+        extremum = np.where(peaked, size.argmax(axis=0), size.argmin(axis=0))
+        best = np.where(crossing.any(axis=0), crossing.argmax(axis=0), extremum)
+        nearer = (_at(points, np.clip(best + side, 0, len(points) - 1)) for side in (-1, 1))
+        lower, upper = (
+            np.where(settled, *ends) for ends in zip((lower, upper), nearer, strict=True)
+        )
+    width = np.minimum((upper - lower) / np.sqrt(change + 1e-300), 1)
+    return (lower + upper) / 2, np.where(settled, width, 0.0)
