@@ -22,12 +22,21 @@ import mpmath
 import numpy as np
 
 GRID = np.linspace(0.05, 10, 100)
+WINDOW_SECONDS = 6
 
 
 def timed(work):
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
+
+
+def repeated(work):
+    """The times of work(1), work(2) and so on, over long enough to even out a machine's moods."""
+    times = []
+    while sum(times) < WINDOW_SECONDS or len(times) < 3:
+        times.append(timed(lambda: work(len(times) + 1))[0])
+    return times
 
 
 def toolkit():
@@ -51,30 +60,30 @@ def right_digits(alphas, values, digits):
         return math.floor(-mpmath.log10(max(*errors, mpmath.mpf(10) ** -(digits + 10))))
 
 
-def point(solver, repeats, digits=50):
+def point(solver, digits=50, again=True):
     """At α = 1 with any set-up, and then at new values of α beside it."""
     first, q = timed(lambda: solver("1", digits))
-    later = [timed(lambda k=k: solver(f"1.{k:03d}", digits))[0] for k in range(1, repeats + 1)]
+    later = repeated(lambda k: solver(f"1.{k:05d}", digits)) if again else []
     return first, later, lambda: right_digits([1], [q], digits)
 
 
-def toolkit_point(repeats=40, digits=50):
+def toolkit_point(digits=50, again=True):
     perceptron, models = toolkit(), []
 
     def solver(alpha, digits):
         models[:] = models or [perceptron()]
         return str(models[0].solve(alpha=alpha, digits=digits)["q"])
 
-    return point(solver, repeats, digits)
+    return point(solver, digits, again)
 
 
 def toolkit_curve(points=100):
     perceptron, grid = toolkit(), np.linspace(0.05, 10, points)
-    first, curve = timed(lambda: perceptron().curve(alpha=grid))
+    first, q = timed(lambda: perceptron().curve(alpha=grid)["q"])
     model = perceptron()
-    later = [timed(lambda k=k: model.curve(alpha=grid + k / 1000))[0] for k in range(1, 10)]
+    later = repeated(lambda k: model.curve(alpha=grid + k / 1e5)["q"])
     every = points // 100
-    return first, later, lambda: right_digits(grid[::every], curve["q"][::every], 10)
+    return first, later, lambda: right_digits(grid[::every], q[::every], 10)
 
 
 def tree_amp_curve():
@@ -113,9 +122,9 @@ def phase_diagram():
 
 ROWS = {
     "point, 50 digits: replica": toolkit_point,
-    "point, 50 digits: findroot around quad": lambda: point(by_hand.with_findroot, 3),
-    "point, 50 digits: tuned by hand": lambda: point(by_hand.tuned, 40),
-    "point, 1000 digits: replica": lambda: toolkit_point(0, 1000),
+    "point, 50 digits: findroot around quad": lambda: point(by_hand.with_findroot),
+    "point, 50 digits: tuned by hand": lambda: point(by_hand.tuned),
+    "point, 1000 digits: replica": lambda: toolkit_point(1000, again=False),
     "curve, 100 points: replica": toolkit_curve,
     "curve, 1000 points: replica": lambda: toolkit_curve(1000),
     "curve, 100 points: Tree-AMP": tree_amp_curve,

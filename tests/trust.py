@@ -219,7 +219,7 @@ def alpha_by_quad(point, digits):
     with mp.workdps(digits + 5):
         mean = mp.quad(
             lambda t: mp.npdf(t) * mp.exp(-q * t * t / 2) / mp.ncdf(-mp.sqrt(q) * t),
-            [-15, -4, 0, 4, 15],
+            [-16, -4, 0, 4, 16],
         )
         return mp.pi * q / (mp.sqrt(gap) * mean)
 

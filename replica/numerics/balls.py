@@ -198,7 +198,7 @@ class Balls:
     def floats(x: Array) -> Array:
         return np.asarray(x, dtype=object).astype(float)
 
-    midpoints = staticmethod(_mid)
+    midpoints, most = staticmethod(_mid), staticmethod(_each(arb.abs_upper))
 
     @staticmethod
     def log_size(x: Array) -> Array:

@@ -18,6 +18,7 @@ from replica.numerics import balls
 Array = Any
 
 _PLAIN_EXPONENT = 80.0
+PLAIN_BITS = 900
 _NOTHING = -1e300
 _PEAK = np.float64(2 * np.pi) ** -0.5
 
@@ -147,7 +148,10 @@ class Floats:
 
     @staticmethod
     def number(value: Fraction) -> Array:
-        return np.float64(value)
+        twos = value.numerator.bit_length() - value.denominator.bit_length()
+        if abs(twos) < PLAIN_BITS:
+            return np.float64(value)
+        return Scaled(np.float64(value / Fraction(2) ** twos), twos * np.log(2))
 
     @staticmethod
     def constant(value: sp.Expr) -> Array:
@@ -206,6 +210,7 @@ class Floats:
         return np.asarray(x, dtype=float)[()]
 
     floats = midpoints = staticmethod(plain)
+    most = staticmethod(abs)
 
     @staticmethod
     def log_size(x: Any) -> Array:

@@ -125,7 +125,8 @@ class _Check:
     """Whether a grid was wide and fine enough for the terms that it gave."""
 
     def __init__(self, terms: Array, total: Array, rule: Rule) -> None:
-        self.terms, self.rule, self.size = terms, rule, abs(total)
+        self.terms, self.rule, self.size = terms, rule, rule.arithmetic.most(total)
+        """At its largest, since no grid need be finer than the rounding of its sum."""
         self.slack: Array = 0.0
         """The logarithm of the factor by which errors may exceed the usual share."""
 
@@ -140,7 +141,7 @@ class _Check:
         if (lost := excess()) <= 0:
             return lost
         # The sum may have cancelled, which says nothing against the grid.
-        self.size = abs(self.terms).sum(axis=0)
+        self.size = self.rule.arithmetic.most(abs(self.terms).sum(axis=0))
         return excess()
 
     def spills(self, terrain: Terrain) -> bool:

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from replica.numerics.calculus import partials
+from replica.numerics.floats import PLAIN_BITS
 from replica.numerics.graph import Graph, Node
 
 _ROUNDING = 2.0**-53
@@ -46,8 +47,8 @@ class RoundingError:
 
     def _new_bound(self, node: Node) -> _Bound:
         graph, args = self.graph, node.args
-        if node.op == "number" and node.data == float(node.data):
-            return _Bound(0, graph.zero)
+        if node.op == "number":
+            return _Bound(_share_of_number(node.data), graph.zero)
         if node.op in ("neg", "hold"):
             return self._bound(args[0])
         if node.op == "select":
@@ -84,3 +85,11 @@ class RoundingError:
             return _Bound(share, graph.zero)
         inherited = (graph.mul(self._size(p), errors[arg]) for arg, p in partials(graph, node))
         return _Bound(share, graph.add(*inherited))
+
+
+def _share_of_number(value: Fraction) -> float:
+    twos = abs(value.numerator.bit_length() - value.denominator.bit_length())
+    if twos >= PLAIN_BITS:
+        # It is held by its logarithm.
+        return twos * _LIBRARY_ROUNDING
+    return 0 if value == float(value) else _ROUNDING

@@ -112,6 +112,20 @@ def test_cancellation_is_paid_for_in_precision():
     assert agrees(value, mp.expm1(mp.mpf(10) ** -20 / 2), 15)
 
 
+def test_an_inner_average_that_is_all_rounding_is_not_taken_to_diverge():
+    tail = H(-10 * (t + s / 20))
+    ((value, _),) = evaluate([Average(t * Average(-tail * sp.log(tail), s), t)], 24)
+    with mp.workdps(30):
+        deviation = mp.sqrt(401) / 20
+
+        def integrand(u):
+            chance = mp.ncdf(10 * deviation * u)
+            return -u / deviation * mp.npdf(u) * chance * mp.log(chance)
+
+        truth = mp.quad(integrand, [-1.5, -0.5, 0, 0.5, 1.5])
+    assert agrees(value, truth, 24)
+
+
 def test_a_divergent_average_says_so():
     with pytest.raises(NoSolutionError, match="diverges"):
         evaluate([Average(sp.exp(t**2), t)], 10)

@@ -9,7 +9,7 @@ import mpmath
 import numpy as np
 import pytest
 import sympy as sp
-from checks import ROOT
+from checks import ROOT, agrees
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -126,3 +126,15 @@ def test_a_grid_gives_the_digits_of_single_points_on_any_executor():
     alone = [float(BINARY.solve(alpha=alpha)["eps_g"]) for alpha in grid]
     for curve in (spread, BINARY.curve(alpha=grid)):
         assert curve["eps_g"] == pytest.approx(alone, rel=1e-10)
+
+
+def test_points_made_in_bulk_are_whole_points():
+    """Stability fails between these loads, so the points differ in more than their numbers."""
+    model, grid = Perceptron(flip=0.1, T=0.2), [1, 1.5, 2, 6, 7, 8]
+    curve = pickle.loads(pickle.dumps(model.curve(alpha=[*grid, 1], digits=8)))
+    assert len({point.violated for point in curve}) == 2
+    for alpha, point in zip([*grid, 1], curve, strict=True):
+        alone = model.solve(alpha=alpha, digits=16)
+        assert (point.origin, point.violated) == (alone.origin, alone.violated)
+        assert list(point) == list(alone) == list(point.errors)
+        assert all(agrees(point[name], alone[name], 8) for name in alone)

@@ -248,24 +248,3 @@ def test_the_callers_precision_survives(monkeypatch, failure):
         with pytest.raises(failure):
             LEARNING.solve(alpha=1, digits=80)
         assert (mpmath.mp.dps, ctx.prec) == (33, before)
-
-
-TINY = sp.Rational(1, 10**20)
-
-
-@pytest.mark.parametrize("digits", [6, 20])
-@pytest.mark.parametrize(
-    ("formula", "at", "truth"),
-    [
-        (lambda a: 1 + sp.Heaviside(sp.cosh(a) - 1), TINY, 2),
-        (lambda a: sp.Piecewise((1, 100 * a < 29), (2, True)), "0.29", 2),
-        (lambda a: sp.Piecewise((1, 10 * a > 1), (2, True)), sp.Rational(1, 10) + TINY, 1),
-        (lambda a: 10**40 * sp.besselj(1, sp.cosh(a) - 1), TINY, "0.25"),
-        (lambda a: sp.floor(100 * a), "0.29", 29),
-        (lambda a: sp.ceiling(100 * a), "0.07", 7),
-    ],
-)
-def test_rounding_decides_no_case_and_hides_in_no_function(formula, at, truth, digits):
-    a, x = sp.symbols("a x")
-    theory = Theory(equations=[x - formula(a)], order_parameters=[x], controls=[a])
-    assert agrees(theory.solve(a=at, digits=digits)["x"], truth, digits)

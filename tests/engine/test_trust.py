@@ -12,3 +12,9 @@ def test_the_campaign_sees_a_wrong_last_digit():
     point = trust.model("perceptron").solve(alpha=1, digits=10)
     assert trust.is_right(point, "q", trust.mp.mpf("0.48626363702"))
     assert not trust.is_right(point, "q", trust.mp.mpf("0.48626363720"))
+
+
+@pytest.mark.parametrize("alpha", ["1e-6", "1e6"])
+def test_the_perceptron_solves_the_equation_as_written_by_hand(alpha):
+    point = trust.model("perceptron").solve(alpha=alpha, digits=50)
+    assert abs(trust.alpha_by_quad(point, 40) / trust.mp.mpf(alpha) - 1) < 1e-40
