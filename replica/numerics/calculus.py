@@ -6,7 +6,7 @@ from fractions import Fraction
 import sympy as sp
 
 from replica.errors import UnsupportedError
-from replica.numerics.graph import Graph, Node, dependants
+from replica.numerics.graph import BINDING, Graph, Node, dependants
 from replica.numerics.lowering import Lowering
 from replica.symbolic import functions
 
@@ -134,6 +134,43 @@ def _arm(graph: Graph, body: Node, variable: int, test: Node, arm: int) -> Node:
         return node.args[arm] if node.op == "select" and node.args[0] is test else None
 
     return graph.rewritten(body, variable, chosen)
+
+
+class Polynomials:
+    """Nodes seen as polynomials in one variable."""
+
+    def __init__(self, graph: Graph, variable: int) -> None:
+        self.graph, self.variable = graph, variable
+        self.slope = Derivative(graph, {graph.variable(variable): graph.one})
+        self._degrees: dict[Node, int | None] = {}
+
+    def zero(self, linear: Node) -> Node:
+        graph = self.graph
+        return graph.neg(graph.div(graph.at(linear, self.variable, graph.zero), self.slope(linear)))
+
+    def degree(self, node: Node) -> int | None:
+        """The degree of `node` as a polynomial in the variable, if it is one."""
+        if self.variable not in node.free:
+            return 0
+        if node not in self._degrees:
+            self._degrees[node] = self._new_degree(node)
+        return self._degrees[node]
+
+    def _new_degree(self, node: Node) -> int | None:
+        if node.op == "variable":
+            return 1
+        if node.op in BINDING:
+            return None
+        degrees = [d for d in map(self.degree, node.args) if d is not None]
+        if len(degrees) < len(node.args):
+            return None
+        if node.op in ("add", "sub", "neg", "hold"):
+            return max(degrees)
+        if node.op == "mul" or (node.op == "div" and not degrees[1]):
+            return sum(degrees)
+        if node.op == "power" and node.data > 0 and node.data.denominator == 1:
+            return degrees[0] * int(node.data)
+        return None
 
 
 def determinant(graph: Graph, rows: list[list[Node]]) -> Node:

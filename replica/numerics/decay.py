@@ -10,7 +10,7 @@ from functools import cache
 from math import inf
 
 from replica.numerics.graph import Graph, Node, dependants
-from replica.numerics.landmarks import Landmarks
+from replica.numerics.landmarks import Feature
 
 Rates = tuple[float, float]
 """The least and the greatest k with which a value may go as exp(-k·x²/2), powers of x aside."""
@@ -19,14 +19,14 @@ _POWER_LAW, _AT_MOST_POWER_LAW, _UNKNOWN = (0, 0), (0, inf), (-inf, inf)
 _BOUNDED = ("tanh", "erf", "atan", "sin", "cos")
 
 
-def envelope_width(graph: Graph, bodies: Sequence[Node], variable: int, marks: Landmarks) -> Node:
+def envelope_width(
+    graph: Graph, bodies: Sequence[Node], variable: int, features: Sequence[Feature]
+) -> Node:
     """The width of a Gaussian about zero that bounds each body times the measure.
 
-    It is 1 unless every feature lies at zero: elsewhere, the peak moves too.
+    The features must all lie at zero.
     """
-    if not marks.centred:
-        return graph.one
-    slopes = {feature.argument: feature.slope for feature in marks.features}
+    slopes = {feature.argument: feature.slope for feature in features}
     tails = (n for n in dependants(bodies, variable) if n.op == "call" and n.data in ("H", "phi"))
     stiffness = [graph.one]
     for x in dict.fromkeys(_signed(tail.args[0])[0] for tail in tails):

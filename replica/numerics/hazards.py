@@ -5,8 +5,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from replica.errors import UnsupportedError
+from replica.numerics.calculus import Polynomials
 from replica.numerics.graph import BINDING, Graph, Node, dependants
-from replica.numerics.landmarks import Polynomials
 
 _STEEP = ("H", "phi", "erf", "exp", "cosh", "sinh", "tanh", "atan", "asinh")
 _BRANCHING_AT_ONE = ("acos", "asin", "acosh", "atanh", "erfinv")

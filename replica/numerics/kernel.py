@@ -7,16 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from replica.numerics.decay import envelope_width
 from replica.numerics.floats import Floats
 from replica.numerics.graph import BINDING, Graph, Node
-from replica.numerics.grids import LN10, Arithmetic, Array, Site, Terrain, cusp_site, gaussian_reach
-from replica.numerics.hazards import hazards
-from replica.numerics.landmarks import Landmarks, landmarks
+from replica.numerics.grids import Arithmetic, Array
 from replica.numerics.monotone import monotone_root
 from replica.numerics.planning import delicate, gathered, last_uses, sharing_a_grid
-from replica.numerics.probing import probed
 from replica.numerics.quadrature import Rule, TooMuchWorkError, Watch, integrate
+from replica.numerics.surveyor import Sampler, Surveyor
 from replica.numerics.tables import fixed_by, table
 
 Values = dict[Node, Array]
@@ -140,10 +137,6 @@ def _loop(graph: Graph, members: list[Node]) -> "_Integrals | _Root":
     return _Root(graph, members) if members[0].op == "root" else _Integrals(graph, members)
 
 
-def _plain(value: Array, arithmetic: Arithmetic) -> Array:
-    return value if arithmetic.tabulates else arithmetic.floats(value)
-
-
 def _shape(value: Array) -> tuple[int, ...]:
     return tuple(getattr(value, "shape", ()))
 
@@ -154,7 +147,7 @@ class _Root:
         self._variable = graph.variable(members[0].data.variable)
         self._block = _Block(graph, list(members[0].args), self._variable.data)
         self.imports, self.nesting = self._block.imports, self._block.nesting
-        self.even = self._block.even
+        self.even: bool = self._block.even
 
     def run(self, values: Values, rule: Rule) -> None:
         outer = {node: values[node] for node in self.imports}
@@ -168,28 +161,25 @@ class _Root:
 
 class _Integrals:
     def __init__(self, graph: Graph, members: list[Node]) -> None:
-        self.members, self._binder = members, members[0].data
-        bodies = [member.args[0] for member in members]
-        self._variable = graph.variable(self._binder.variable)
-        self._block = _Block(graph, bodies, self._binder.variable)
-        self._marks: Landmarks = landmarks(graph, bodies, self._binder.variable)
+        self.members, self._graph = members, graph
+        self._variable = graph.variable(members[0].data.variable)
+        self._block = _Block(graph, [member.args[0] for member in members], self._variable.data)
+        self._surveyor = Surveyor(graph, members, self._sampler)
         self.watches = [Watch.RELATIVE if m.data.watched else Watch.NOT for m in members]
-        watched = [member.args[0] for member in members if member.data.watched] or bodies
-        edges = [*self._marks.kinks, *members[0].args[1:]]
-        probes, self._cusps = hazards(graph, watched, self._binder.variable, edges)
-        self._probes = [(_Block(graph, [x], self._binder.variable), use) for x, use in probes]
-        if probes or self._cusps:
-            self._marks = self._marks._replace(centred=False)
-        self._width = envelope_width(graph, watched, self._binder.variable, self._marks)
-        self.even = self._width is not graph.one and len(self._marks.features) == 1
         if Watch.RELATIVE not in self.watches:
             self.watches[0] = Watch.RELATIVE
-        self._key = (self._binder[:3], tuple(feature[:2] for feature in self._marks.features))
-        places = [self._width, *(node for feature in self._marks.features for node in feature[:2])]
-        self.imports = [*self._block.imports, *places, *edges, *self._cusps]
-        self.nesting = self._block.nesting + 1
-        self._graph = graph
+        self.imports = [*self._block.imports, *self._surveyor.imports]
+        self.nesting, self.even = self._block.nesting + 1, self._surveyor.even
         self._fixed: dict[Node, set[Node]] = {}
+
+    def _sampler(self, node: Node) -> Sampler:
+        block = _Block(self._graph, [node], self._variable.data)
+
+        def sample(outer: Mapping[Node, Array], points: Array) -> Array:
+            (found,) = block.run({**outer, self._variable: points}, Rule(Floats, 0))
+            return Floats.floats(found) + np.zeros(points.shape)
+
+        return sample
 
     def relax(self, strict: set[Node]) -> None:
         """An inner integral that is only added up matters little where it is small."""
@@ -207,54 +197,9 @@ class _Integrals:
         def integrands(nodes: Array, anchored: Any) -> list[Array]:
             return self._evaluate(outer, nodes, anchored, batch, rule)
 
-        terrain = self._terrain(values, len(shape), rule)
-        self._survey(terrain, values, rule)
-        totals = integrate(integrands, self.watches, terrain, rule, self._key)
+        terrain = self._surveyor.terrain(values, outer, len(shape), rule)
+        totals = integrate(integrands, self.watches, terrain, rule, self._surveyor.key)
         values.update(zip(self.members, totals, strict=True))
-
-    def _terrain(self, values: Values, ndim: int, rule: Rule) -> Terrain:
-        arithmetic, given = rule.arithmetic, iter(self.members[0].args[1:])
-
-        def plain(node: Node) -> Array:
-            return _plain(values[node], arithmetic)
-
-        lower, upper = (plain(next(given)) if finite else None for finite in self._binder.ends)
-        sites = [
-            Site(plain(f.offset), plain(f.slope), f.strip, f.argument) for f in self._marks.features
-        ]
-        kinks = [plain(kink) for kink in self._marks.kinks]
-        reach = gaussian_reach(rule.digits)
-        if not self._binder.gaussian:
-            places = [abs(arithmetic.floats(kink)) for kink in kinks]
-            places += [abs(arithmetic.floats(site.offset / site.slope)) for site in sites]
-            farthest = max((np.max(p, initial=0, where=p < 1e12) for p in places), default=0)
-            reach = 2 * LN10 * (rule.digits + 4) + 2 * float(farthest)
-        # A width that overflow has made 0 or NaN would hide the failure in a sum of zeros.
-        width = arithmetic.floats(values[self._width])
-        width = np.where(width > 0, width, 1.0)
-        gaussian, centred = self._binder.gaussian, self._marks.centred
-        return Terrain(
-            arithmetic, ndim, gaussian, lower, upper, sites, kinks, reach, width, centred
-        )
-
-    def _survey(self, terrain: Terrain, values: Values, rule: Rule) -> None:
-        """Adds the cusps, and the features that only a search finds."""
-        arithmetic = rule.arithmetic
-        cusps = [_plain(values[node], arithmetic) for node in self._cusps]
-        terrain.kinks += cusps
-        for block, use in self._probes:
-            outer = {
-                node: np.asarray(arithmetic.floats(values[node]))[()] for node in block.imports
-            }
-
-            def argument(points: Array, block: _Block = block, outer: Values = outer) -> Array:
-                (found,) = block.run({**outer, self._variable: points}, Rule(Floats, 0))
-                return Floats.floats(found) + np.zeros(points.shape)
-
-            terrain.sites += probed(argument, use, terrain, list(map(arithmetic.floats, cusps)))
-        terrain.sites += [
-            cusp_site(cusp, arithmetic, rule.digits, rule.staggered) for cusp in cusps
-        ]
 
     def _evaluate(
         self, outer: Values, nodes: Array, anchored: Any, batch: int, rule: Rule

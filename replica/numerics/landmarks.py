@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from replica.numerics.calculus import Derivative, kinks
-from replica.numerics.graph import BINDING, Graph, Node, dependants
+from replica.numerics.calculus import Derivative, Polynomials, kinks
+from replica.numerics.graph import Graph, Node, dependants
 from replica.numerics.lowering import Lowering
 
 # How far from the real axis a function of x usually stays smooth: ln H is singular at 2.8i and
@@ -33,8 +33,6 @@ class Feature(NamedTuple):
 class Landmarks(NamedTuple):
     features: tuple[Feature, ...]
     kinks: tuple[Node, ...]
-    centred: bool
-    """Whether there is no kink, and every feature lies at zero."""
 
 
 def landmarks(graph: Graph, bodies: list[Node], variable: int) -> Landmarks:
@@ -46,45 +44,7 @@ def landmarks(graph: Graph, bodies: list[Node], variable: int) -> Landmarks:
             if key not in found or feature.strip < found[key].strip:
                 found[key] = feature
     points = {point: None for body in bodies for point in kinks(graph, body, variable).values()}
-    centred = not points and all(offset is graph.zero for offset, _ in found)
-    return Landmarks(tuple(found.values()), tuple(points), centred)
-
-
-class Polynomials:
-    """Nodes seen as polynomials in one variable."""
-
-    def __init__(self, graph: Graph, variable: int) -> None:
-        self.graph, self.variable = graph, variable
-        self.slope = Derivative(graph, {graph.variable(variable): graph.one})
-        self._degrees: dict[Node, int | None] = {}
-
-    def zero(self, linear: Node) -> Node:
-        graph = self.graph
-        return graph.neg(graph.div(graph.at(linear, self.variable, graph.zero), self.slope(linear)))
-
-    def degree(self, node: Node) -> int | None:
-        """The degree of `node` as a polynomial in the variable, if it is one."""
-        if self.variable not in node.free:
-            return 0
-        if node not in self._degrees:
-            self._degrees[node] = self._new_degree(node)
-        return self._degrees[node]
-
-    def _new_degree(self, node: Node) -> int | None:
-        if node.op == "variable":
-            return 1
-        if node.op in BINDING:
-            return None
-        degrees = [d for d in map(self.degree, node.args) if d is not None]
-        if len(degrees) < len(node.args):
-            return None
-        if node.op in ("add", "sub", "neg", "hold"):
-            return max(degrees)
-        if node.op == "mul" or (node.op == "div" and not degrees[1]):
-            return sum(degrees)
-        if node.op == "power" and node.data > 0 and node.data.denominator == 1:
-            return degrees[0] * int(node.data)
-        return None
+    return Landmarks(tuple(found.values()), tuple(points))
 
 
 class _Finder(Polynomials):

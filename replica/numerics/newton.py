@@ -10,7 +10,7 @@ from replica.numerics.balls import Balls, precision
 from replica.numerics.floats import Floats, plain
 from replica.numerics.kernel import Kernel
 from replica.numerics.problem import Known, RootProblem, as_ball, as_floats
-from replica.numerics.quadrature import DivergentIntegralError, Rule
+from replica.numerics.quadrature import DivergentIntegralError, Rule, UnlocatedFeatureError
 
 Array = Any
 
@@ -38,8 +38,8 @@ class Evaluator:
         self.known, self.careful_beyond = known, careful_beyond
         self.floats = as_floats(known)
         self.rule = Rule(Floats, digits, densest=densest)
-        self.divergent = False
-        """Whether an average was seen to diverge."""
+        self.failure: ReplicaError | None = None
+        """Why an average had no value, at the last row where one had none."""
 
     def __call__(self, kernel: Kernel, names: list[str], x: Array, rows: Any = None) -> Array:
         """A row of outputs for each row of x. `rows` says which members of the batch these are."""
@@ -50,8 +50,8 @@ class Evaluator:
             group, evaluate = pending.pop()
             try:
                 table[group] = evaluate(kernel, names, x[group], rows[group])
-            except DivergentIntegralError:
-                self.divergent, members = True, np.arange(len(x))[group]
+            except (DivergentIntegralError, UnlocatedFeatureError) as error:
+                self.failure, members = error, np.arange(len(x))[group]
                 pending += [([k], evaluate) for k in members if len(members) > 1]
         return table
 

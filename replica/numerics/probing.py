@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from replica.errors import PrecisionError
 from replica.numerics.grids import Array, Site, Terrain, stacked
 from replica.numerics.hazards import Use
+from replica.numerics.quadrature import UnlocatedFeatureError
 
 Function = Callable[[Array], Array]
 
@@ -39,7 +39,7 @@ def probed(argument: Function, use: Use, terrain: Terrain, cusps: list[Array]) -
         marked &= np.ptp(level, axis=0) > (_HARMLESS if use == Use.STEEP else 0)
     count = int(marked.sum(axis=0).max())
     if count > _MOST_FEATURES:
-        raise PrecisionError("An integrand has too many narrow features: make it smoother.")
+        raise UnlocatedFeatureError("An integrand has too many narrow features: make it smoother.")
     sites, lift = [], terrain.arithmetic.lift
     for index in np.argsort(~marked, axis=0, kind="stable")[:count]:
         real, lower, upper = (_at(a, index) for a in (marked, points[:-2], points[2:]))
@@ -48,7 +48,7 @@ def probed(argument: Function, use: Use, terrain: Terrain, cusps: list[Array]) -
             real = real & (abs(centre - cusp) > 1e-9 * (1 + abs(cusp)))
         # A pole on the axis is removable, or else shows itself.
         if use != Use.POLE and np.any(real & (width == 0)):
-            raise PrecisionError(
+            raise UnlocatedFeatureError(
                 "An integrand has a singularity, or a feature too narrow to locate: write its "
                 "argument in linear factors, such as (t - a)."
             )

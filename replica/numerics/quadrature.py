@@ -35,6 +35,10 @@ class DivergentIntegralError(NoSolutionError):
         super().__init__("An average diverges: make the loss, prior or integrand integrable.")
 
 
+class UnlocatedFeatureError(PrecisionError):
+    """An integrand has a feature that no grid can be sure to see."""
+
+
 class TooMuchWorkError(PrecisionError):
     def __init__(self) -> None:
         super().__init__(

@@ -8,7 +8,6 @@ import numpy as np
 
 from replica.numerics.newton import DEEP, FARTHEST, Evaluator, newton, solved
 from replica.numerics.problem import Known
-from replica.numerics.quadrature import DivergentIntegralError
 from replica.numerics.system import System
 from replica.phases.breaking import broken_root
 from replica.phases.homotopy import Homotopy
@@ -69,8 +68,8 @@ class _Search:
         if statement.searched:
             yield self._widely, True
         # From here on, nothing has been found.
-        if self.evaluate.divergent:
-            raise DivergentIntegralError
+        if self.evaluate.failure is not None:
+            raise self.evaluate.failure
         if persistent:
             yield self._from_milder_controls, True
         if persistent and self.count == 1 and not self.frugal:

@@ -1,0 +1,72 @@
+"""Describes the terrain of a group of integrands, from the values of the nodes that shape it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from replica.numerics.decay import envelope_width
+from replica.numerics.floats import Floats
+from replica.numerics.graph import Graph, Node
+from replica.numerics.grids import LN10, Array, Site, Terrain, cusp_site, gaussian_reach
+from replica.numerics.hazards import hazards
+from replica.numerics.landmarks import landmarks
+from replica.numerics.probing import probed
+from replica.numerics.quadrature import Rule
+
+Values = Mapping[Node, Array]
+Sampler = Callable[[Values, Array], Array]
+"""A node in floats, given the floats that the integrands import and points of their variable."""
+
+
+class Surveyor:
+    def __init__(
+        self, graph: Graph, integrals: Sequence[Node], sampler: Callable[[Node], Sampler]
+    ) -> None:
+        self._binder, self._ends = integrals[0].data, integrals[0].args[1:]
+        bodies, variable = [node.args[0] for node in integrals], self._binder.variable
+        watched = [node.args[0] for node in integrals if node.data.watched] or bodies
+        self._features, self._kinks = landmarks(graph, bodies, variable)
+        edges = [*self._kinks, *self._ends]
+        probes, self._cusps = hazards(graph, watched, variable, edges)
+        self._probes = [(sampler(argument), use) for argument, use in probes]
+        at_zero = all(feature.offset is graph.zero for feature in self._features)
+        self._centred = at_zero and not (edges or probes or self._cusps)
+        # Away from zero the peak would move as well as narrow.
+        self._width = (
+            envelope_width(graph, watched, variable, self._features) if self._centred else graph.one
+        )
+        self.even = self._width is not graph.one and len(self._features) == 1
+        """Whether the grid has as few nodes for a narrow integrand as for a wide one."""
+        places = tuple(node for feature in self._features for node in feature[:2])
+        self.key = (self._binder[:3], places)
+        self.imports = [self._width, *places, *edges, *self._cusps]
+
+    def terrain(self, values: Values, outer: Values, ndim: int, rule: Rule) -> Terrain:
+        """`values` has the surveyor's imports, and `outer` those of the integrands."""
+        arithmetic, floats = rule.arithmetic, rule.arithmetic.floats
+
+        def plain(node: Node) -> Array:
+            return values[node] if arithmetic.tabulates else floats(values[node])
+
+        given, gaussian = iter(self._ends), self._binder.gaussian
+        lower, upper = (plain(next(given)) if finite else None for finite in self._binder.ends)
+        sites = [Site(plain(f.offset), plain(f.slope), f.strip, f.argument) for f in self._features]
+        cusps = list(map(plain, self._cusps))
+        kinks = [*map(plain, self._kinks), *cusps]
+        reach = gaussian_reach(rule.digits)
+        if not gaussian:
+            places = [abs(floats(p)) for p in (*kinks, *(s.offset / s.slope for s in sites))]
+            farthest = max((np.max(p, initial=0, where=p < 1e12) for p in places), default=0)
+            reach = 2 * LN10 * (rule.digits + 4) + 2 * float(farthest)
+        # A width that overflow has made 0 or NaN would hide the failure in a sum of zeros.
+        width = floats(values[self._width])
+        width = np.where(width > 0, width, 1.0)
+        terrain = Terrain(
+            arithmetic, ndim, gaussian, lower, upper, sites, kinks, reach, width, self._centred
+        )
+        for sample, use in self._probes:
+            known = {n: v if arithmetic is Floats else floats(v)[()] for n, v in outer.items()}
+            terrain.sites += probed(partial(sample, known), use, terrain, list(map(floats, cusps)))
+        terrain.sites += [cusp_site(c, arithmetic, rule.digits, rule.staggered) for c in cusps]
+        return terrain
