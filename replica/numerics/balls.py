@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import mpmath
@@ -135,7 +135,7 @@ class Balls:
     @staticmethod
     def power(exponent: Fraction) -> Any:
         count, index = abs(exponent.numerator), exponent.denominator
-        root = _each(arb.sqrt if index == 2 else lambda x: x.root(index))
+        root = _each(partial(_root, index=index))
 
         def raised(x: Array) -> Array:
             # By multiplication: Arb's own power is NaN on a ball that contains zero.
@@ -243,6 +243,13 @@ def _legendre(count: int, bits: int) -> tuple[Array, Array]:
     pairs = [(-x, w) for x, w in half[: count // 2]] + half[::-1]
     nodes, weights = (np.array(column, dtype=object) for column in zip(*pairs, strict=True))
     return nodes, weights
+
+
+def _root(x: arb, index: int) -> arb:
+    """Of a ball that holds zero too, where Arb's own root is NaN."""
+    if not x > 0 and x.is_finite() and x.contains(0):
+        return x.abs_upper().root(index) * _UNIT_BALL if x.rad() > 0 else x
+    return x.sqrt() if index == 2 else x.root(index)
 
 
 def _whole_power(x: Array, count: int) -> Array:

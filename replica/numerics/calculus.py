@@ -131,6 +131,9 @@ def _chained(graph: Graph, partial: Node, rate: Node) -> Node:
 
 def _arm(graph: Graph, body: Node, variable: int, test: Node, arm: int) -> Node:
     def chosen(node: Node) -> Node | None:
+        if node.op == "power" and node.data.denominator > 1 and not node.args[0].nonnegative:
+            # At the kink itself, rounding may push the base of a root below zero.
+            return graph.power(graph.call("abs", node.args[0]), node.data)
         return node.args[arm] if node.op == "select" and node.args[0] is test else None
 
     return graph.rewritten(body, variable, chosen)

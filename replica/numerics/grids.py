@@ -18,6 +18,7 @@ Arithmetic = Any
 LN10 = math.log(10)
 _ENVELOPE_PANELS = 6
 _STEPS_PER_OCTAVE = 8
+_NOWHERE_SPECIAL = 0.38196601
 # Poles of higher order cost about this much, and a grid that has to be redone costs more.
 _SPARE_DIGITS = 1.5
 # A tabulated node costs this much less than one at which the special functions are evaluated.
@@ -51,6 +52,7 @@ class Terrain:
     """In floats: that of the peak at the origin, which is 1 for the Gaussian measure alone."""
     centred: bool
     """Whether every feature lies at the origin."""
+    cusped: bool = False
     peaks: list[Array] = field(default_factory=list)
     """Where the mass was found to lie, other than near the origin."""
 
@@ -150,6 +152,12 @@ def _panels(terrain: Terrain, rates: list[float], per_panel: int) -> Grid:
     lower, upper = lower[used][:, None], upper[used][:, None]
     points, shares = map(terrain.column, arithmetic.legendre(per_panel))
     half = (upper - lower) / 2
+    if terrain.cusped:
+        # Breakpoints that coincide, to rounding, would put nodes on the cusp itself.
+        slack = abs(arithmetic.floats(lower)) * 2.0 ** (3 - min(arithmetic.bits(), 1000))
+        empty = arithmetic.floats(half) <= slack
+        lower = np.where(empty, ends[0] + (ends[-1] - ends[0]) * _NOWHERE_SPECIAL, lower)
+        half = np.where(empty, arithmetic.lift(0.0), half)
     shape = (-1, *ends.shape[1:])
     nodes = ((lower + half) + half * points).reshape(shape)
     weights = (half * shares).reshape(shape)

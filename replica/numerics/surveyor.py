@@ -69,4 +69,5 @@ class Surveyor:
             known = {n: v if arithmetic is Floats else floats(v)[()] for n, v in outer.items()}
             terrain.sites += probed(partial(sample, known), use, terrain, list(map(floats, cusps)))
         terrain.sites += [cusp_site(c, arithmetic, rule.digits, rule.staggered) for c in cusps]
+        terrain.cusped = bool(cusps)
         return terrain

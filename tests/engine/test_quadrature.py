@@ -4,7 +4,7 @@ import pytest
 import sympy as sp
 from checks import agrees, mp
 
-from replica import Average, H, NoSolutionError, ReplicaError
+from replica import Average, H, NoSolutionError, ReplicaError, Theory
 from replica.numerics.evaluate import evaluate
 from replica.symbolic.functions import phi
 from replica.symbolic.minimum import Minimizer
@@ -144,3 +144,21 @@ def test_two_grids_do_not_share_the_error_at_a_singularity(digits):
 def test_what_cannot_be_integrated_or_located_is_refused(body, digits):
     with pytest.raises(ReplicaError):
         evaluate([Average(body, t)], digits)
+
+
+def test_a_cusp_that_moves_with_the_unknown():
+    a = sp.Symbol("a")
+    mean = Average(sp.sqrt(abs(t - x)) + abs(t + x) ** sp.Rational(3, 2), t)
+    theory = Theory(equations=[mean - a], order_parameters={x: (0, sp.oo)}, controls=[a])
+
+    def by_quad(centre):
+        def integrand(u):
+            return (mp.sqrt(u) + u**1.5) * (mp.npdf(centre + u) + mp.npdf(centre - u))
+
+        with mp.workdps(25):
+            return mp.quad(integrand, [0, 1, 4, 15])
+
+    centres = ["0.5", "1", "2"]
+    curve = theory.curve(a=[str(by_quad(mp.mpf(centre))) for centre in centres], digits=8)
+    assert all(agrees(p["x"], centre, 8) for p, centre in zip(curve, centres, strict=True))
+    assert agrees(theory.solve(a=str(by_quad(2)), digits=18)["x"], 2, 18)
