@@ -3,9 +3,11 @@
     python benchmarks/run.py
 
 Each row runs in a fresh process, so that its set-up and peak memory are its own. Imports are not
-timed. Tree-AMP (Baker et al. 2023) is measured if `import tramp` works.
+timed. The rows take turns, three times, and each time shown is the least, since a shared machine
+slows down for seconds on end. Tree-AMP (Baker et al. 2023) is measured if `import tramp` works.
 """
 
+import gc
 import importlib
 import json
 import math
@@ -22,7 +24,8 @@ import mpmath
 import numpy as np
 
 GRID = np.linspace(0.05, 10, 100)
-WINDOW_SECONDS = 6
+WINDOW_SECONDS = 2
+ROUNDS = 3
 
 
 def timed(work):
@@ -31,8 +34,14 @@ def timed(work):
     return time.perf_counter() - start, result
 
 
+def timed_first(work):
+    """The imports leave a full garbage collection due, which is their cost."""
+    gc.collect()
+    return timed(work)
+
+
 def repeated(work):
-    """The times of work(1), work(2) and so on, over long enough to even out a machine's moods."""
+    """The times of work(1), work(2) and so on."""
     times = []
     while sum(times) < WINDOW_SECONDS or len(times) < 3:
         times.append(timed(lambda: work(len(times) + 1))[0])
@@ -62,7 +71,7 @@ def right_digits(alphas, values, digits):
 
 def point(solver, digits=50, again=True):
     """At α = 1 with any set-up, and then at new values of α beside it."""
-    first, q = timed(lambda: solver("1", digits))
+    first, q = timed_first(lambda: solver("1", digits))
     later = repeated(lambda k: solver(f"1.{k:05d}", digits)) if again else []
     return first, later, lambda: right_digits([1], [q], digits)
 
@@ -79,7 +88,7 @@ def toolkit_point(digits=50, again=True):
 
 def toolkit_curve(points=100):
     perceptron, grid = toolkit(), np.linspace(0.05, 10, points)
-    first, q = timed(lambda: perceptron().curve(alpha=grid)["q"])
+    first, q = timed_first(lambda: perceptron().curve(alpha=grid)["q"])
     model = perceptron()
     later = repeated(lambda k: model.curve(alpha=grid + k / 1e5)["q"])
     every = points // 100
@@ -99,7 +108,7 @@ def tree_amp_curve():
         evolution.iterate(max_iter=200, initializer=ConstantInit(a=1e-3))
         return 1 - evolution.get_variable_data("x")["v"]
 
-    seconds, values = timed(lambda: [overlap(alpha) for alpha in GRID])
+    seconds, values = timed_first(lambda: [overlap(alpha) for alpha in GRID])
     return seconds, [seconds], lambda: right_digits(GRID, values, 10)
 
 
@@ -149,19 +158,29 @@ def measure(row):
     }
 
 
-def main():
+def in_own_process(row):
     environment = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, __file__, row]
+    output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
+    return json.loads(output.splitlines()[-1])
+
+
+def main():
+    rounds = [{row: in_own_process(row) for row in ROWS} for _ in range(ROUNDS)]
     print("| Task | With set-up (s) | Without (s) | Right digits | Peak memory (MB) |")
     print("|---|---|---|---|---|")
     for row in ROWS:
-        command = [sys.executable, __file__, row]
-        output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
-        found = json.loads(output.splitlines()[-1])
+        found = rounds[0][row]
         if "absent" in found:
             print(f"| {row} | not measured: {found['absent']} | | | |")
             continue
-        later = "" if found["later"] is None else f"{found['later']:.3g}"
-        cells = [f"{found['first']:.3g}", later, found["digits"] or "", f"{found['megabytes']:.0f}"]
+        first, later = (min(each[row][key] or 0 for each in rounds) for key in ("first", "later"))
+        cells = [
+            f"{first:.3g}",
+            f"{later:.3g}" if later else "",
+            found["digits"] or "",
+            f"{found['megabytes']:.0f}",
+        ]
         print(f"| {row} | {' | '.join(map(str, cells))} |", flush=True)
 
 

@@ -13,6 +13,7 @@ from replica.replicas.calculation import Calculation, closed
 from replica.replicas.channel import OfLabel, mean_output
 from replica.replicas.names import OMEGA, PULL, alpha, hat, n
 from replica.replicas.weights import over_pull
+from replica.symbolic.derivative import derivative
 from replica.symbolic.gaussian import gaussian_mean
 from replica.symbolic.minimum import Proximal
 from replica.symbolic.signs import factored
@@ -102,7 +103,7 @@ class QuenchedCalculation(Calculation):
     @staticmethod
     def slope_at_zero(expr: sp.Expr) -> sp.Expr:
         """2.13."""
-        return closed(expr.diff(n).xreplace({n: sp.S.Zero}))
+        return closed(derivative(expr, n).xreplace({n: sp.S.Zero}))
 
     @cached_property
     def statement(self) -> Statement:
@@ -224,7 +225,7 @@ class QuenchedCalculation(Calculation):
         """The condition of de Almeida and Thouless, within the smallest block of replicas."""
 
         def squared_curvature(z: sp.Expr, field: sp.Symbol) -> sp.Expr:
-            return closed(sp.log(z)).diff(field).diff(field) ** 2
+            return derivative(derivative(closed(sp.log(z)), field), field) ** 2
 
         if self.cold and self._proximal(sp.S.One).jumps:
             # The curvature has a delta function where the minimizer jumps, and it is squared.

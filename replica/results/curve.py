@@ -14,7 +14,7 @@ from replica.results.columns import Cell, Columnar, unfinished
 from replica.results.point import UNSTABLE, Point, UnknownValueError
 from replica.results.record import Document, Origin
 from replica.results.table import Table
-from replica.results.value import Value, as_float
+from replica.results.value import Value, float_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,7 +84,7 @@ class Curve(Columnar):
             return np.array([float(sample.value) for sample in self.samples if sample.leads])
         if not any(name in sample.point for sample in self.samples):
             raise UnknownValueError(str(unknown_name("value", name, self.names)))
-        cells = [as_float(p.numbers, name) if name in p.numbers else None for p in self.points]
+        cells = [float_of(p.numbers, name) if name in p.numbers else None for p in self.points]
         if None not in cells:
             return np.array(cells)
         return np.ma.array([cell or 0.0 for cell in cells], mask=[cell is None for cell in cells])

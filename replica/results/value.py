@@ -74,7 +74,7 @@ class FloatValues(Mapping[str, Value]):
         return self._row[self._columns[name]]
 
 
-def as_float(values: Mapping[str, Value], name: str) -> float:
+def float_of(values: Mapping[str, Value], name: str) -> float:
     return values.as_float(name) if type(values) is FloatValues else float(values[name])
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from replica.symbolic.average import Average
+from replica.symbolic.derivative import derivative
 from replica.symbolic.functions import H, phi
 from replica.symbolic.signs import Positive, factored, root, sign_of
 from replica.symbolic.switch import Switch, at_breakpoints, pieces
@@ -132,7 +133,7 @@ def _term_mean(term: sp.Expr, over: _Slice) -> sp.Expr | None:
 
 def _tail_mean(tails: list[sp.Expr], over: _Slice) -> sp.Expr | None:
     x, mean, variance, positive = over.x, over.mean, over.variance, over.positive
-    slope = tails[0].diff(x)
+    slope = derivative(tails[0], x)
     if len(tails) > 1 or x in slope.free_symbols:
         return None
     centre, spread = tails[0].xreplace({x: mean}), root(1 + slope**2 * variance, positive)
@@ -159,11 +160,11 @@ def _polynomial_mean(polynomial: sp.Expr, over: _Slice) -> sp.Expr:
         return sp.S.Zero if end in (sp.oo, -sp.oo) else end**power * phi(end)
 
     moments = [H(-b) if lower == -sp.oo else H(a) - H(b)]
-    total, derivative = polynomial.xreplace({x: mean}) * moments[0], polynomial.diff(x)
-    while derivative != 0:
+    total, slope = polynomial.xreplace({x: mean}) * moments[0], derivative(polynomial, x)
+    while slope != 0:
         k = len(moments)
         earlier = (k - 1) * moments[k - 2] if k > 1 else 0
         moments.append(earlier + edge(a, k - 1) - edge(b, k - 1))
-        total += derivative.xreplace({x: mean}) * deviation**k * moments[k] / sp.factorial(k)
-        derivative = derivative.diff(x)
+        total += slope.xreplace({x: mean}) * deviation**k * moments[k] / sp.factorial(k)
+        slope = derivative(slope, x)
     return total

@@ -7,6 +7,7 @@ import sympy as sp
 
 from replica.symbolic.average import Average
 from replica.symbolic.binding import Binding, outermost
+from replica.symbolic.derivative import derivative
 from replica.symbolic.functions import phi
 from replica.symbolic.signs import Positive, factored
 from replica.symbolic.switch import Switch
@@ -26,17 +27,17 @@ def gradient(
     averages = {average: sp.Dummy() for average in outermost(potential, Binding)}
     restore = {dummy: average for average, dummy in averages.items()}
     outer = potential.xreplace(averages)
-    weights = {average: outer.diff(dummy) for average, dummy in averages.items()}
+    weights = {average: derivative(outer, dummy) for average, dummy in averages.items()}
     by_parts = {average: _ByParts.of(average) for average in averages}
     result = {}
     for parameter in parameters:
         collected: dict[sp.Expr, list[sp.Expr]] = defaultdict(list)
-        collected[sp.S.One].append(outer.diff(parameter))
+        collected[sp.S.One].append(derivative(outer, parameter))
         for average, weight in weights.items():
             if parameter not in average.free_symbols:
                 continue
             rule = by_parts[average]
-            terms = rule.derivative(parameter) if rule else [(1, average.diff(parameter))]
+            terms = rule.terms(parameter) if rule else [(1, derivative(average, parameter))]
             for coefficient, mean in terms:
                 collected[mean].append(weight * coefficient)
         total = (
@@ -69,8 +70,8 @@ class _ByParts:
         self.forms: dict[sp.Expr, sp.Dummy] = {}
         self.body = self._abstracted(average.body)
         self.offsets = {x: form.xreplace({self.t: sp.S.Zero}) for form, x in self.forms.items()}
-        self.slopes = {x: form.diff(self.t) for form, x in self.forms.items()}
-        self.plain = {x: self._split(self.body.diff(x)) for x in self.slopes}
+        self.slopes = {x: derivative(form, self.t) for form, x in self.forms.items()}
+        self.plain = {x: self._split(derivative(self.body, x)) for x in self.slopes}
         self.weighted = {x: self._times_t(terms) for x, terms in self.plain.items()}
 
     @classmethod
@@ -83,12 +84,12 @@ class _ByParts:
         rule = cls(average)
         return rule if sum(map(len, rule.weighted.values())) <= 2 * _MOST_TERMS else None
 
-    def derivative(self, parameter: sp.Symbol) -> Terms:
+    def terms(self, parameter: sp.Symbol) -> Terms:
         """The derivative, as pairs of a coefficient and an average."""
-        terms = self._split(self.body.diff(parameter))
+        terms = self._split(derivative(self.body, parameter))
         for x in self.slopes:
             for speed, parts in ((self.offsets[x], self.plain), (self.slopes[x], self.weighted)):
-                if rate := speed.diff(parameter):
+                if rate := derivative(speed, parameter):
                     terms += [(rate * coefficient, f) for coefficient, f in parts[x]]
         restore = {x: form for form, x in self.forms.items()}
         return [(c, Average(f.xreplace(restore), self.t)) for c, f in terms]
@@ -115,7 +116,7 @@ class _ByParts:
             if drift != 0:
                 result.append((-coefficient * drift / stiffness, f))
             for x, slope in self.slopes.items():
-                for inner, g in self._split((f / gaussians).diff(x)):
+                for inner, g in self._split(derivative(f / gaussians, x)):
                     result.append((coefficient * slope * inner / stiffness, gaussians * g))
         return result
 

@@ -58,12 +58,12 @@ def _switches(expr: sp.Expr) -> list[Switch]:
     return [] if isinstance(expr, Binding) else [s for a in expr.args for s in _switches(a)]
 
 
-_KINKED = (sp.Heaviside, sp.Abs, sp.sign, sp.Max, sp.Min, sp.Piecewise)
+KINKED = (sp.Heaviside, sp.Abs, sp.sign, sp.Max, sp.Min, sp.Piecewise)
 
 
 def switched(expr: sp.Expr) -> sp.Expr:
     """`expr` with every step, absolute value, maximum and case written as a `Switch`."""
-    if not expr.has(*_KINKED):
+    if not expr.has(*KINKED):
         return expr
     if isinstance(expr, sp.Piecewise):
         result = sp.nan

@@ -9,6 +9,7 @@ from sympy.stats import Bernoulli, Normal, Uniform
 
 from replica import Average, H, InputError
 from replica.numerics.evaluate import evaluate
+from replica.symbolic.derivative import derivative
 from replica.symbolic.equations import latex
 from replica.symbolic.functions import phi
 from replica.symbolic.gradient import gradient
@@ -84,3 +85,11 @@ def test_typesetting_keeps_text_as_text():
 def test_text_is_never_evaluated():
     with pytest.raises(InputError):
         Average("__import__('os')", t)
+
+
+@pytest.mark.parametrize("by", sp.symbols("a b t"))
+def test_the_quick_derivative_is_sympys(by):
+    a, b, t = sp.symbols("a b t")
+    smooth = Average(H(a * t + b) ** b * sp.log(sp.cosh(t / a)), t)
+    expr = sp.exp(a * smooth) / sp.sqrt(1 - a) + t * Average(sp.Heaviside(t - a) * b, t)
+    assert sp.expand(derivative(expr, by) - expr.diff(by)) == 0

@@ -1,0 +1,35 @@
+"""SymPy's derivative, without its costly question after every step whether the result is zero."""
+
+from functools import cache
+
+import sympy as sp
+
+from replica.symbolic.average import Average
+from replica.symbolic.functions import H, phi
+from replica.symbolic.switch import KINKED, Switch
+
+
+def derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
+    @cache
+    def rate(part: sp.Expr) -> sp.Expr:
+        args = part.args
+        if not args:
+            return sp.S.One if part == x else sp.S.Zero
+        if part.is_Add:
+            return sp.Add(*map(rate, args))
+        if part.is_Mul:
+            moving = ((k, slope) for k, slope in enumerate(map(rate, args)) if slope != 0)
+            return sp.Add(*(sp.Mul(*args[:k], slope, *args[k + 1 :]) for k, slope in moving))
+        if not part.has(x):
+            return sp.S.Zero
+        if part.is_Pow:
+            base, power = args
+            growth = rate(power) * sp.log(base) if rate(power) != 0 else 0
+            return part * (growth + (rate(base) * power / base if rate(base) != 0 else 0))
+        if isinstance(part, H | phi | sp.log | sp.exp):
+            return part.fdiff() * rate(args[0])
+        if isinstance(part, Average) and x != part.variable and not part.has(Switch, *KINKED):
+            return part.with_body(rate(part.body))
+        return part.diff(x)
+
+    return rate(sp.S(expr))
