@@ -14,7 +14,7 @@ from replica.numerics.lowering import Lowering
 
 # How far from the real axis a function of x usually stays smooth: ln H is singular at 2.8i and
 # tanh at πi/2. These only choose the first grid; convergence is measured.
-_STRIPS = {"H": 2.4, "phi": 2.4, "erf": 1.7, "exp": 2.4, "cosh": 1.5, "sinh": 1.5, "tanh": 1.5}
+_STRIPS = {"H": 2.55, "phi": 2.55, "erf": 1.7, "exp": 2.4, "cosh": 1.5, "sinh": 1.5, "tanh": 1.5}
 _OTHER_STRIP = 1.0
 # Until a floor lies this many e-folds below a tail, the tail's own grid resolves their meeting.
 _DEEP_FLOOR = 8
