@@ -10,6 +10,7 @@ from replica.numerics.graph import BINDING, Graph, Node, dependants
 
 _STEEP = ("H", "phi", "erf", "exp", "cosh", "sinh", "tanh", "atan", "asinh")
 _BRANCHING_AT_ONE = ("acos", "asin", "acosh", "atanh", "erfinv")
+_HIGH_POWER = 20
 _NEVER_ZERO = ("H", "phi", "exp", "cosh")
 
 
@@ -18,8 +19,14 @@ class Use(Enum):
 
     STEEP = auto()
     """A function that changes where the argument does by 1."""
+    EXPONENT = auto()
+    """The same for the logarithm of a high power, which may also fall without bound."""
     POLE = auto()
     BRANCH = auto()
+
+    @property
+    def is_singular(self) -> bool:
+        return self in (Use.POLE, Use.BRANCH)
 
 
 class Probe(NamedTuple):
@@ -38,13 +45,22 @@ def hazards(graph: Graph, bodies: Sequence[Node], variable: int, edges: Sequence
     """`edges` are the integral's kinks and finite ends."""
     polynomials, probes, cusps = Polynomials(graph, variable), [], list[Node]()
     for node in sorted(dependants(bodies, variable), key=lambda node: node.order):
+        if node.op == "power" and abs(node.data) > _HIGH_POWER and _is_elementary(node, variable):
+            size = graph.call("log", graph.call("abs", node.args[0]))
+            probes.append(Probe(graph.mul(graph.number(node.data), size), Use.EXPONENT))
         use = _use(node)
         x = node.args[-1] if use else node
-        if use is None or variable not in x.free or not _is_elementary(x, variable):
+        if use is None or variable not in x.free:
             continue
         if use == Use.STEEP:
-            if (polynomials.degree(x) or 3) > (2 if node.data == "exp" else 1) and not _is_log(x):
-                probes.append(Probe(x, use))
+            curved = (polynomials.degree(x) or 3) > (2 if node.data == "exp" else 1)
+            if curved and not _has_landmarks(x, variable):
+                # An inner average can only spread the feature about where its variable is zero.
+                for inner in (depth for depth in x.free if depth > variable):
+                    x = graph.at(x, inner, graph.zero)
+                probes += [Probe(x, use)] if variable in x.free else []
+        elif not _is_elementary(x, variable):
+            continue
         elif node.data in _BRANCHING_AT_ONE:
             cusps += edges
         else:
@@ -75,7 +91,6 @@ def _use(node: Node) -> Use | None:
 
 
 def _is_elementary(x: Node, variable: int) -> bool:
-    """An inner average smooths what it holds, and a minimizer or a vote has its own landmarks."""
     inside = dependants([x], variable)
     return max(x.free) == variable and all(n.op not in (*BINDING, "special") for n in inside)
 
@@ -84,9 +99,17 @@ def _varying(node: Node, variable: int) -> list[Node]:
     return [arg for arg in node.args if variable in arg.free]
 
 
-def _is_log(x: Node) -> bool:
-    """Up to a factor. The exponential of one is a power, and no steeper than its base."""
-    return _is_log(x.args[-1]) if x.op in ("mul", "neg") else x.data == "log"
+def _has_landmarks(x: Node, variable: int) -> bool:
+    """As have a minimizer, a special function, a kink under an inner average, and Z in Z^m."""
+    inside = list(dependants([x], variable))
+    marked = ("root", "special", "select") if max(x.free) > variable else ("root", "special")
+    if any(node.op in marked for node in inside):
+        return True
+    while x.op in ("mul", "neg"):
+        x = x.args[-1]
+    if x.data != "log" or any(node.data == "cosh" for node in inside):
+        return False
+    return x.args[0].op == "integral" or _is_tame(x.args[0], variable)
 
 
 def _vanishing_factors(x: Node, variable: int) -> Iterator[Node]:

@@ -27,6 +27,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "hold": lambda x: x,
 }
 _MOST_PROGRAMS = 16
+_PROBE_DIGITS = 13
 _TYPICAL_NODES = 50
 
 
@@ -176,10 +177,10 @@ class _Integrals:
         block = _Block(self._graph, [node], self._variable.data)
 
         def sample(outer: Mapping[Node, Array], points: Array) -> Array:
-            (found,) = block.run({**outer, self._variable: points}, Rule(Floats, 0))
+            (found,) = block.run({**outer, self._variable: points}, Rule(Floats, _PROBE_DIGITS))
             return Floats.floats(found) + np.zeros(points.shape)
 
-        return sample
+        return Sampler(sample, block.imports)
 
     def relax(self, strict: set[Node]) -> None:
         """An inner integral that is only added up matters little where it is small."""
@@ -197,7 +198,7 @@ class _Integrals:
         def integrands(nodes: Array, anchored: Any) -> list[Array]:
             return self._evaluate(outer, nodes, anchored, batch, rule)
 
-        terrain = self._surveyor.terrain(values, outer, len(shape), rule)
+        terrain = self._surveyor.terrain(values, len(shape), rule)
         totals = integrate(integrands, self.watches, terrain, rule, self._surveyor.key)
         values.update(zip(self.members, totals, strict=True))
 

@@ -15,7 +15,7 @@ _SCAN = np.sinh(np.linspace(-2.99, 2.997, 241)) / np.sinh(3)
 _AROUND = np.sinh(np.linspace(-5, 5, 31))
 _GOLDEN = (5**0.5 - 1) / 2
 _SHARES = np.linspace(0, 1, 9)
-_GAUSSIAN_REACH = 40.0
+_GAUSSIAN_REACH, _FARTHEST = 40.0, 1e9
 # An argument that varies by less than this cannot hide anything.
 _HARMLESS = 6.0
 _MOST_FEATURES = 64
@@ -31,12 +31,12 @@ def probed(argument: Function, use: Use, terrain: Terrain, cusps: list[Array]) -
     with np.errstate(invalid="ignore"):
         rise, crossing = np.diff(size, axis=0), values[1:-1] * values[2:] < 0
         turning = (rise[:-1] < 0) & (rise[1:] >= 0)
-        if use == Use.STEEP:
+        if not use.is_singular:
             turning |= (rise[:-1] > 0) & (rise[1:] <= 0)
         # On a plateau, rounding alone turns.
         slopes = np.abs(np.diff(level, axis=0)) / (1 + np.abs(level[1:]))
         marked = crossing | (turning & (slopes[:-1] + slopes[1:] > 1e-9))
-        marked &= np.ptp(level, axis=0) > (_HARMLESS if use == Use.STEEP else 0)
+        marked &= np.ptp(level, axis=0) > (0 if use.is_singular else _HARMLESS)
     count = int(marked.sum(axis=0).max())
     if count > _MOST_FEATURES:
         raise UnlocatedFeatureError("An integrand has too many narrow features: make it smoother.")
@@ -47,7 +47,7 @@ def probed(argument: Function, use: Use, terrain: Terrain, cusps: list[Array]) -
         for cusp in cusps:
             real = real & (abs(centre - cusp) > 1e-9 * (1 + abs(cusp)))
         # A pole on the axis is removable, or else shows itself.
-        if use != Use.POLE and np.any(real & (width == 0)):
+        if use in (Use.STEEP, Use.BRANCH) and np.any(real & (width == 0)):
             raise UnlocatedFeatureError(
                 "An integrand has a singularity, or a feature too narrow to locate: write its "
                 "argument in linear factors, such as (t - a)."
@@ -66,6 +66,16 @@ def _scan(terrain: Terrain) -> Array:
     lower = ends[0] if ends[0] is not None else (given or [0])[0] - reach
     upper = ends[1] if ends[1] is not None else (given or [0])[0] + reach
     rows = [(lower + upper) / 2 + (upper - lower) / 2 * terrain.column(_SCAN)]
+    if not terrain.gaussian and len(given) < 2:
+        # Without a Gaussian to damp it, a feature matters however far out it is.
+        middle, far = (given or [0])[0], terrain.column(np.geomspace(1.01, _FARTHEST, 100) * reach)
+        lower, upper = (
+            middle + side * 2 * _FARTHEST * reach if end is None else end
+            for side, end in zip((-1, 1), ends, strict=True)
+        )
+        rows += [
+            middle + side * far for side, end in zip((-1, 1), ends, strict=True) if end is None
+        ]
     # No two points may coincide, or a slope would look like a turn.
     for k, site in enumerate(terrain.sites, start=1):
         around = terrain.column(_AROUND + 0.1 * (k * _GOLDEN % 1))
@@ -77,7 +87,7 @@ def _scan(terrain: Terrain) -> Array:
 
 def _level(values: Array, use: Use) -> Array:
     """What must change by about 1 for the integrand to change."""
-    level = values if use == Use.STEEP else np.log(np.abs(values))
+    level = np.log(np.abs(values)) if use.is_singular else values
     return np.nan_to_num(level, posinf=1e300, neginf=-1e300)
 
 
@@ -98,7 +108,7 @@ def _zoomed(
         if (settled := change < 1 + 1e-13 * np.abs(level).min(axis=0)).all():
             break
         crossing = values[:-1] * values[1:] < 0
-        peaked = (size[1:-1].max(axis=0) > np.maximum(size[0], size[-1])) & (use == Use.STEEP)
+        peaked = (size[1:-1].max(axis=0) > np.maximum(size[0], size[-1])) & (not use.is_singular)
         extremum = np.where(peaked, size.argmax(axis=0), size.argmin(axis=0))
         best = np.where(crossing.any(axis=0), crossing.argmax(axis=0), extremum)
         nearer = (_at(points, np.clip(best + side, 0, len(points) - 1)) for side in (-1, 1))

@@ -101,12 +101,16 @@ def integrate(
         for k in checks.keys() - strict.keys():
             checks[k].slack = _slack(*map(arithmetic.log_size, (totals[k], *strict.values())))
         escaping = [k for k, check in checks.items() if check.spills(terrain)]
-        escaping += _far_mass(integrands, terrain, rule, strict)
-        if escaping:
+        outlying, places = _far_mass(integrands, terrain, rule, strict)
+        if escaping or outlying:
             if widenings == _MOST_WIDENINGS:
                 raise DivergentIntegralError
             needs.widening = True
-            _widen(integrands, terrain, sorted(set(escaping)), widenings)
+            if terrain.peaks and outlying:
+                # These are lesser peaks, which the search for the highest passed over.
+                terrain.peaks += map(arithmetic.lift, places)
+            else:
+                _widen(integrands, terrain, sorted({*escaping, *outlying}), widenings)
             widenings += 1
             continue
         needs.widening = bool(needs.widening)
@@ -169,7 +173,9 @@ def _distant_landmarks(terrain: Terrain) -> list[Array]:
     floats = terrain.arithmetic.floats
     points = [-floats(site.offset) / floats(site.slope) for site in terrain.sites]
     points += [floats(kink) * (1 + side * 1e-9) for kink in terrain.kinks for side in (-1, 1)]
-    far = [(terrain.reach < abs(point)) & (abs(point) < _FARTHEST) for point in points]
+    centres = [0.0, *map(floats, terrain.peaks)]
+    gaps = (reduce(np.minimum, (abs(point - centre) for centre in centres)) for point in points)
+    far = [(terrain.reach < gap) & (gap < _FARTHEST) for gap in gaps]
     return [
         np.where(mask, p, terrain.reach) for p, mask in zip(points, far, strict=True) if mask.any()
     ]
@@ -190,20 +196,19 @@ def _stack(points: list[Array], terrain: Terrain) -> Array:
 
 def _far_mass(
     integrands: Integrands, terrain: Terrain, rule: Rule, totals: dict[int, Array]
-) -> list[int]:
-    """The integrands that are not negligible at some landmark beyond the grid."""
-    points = [] if terrain.peaks or not totals else _distant_landmarks(terrain)
+) -> tuple[list[int], list[Array]]:
+    """The integrands that are not negligible at some landmark beyond the grid, and those places."""
+    points = _distant_landmarks(terrain) if totals else []
     if not points:
-        return []
+        return [], []
     heights = _log_heights(integrands, terrain, _stack(points, terrain))
     # A sum that cancels is no measure of the integrand, hence the floor at the grid's own edge.
     edge = _log_heights(integrands, terrain, terrain.column(np.array([-1.0, 1.0]) * terrain.reach))
     least = {k: rule.arithmetic.log_size(total) - rule.digits * LN10 for k, total in totals.items()}
-    return [
-        k
-        for k in totals
-        if np.any(heights[k].max(axis=0) > np.maximum(least[k], edge[k].max(axis=0)))
-    ]
+    heavy = {k: heights[k] > np.maximum(least[k], edge[k].max(axis=0)) for k in totals}
+    masks = reduce(np.logical_or, heavy.values())
+    places = [np.where(mask, p, 0.0) for p, mask in zip(points, masks, strict=True) if mask.any()]
+    return [k for k, mask in heavy.items() if mask.any()], places
 
 
 def _widen(integrands: Integrands, terrain: Terrain, escaping: list[int], attempt: int) -> None:

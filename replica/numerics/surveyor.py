@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,13 @@ from replica.numerics.probing import probed
 from replica.numerics.quadrature import Rule
 
 Values = Mapping[Node, Array]
-Sampler = Callable[[Values, Array], Array]
-"""A node in floats, given the floats that the integrands import and points of their variable."""
+
+
+class Sampler(NamedTuple):
+    """A node in floats, as a function of the values of its `imports` and of the variable."""
+
+    sample: Callable[[Values, Array], Array]
+    imports: list[Node]
 
 
 class Surveyor:
@@ -30,6 +36,7 @@ class Surveyor:
         edges = [*self._kinks, *self._ends]
         probes, self._cusps = hazards(graph, watched, variable, edges)
         self._probes = [(sampler(argument), use) for argument, use in probes]
+        self._probed = [node for sampler, _ in self._probes for node in sampler.imports]
         at_zero = all(feature.offset is graph.zero for feature in self._features)
         self._centred = at_zero and not (edges or probes or self._cusps)
         # Away from zero the peak would move as well as narrow.
@@ -40,10 +47,9 @@ class Surveyor:
         """Whether the grid has as few nodes for a narrow integrand as for a wide one."""
         places = tuple(node for feature in self._features for node in feature[:2])
         self.key = (self._binder[:3], places)
-        self.imports = [self._width, *places, *edges, *self._cusps]
+        self.imports = [self._width, *places, *edges, *self._cusps, *self._probed]
 
-    def terrain(self, values: Values, outer: Values, ndim: int, rule: Rule) -> Terrain:
-        """`values` has the surveyor's imports, and `outer` those of the integrands."""
+    def terrain(self, values: Values, ndim: int, rule: Rule) -> Terrain:
         arithmetic, floats = rule.arithmetic, rule.arithmetic.floats
 
         def plain(node: Node) -> Array:
@@ -54,20 +60,28 @@ class Surveyor:
         sites = [Site(plain(f.offset), plain(f.slope), f.strip, f.argument) for f in self._features]
         cusps = list(map(plain, self._cusps))
         kinks = [*map(plain, self._kinks), *cusps]
-        reach = gaussian_reach(rule.digits)
-        if not gaussian:
-            places = [abs(floats(p)) for p in (*kinks, *(s.offset / s.slope for s in sites))]
-            farthest = max((np.max(p, initial=0, where=p < 1e12) for p in places), default=0)
-            reach = 2 * LN10 * (rule.digits + 4) + 2 * float(farthest)
+        reach = gaussian_reach(rule.digits) if gaussian else 2 * LN10 * (rule.digits + 4)
         # A width that overflow has made 0 or NaN would hide the failure in a sum of zeros.
         width = floats(values[self._width])
         width = np.where(width > 0, width, 1.0)
         terrain = Terrain(
             arithmetic, ndim, gaussian, lower, upper, sites, kinks, reach, width, self._centred
         )
-        for sample, use in self._probes:
-            known = {n: v if arithmetic is Floats else floats(v)[()] for n, v in outer.items()}
+        known = {
+            n: values[n] if arithmetic is Floats else floats(values[n])[()] for n in self._probed
+        }
+        for (sample, _), use in self._probes:
             terrain.sites += probed(partial(sample, known), use, terrain, list(map(floats, cusps)))
+        if not gaussian:
+            terrain.reach += 2 * _extent(terrain)
         terrain.sites += [cusp_site(c, arithmetic, rule.digits, rule.staggered) for c in cusps]
         terrain.cusped = bool(cusps)
         return terrain
+
+
+def _extent(terrain: Terrain) -> float:
+    """How far out the kinks and the features lie, with their widths."""
+    floats = terrain.arithmetic.floats
+    places = [abs(floats(kink)) for kink in terrain.kinks]
+    places += [(abs(floats(site.offset)) + 4) / abs(floats(site.slope)) for site in terrain.sites]
+    return float(max((np.max(p, initial=0, where=p < 1e30) for p in places), default=0))

@@ -21,6 +21,16 @@ KNOWN = {
         Average(1 + sp.exp(1000 - (t - 40) ** 2), t),
         1 + mp.exp(mp.mpf(1400) / 3) / mp.sqrt(3),
     ),
+    "a lesser peak far out": (Average(1 + phi(t - 60) / phi(t) / 1000, t), mp.mpf("1.001")),
+    "a high power": (
+        Average(1 + sp.sqrt(10**6) * sp.cosh(t - 1) ** -(10**6) / phi(t), t),
+        1 + 1000 * mp.beta(10**6 / 2, 0.5),
+    ),
+    "a curved peak far along a line": (
+        sp.Integral(sp.exp(-x) + 2 * x * phi(x**2 - 10**6), (x, 0, sp.oo)),
+        2,
+    ),
+    "a faint, wide hill": (sp.Integral(phi(x) + phi(x / 10**15) / 10**15, (x, -sp.oo, sp.oo)), 2),
     "narrow peak": (
         Average(sp.exp(-(10**8) * (t - 3) ** 2), t),
         mp.exp(-mp.mpf(9 * 10**8) / (2 * 10**8 + 1)) / mp.sqrt(2 * 10**8 + 1),
@@ -82,6 +92,14 @@ KNOWN = {
         -mp.euler - mp.log(2),
     ),
     "roots at both ends": (sp.Integral(sp.sqrt(1 - x**2), (x, -1, 1)), mp.pi / 2),
+    "a curved peak that an inner average hardly spreads": (
+        Average(1 + 1000 * (3 * t**2 + 1) * phi(1000 * (t**3 + t - 1) + s / 10) / phi(t), s, t),
+        2,
+    ),
+    "a peak in an inner average": (
+        Average(1 + 1000 * phi(1000 * (Average(t + s**2, s) - 2)) / phi(t), t),
+        2,
+    ),
     "half line": (sp.Integral(x * sp.exp(-x), (x, 0, sp.oo)), 1),
     "heavy tail": (sp.Integral(1 / (1 + x**2), (x, -sp.oo, sp.oo)), mp.pi),
     "interval": (sp.Integral(sp.sin(x), (x, 0, sp.pi)), 2),

@@ -6,7 +6,7 @@ from checks import agrees, mp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replica import H, Theory
+from replica import H, NoSolutionError, Theory
 
 a, x = sp.symbols("a x")
 
@@ -62,3 +62,14 @@ TINY = sp.Rational(1, 10**20)
 def test_rounding_decides_no_case_and_hides_in_no_function(formula, at, truth, digits):
     theory = Theory(equations=[x - formula(a)], order_parameters=[x], controls=[a])
     assert agrees(theory.solve(a=at, digits=digits)["x"], truth, digits)
+
+
+def test_a_limit_that_is_neared_logarithmically_is_refused():
+    theory = Theory(
+        equations=[x - 1 - 1 / sp.log(2 + 1 / a)],
+        order_parameters={x: (0, sp.oo)},
+        controls={a: (0, 1)},
+        observables={"ratio": (a + x * a) / sp.sinh(a)},
+    )
+    with pytest.raises(NoSolutionError, match="more slowly than any power"):
+        theory.solve(a=0)
