@@ -125,7 +125,12 @@ def _trapezoid(terrain: Terrain, step: float, staggered: bool, anchored: Site | 
         scale, stretch = abs(float(anchored.slope)) * float(terrain.width), 1 / anchored.slope
     # Steps and lengths come from a ladder, so that nearby points share their tables.
     spacing = _rung(step * scale, math.floor)
-    count = math.ceil(_rung(terrain.reach * scale / spacing, math.ceil))
+    steps = terrain.reach * scale / spacing
+    if staggered:
+        # Past any rung that a first opinion rounded up to, or both would drop the same tail.
+        count = math.ceil(_rung(steps * (1 + 1 / _STEPS_PER_OCTAVE) + 2, math.ceil))
+    else:
+        count = math.ceil(_rung(steps, math.ceil))
     values = _multiples(arithmetic, spacing, count, staggered)
     nodes = terrain.column(values) * stretch
     table = None if anchored is None else (anchored.anchor, (spacing, count, staggered), values)

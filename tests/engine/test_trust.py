@@ -18,3 +18,10 @@ def test_the_campaign_sees_a_wrong_last_digit():
 def test_the_perceptron_solves_the_equation_as_written_by_hand(alpha):
     point = trust.model("perceptron").solve(alpha=alpha, digits=50)
     assert abs(trust.alpha_by_quad(point, 40) / trust.mp.mpf(alpha) - 1) < 1e-40
+
+
+def test_the_two_grids_do_not_drop_the_same_tail():
+    """The entropy cancels to 5e-10 here, so that a tail of 1e-15 decides its sixth digit."""
+    model, alpha = trust.model("binary"), "1.244683988528222573493174"
+    truth = trust.mp.mpf(str(model.solve(alpha=alpha, digits=20)["entropy"]))
+    assert trust.is_right(model.solve(alpha=alpha, digits=6), "entropy", truth)
