@@ -70,7 +70,10 @@ def certified_in_floats(
     names, level = problem.unknowns, min((digits + 2.5) * effort, 14.5)
     first, second, coarse = Evaluator(known, level), Evaluator(known, level), Evaluator(known, 3)
     second.rule = Rule(Floats, level + 0.5, staggered=True, follows=True, needs=first.rule.needs)
-    coarse.rule = Rule(Floats, 3, follows=True, densest=1, needs=first.rule.needs)
+    # Rounding is bounded on a coarse grid, which must still cover all that the others do.
+    coarse.rule = Rule(
+        Floats, 3, follows=True, tail_digits=level, densest=1, needs=first.rule.needs
+    )
     first.rule.effort = second.rule.effort = effort**0.5
     with np.errstate(all="ignore"):
         moved = x

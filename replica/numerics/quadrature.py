@@ -65,6 +65,8 @@ class Rule:
     """Use other nodes, as the second opinion on a result must."""
     follows: bool = False
     """True if `needs` comes from a rule that has run, so that only widened grids need watching."""
+    tail_digits: float = 0.0
+    """The grid reaches as far as these digits need, if they are more than `digits`."""
     densest: float = 16.0
     """A search sets this low: it visits absurd places, where only rounding asks for more nodes."""
     needs: dict[Hashable, Needs] = field(default_factory=dict)

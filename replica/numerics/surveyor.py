@@ -60,7 +60,8 @@ class Surveyor:
         sites = [Site(plain(f.offset), plain(f.slope), f.strip, f.argument) for f in self._features]
         cusps = list(map(plain, self._cusps))
         kinks = [*map(plain, self._kinks), *cusps]
-        reach = gaussian_reach(rule.digits) if gaussian else 2 * LN10 * (rule.digits + 4)
+        depth = max(rule.digits, rule.tail_digits)
+        reach = gaussian_reach(depth) if gaussian else 2 * LN10 * (depth + 4)
         # A width that overflow has made 0 or NaN would hide the failure in a sum of zeros.
         width = floats(values[self._width])
         width = np.where(width > 0, width, 1.0)

@@ -25,3 +25,9 @@ def test_the_two_grids_do_not_drop_the_same_tail():
     model, alpha = trust.model("binary"), "1.244683988528222573493174"
     truth = trust.mp.mpf(str(model.solve(alpha=alpha, digits=20)["entropy"]))
     assert trust.is_right(model.solve(alpha=alpha, digits=6), "entropy", truth)
+
+
+def test_rounding_is_bounded_as_far_out_as_the_grid_reaches():
+    controls = {"a": "7.7524", "b": "2.741e7"}
+    point = trust.model("integrands").solve(controls, digits=9)
+    assert trust.is_right(point, "peak", trust.closed_forms("integrands", controls)["peak"])
