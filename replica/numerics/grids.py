@@ -53,6 +53,7 @@ class Terrain:
     centred: bool
     """Whether every feature lies at the origin."""
     cusped: bool = False
+    divides: bool = False
     peaks: list[Array] = field(default_factory=list)
     """Where the mass was found to lie, other than near the origin."""
 
@@ -132,6 +133,10 @@ def _trapezoid(terrain: Terrain, step: float, staggered: bool, anchored: Site | 
     else:
         count = math.ceil(_rung(steps, math.ceil))
     values = _multiples(arithmetic, spacing, count, staggered)
+    if terrain.divides:
+        # A removable pole does no harm between nodes, and the two grids see a true one differently.
+        nodes = terrain.column(values + spacing * _NOWHERE_SPECIAL / 2) * stretch
+        return Grid(nodes, arithmetic.function("phi")(nodes) * (abs(stretch) * spacing))
     nodes = terrain.column(values) * stretch
     table = None if anchored is None else (anchored.anchor, (spacing, count, staggered), values)
     return Grid(nodes, arithmetic.gaussians(nodes, abs(stretch) * spacing), table=table)

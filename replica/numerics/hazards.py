@@ -7,10 +7,10 @@ from typing import NamedTuple
 from replica.errors import UnsupportedError
 from replica.numerics.calculus import Polynomials
 from replica.numerics.graph import BINDING, Graph, Node, dependants
+from replica.numerics.shapes import exponent, factors, leads, varying
 
 _STEEP = ("H", "phi", "erf", "exp", "cosh", "sinh", "tanh", "atan", "asinh")
 _BRANCHING_AT_ONE = ("acos", "asin", "acosh", "atanh", "erfinv")
-_HIGH_POWER = 20
 _NEVER_ZERO = ("H", "phi", "exp", "cosh")
 
 
@@ -39,15 +39,17 @@ class Hazards(NamedTuple):
     """The arguments whose zeros and extrema must be sought numerically, innermost first."""
     cusps: list[Node]
     """Where a logarithm or a root of zero may be taken."""
+    divides: bool
+    """Whether a denominator may be zero, as in tanh(t)/t, so that no node should be round."""
 
 
 def hazards(graph: Graph, bodies: Sequence[Node], variable: int, edges: Sequence[Node]) -> Hazards:
     """`edges` are the integral's kinks and finite ends."""
     polynomials, probes, cusps = Polynomials(graph, variable), [], list[Node]()
+    divides = False
     for node in sorted(dependants(bodies, variable), key=lambda node: node.order):
-        if node.op == "power" and abs(node.data) > _HIGH_POWER and _is_elementary(node, variable):
-            size = graph.call("log", graph.call("abs", node.args[0]))
-            probes.append(Probe(graph.mul(graph.number(node.data), size), Use.EXPONENT))
+        if node.op == "power" and _is_elementary(node, variable) and (x := exponent(graph, node)):
+            probes.append(Probe(x, Use.EXPONENT))
         use = _use(node)
         x = node.args[-1] if use else node
         if use is None or variable not in x.free:
@@ -64,15 +66,20 @@ def hazards(graph: Graph, bodies: Sequence[Node], variable: int, edges: Sequence
         elif node.data in _BRANCHING_AT_ONE:
             cusps += edges
         else:
-            for factor in _vanishing_factors(x, variable):
-                degree = polynomials.degree(factor)
+            for factor in factors(x, variable):
+                probes += _curved_leads(factor, polynomials)
+                if _is_tame(factor, variable):
+                    continue
+                degree, floored = polynomials.degree(factor), _has_floor(factor, variable)
+                divides |= use == Use.POLE and not floored
                 if degree is None or degree > 2:
-                    probes.append(Probe(factor, use))
-                if use == Use.BRANCH and not _has_floor(factor, variable):
+                    # What has a floor has no pole to remove, so a dip too narrow to see is real.
+                    probes.append(Probe(factor, Use.BRANCH if floored else use))
+                if use == Use.BRANCH and not floored:
                     # A quadratic may be a square that was multiplied out.
                     linear = polynomials.slope(factor) if degree == 2 else factor
                     cusps += [*edges, polynomials.zero(linear)] if degree in (1, 2) else edges
-    return Hazards(list(dict.fromkeys(probes)), list(dict.fromkeys(cusps)))
+    return Hazards(list(dict.fromkeys(probes)), list(dict.fromkeys(cusps)), divides)
 
 
 def _use(node: Node) -> Use | None:
@@ -95,10 +102,6 @@ def _is_elementary(x: Node, variable: int) -> bool:
     return max(x.free) == variable and all(n.op not in (*BINDING, "special") for n in inside)
 
 
-def _varying(node: Node, variable: int) -> list[Node]:
-    return [arg for arg in node.args if variable in arg.free]
-
-
 def _has_landmarks(x: Node, variable: int) -> bool:
     """As have a minimizer, a special function, a kink under an inner average, and Z in Z^m."""
     inside = list(dependants([x], variable))
@@ -112,12 +115,12 @@ def _has_landmarks(x: Node, variable: int) -> bool:
     return x.args[0].op == "integral" or _is_tame(x.args[0], variable)
 
 
-def _vanishing_factors(x: Node, variable: int) -> Iterator[Node]:
-    if x.op in ("mul", "div", "neg", "power"):
-        for factor in _varying(x, variable):
-            yield from _vanishing_factors(factor, variable)
-    elif not _is_tame(x, variable):
-        yield x
+def _curved_leads(total: Node, polynomials: Polynomials) -> Iterator[Probe]:
+    """In 1 + exp(b·(t² - a)) the lead changes abruptly, far from the exponent's own extremum."""
+    for gap in leads(polynomials.graph, total, polynomials.variable):
+        if polynomials.degree(gap) != 1:
+            unbounded = any(node.data == "log" for node in dependants([gap], polynomials.variable))
+            yield Probe(gap, Use.EXPONENT if unbounded else Use.STEEP)
 
 
 def _is_tame(x: Node, variable: int) -> bool:
@@ -125,10 +128,10 @@ def _is_tame(x: Node, variable: int) -> bool:
     if x.op == "power":
         return x.args[0].op not in ("add", "sub") and _is_tame(x.args[0], variable)
     if x.op in ("add", "sub", "mul", "div", "neg"):
-        return all(_is_tame(arg, variable) for arg in _varying(x, variable))
+        return all(_is_tame(arg, variable) for arg in varying(x, variable))
     return x.op == "call" and x.data in _NEVER_ZERO
 
 
 def _has_floor(x: Node, variable: int) -> bool:
     """Whether this is a constant plus something that is never negative, as 1 + t² is."""
-    return x.op == "add" and x.nonnegative and len(_varying(x, variable)) == 1
+    return x.op == "add" and x.nonnegative and len(varying(x, variable)) == 1

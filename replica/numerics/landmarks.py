@@ -11,6 +11,7 @@ import sympy as sp
 from replica.numerics.calculus import Derivative, Polynomials, kinks
 from replica.numerics.graph import Graph, Node, dependants
 from replica.numerics.lowering import Lowering
+from replica.numerics.shapes import factors, leads, varying
 
 # How far from the real axis a function of x usually stays smooth: ln H is singular at 2.8i and
 # tanh at πi/2. These only choose the first grid; convergence is measured.
@@ -51,13 +52,12 @@ class _Finder(Polynomials):
     def features(self, node: Node) -> list[Feature]:
         if node.op in ("add", "sub"):
             return [*self._of_floor(node), *self._of_rivals(node)]
-        if node.op == "call" and node.data != "abs":
-            strip = _STRIPS.get(node.data, _OTHER_STRIP)
-            return self._of_argument(node.args[0], strip, singular=node.data == "log")
+        if node.op == "div" or node.op == "call" and node.data == "log":
+            return self._of_zeros(node.args[-1])
         if node.op == "power" and (node.data < 0 or node.data.denominator > 1):
-            return self._of_argument(node.args[0], _OTHER_STRIP, singular=True)
-        if node.op == "div":
-            return self._of_argument(node.args[1], _OTHER_STRIP, singular=True)
+            return self._of_zeros(node.args[0])
+        if node.op == "call" and node.data != "abs":
+            return self._of_argument(node.args[0], _STRIPS.get(node.data, _OTHER_STRIP))
         if node.op == "select" and max(node.args[0].free, default=-1) > self.variable:
             return self._of_argument(node.args[0], _STRIPS["H"])
         if node.op == "root":
@@ -75,27 +75,14 @@ class _Finder(Polynomials):
             return [f for arg in node.args for f in self._of_argument(arg, _OTHER_STRIP)]
         return []
 
-    def _of_rivals(self, total: Node) -> list[Feature]:
-        """In c·exp(x) + d·exp(y), the lead changes where ln|c/d| + x - y is zero."""
-        graph, (first, second) = self.graph, map(self._as_exponential, total.args)
-        if first is None or second is None:
-            return []
-        (c, x), (d, y) = first, second
-        gap = graph.sub(x, y)
-        if c.op != "number" or d.op != "number":
-            gap = graph.add(gap, graph.call("log", graph.call("abs", graph.div(c, d))))
-        elif graph.zero in (x, y):
-            return []
-        return self._of_argument(gap, _STRIPS["exp"]) if self.degree(gap) == 1 else []
+    def _of_zeros(self, x: Node) -> list[Feature]:
+        """Where a quadratic factor comes close to zero, under a logarithm, a root or a line."""
+        quadratics = (f for f in factors(x, self.variable) if self.degree(f) == 2)
+        return [f for q in quadratics for f in self._of_argument(q, _OTHER_STRIP, singular=True)]
 
-    def _as_exponential(self, node: Node) -> tuple[Node, Node] | None:
-        """A constant factor and an exponent."""
-        if self.variable not in node.free:
-            return node, self.graph.zero
-        if node.op == "mul" and self.variable not in node.args[0].free:
-            rest = self._as_exponential(node.args[1])
-            return rest and (self.graph.mul(node.args[0], rest[0]), rest[1])
-        return (self.graph.one, node.args[0]) if node.data == "exp" else None
+    def _of_rivals(self, total: Node) -> list[Feature]:
+        gaps = (gap for gap in leads(self.graph, total, self.variable) if self.degree(gap) == 1)
+        return [f for gap in gaps for f in self._of_argument(gap, _STRIPS["exp"])]
 
     def _of_floor(self, total: Node) -> list[Feature]:
         """In ε + H(x) the tail meets the floor abruptly, at an x₀ with a zero π/x₀ beside it."""
@@ -128,10 +115,10 @@ class _Finder(Polynomials):
         """One H(±x), if `node` is a constant plus multiples of those and of nothing else."""
         if node.op == "call" and node.data == "H":
             return node
-        varying = [arg for arg in node.args if arg.free >= {self.variable}]
-        if node.op not in ("add", "sub", "neg") and (node.op, len(varying)) != ("mul", 1):
+        parts = varying(node, self.variable)
+        if node.op not in ("add", "sub", "neg") and (node.op, len(parts)) != ("mul", 1):
             return None
-        first, *others = map(self._only_tail, varying)
+        first, *others = map(self._only_tail, parts)
         kin = first and (first.args[0], self.graph.neg(first.args[0]))
         return first if kin and all(o and o.args[0] in kin for o in others) else None
 
@@ -139,7 +126,7 @@ class _Finder(Polynomials):
         graph = self.graph
         x = x.args[0] if x.op == "neg" else x
         degree, inner = self.degree(x), [depth for depth in x.free if depth > self.variable]
-        if degree not in (1, 2) or (singular and degree == 1):
+        if degree not in (1, 2):
             return []
         whole = x
         for depth in inner:

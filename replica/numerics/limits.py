@@ -47,54 +47,35 @@ def limit(
         root, work = refinement.at_depth(depth).root(), refinement.work
         samples.append((depth, root.x))
         history += [root.estimates] if depth > crossover else []
+        pending = set(root.estimates)
+        if len(history) < 3:
+            depth = round(depth * _GROWTH)
+            continue
         with precision(64 + 4 * digits):
-            deep = depth > crossover + _DIVERGENCE_DEPTH
-            limits = {n: _limit([h[n] for h in history[-3:]], digits, deep) for n in root.estimates}
-        found = {name: estimate for name, estimate in limits.items() if estimate is not None}
-        if len(found) == len(limits):
+            deep, depths = depth > crossover + _DIVERGENCE_DEPTH, [d for d, _ in samples[-3:]]
+            trends = {n: _Trend([h[n] for h in history[-3:]], depths) for n in root.estimates}
+            found = {n: e for n, trend in trends.items() if (e := trend.limit(digits, deep))}
+            pending = trends.keys() - found.keys()
+            needed = [trends[name].depth_needed(digits) for name in pending]
+            slow = {name for name in pending if trends[name].is_slow()}
+        if not pending:
             return {name: (diverging | found)[name] for name in names}
         # What diverges is a difference of ever larger terms, and would be most of the cost.
         diverging |= {n: estimate for n, estimate in found.items() if mpmath.isinf(estimate.value)}
         kept = {name: node for name, node in problem.outputs.items() if name not in diverging}
-        if len(kept) < len(limits):
+        if len(kept) < len(trends):
             problem = RootProblem(problem.graph, problem.unknowns, problem.residuals, kept)
-        with precision(64 + 4 * digits):
-            depths = [sample[0] for sample in samples[-3:]]
-            pending = limits.keys() - found.keys()
-            needed = (_depth_needed([h[n] for h in history[-3:]], depths, digits) for n in pending)
-            slow = {n for n in pending if _is_slow([h[n] for h in history[-3:]], depths)}
-            if lagging & slow:
-                raise NoSolutionError(
-                    f"{min(lagging & slow)} nears its limit more slowly than any power, so that "
-                    "no digit of it can be had: solve close to the limit instead."
-                )
-            lagging = slow
-            depth = round(min(depth * _GROWTH, max(depth + _SHORTEST_STEP, *needed)))
+        if lagging & slow:
+            raise NoSolutionError(
+                f"{min(lagging & slow)} nears its limit more slowly than any power, so that "
+                "no digit of it can be had: solve close to the limit instead."
+            )
+        lagging = slow
+        depth = round(min(depth * _GROWTH, max(depth + _SHORTEST_STEP, *needed)))
     raise PrecisionError(
         f"{min(pending)} nears its limit too slowly for {digits} digits: "
         "solve close to the limit instead."
     )
-
-
-def _depth_needed(estimates: list[Estimate], depths: list[float], digits: int) -> float:
-    """Where an output should have settled, if it goes on converging as it has."""
-    if len(estimates) < 3:
-        return math.inf
-    first, second, last = (from_raw(estimate.value._mpf_) for estimate in estimates)
-    earlier, change = log10(second - first), log10(last - second)
-    if not -math.inf < change < earlier - 1 or depths[2] - depths[1] <= _SHORTEST_STEP:
-        return math.inf
-    goal = (log10(last) if log10(last) > change else 0) - digits - 3
-    return depths[1] + (change - goal) * (depths[1] - depths[0]) / (earlier - change)
-
-
-def _is_slow(estimates: list[Estimate], depths: list[float]) -> bool:
-    """Whether the changes neither grow nor shrink as even the slowest power would have them."""
-    if len(estimates) < 3:
-        return False
-    first, second, last = (from_raw(estimate.value._mpf_) for estimate in estimates)
-    growth = (log10(last - second) - log10(second - first)) * math.log(10)
-    return -_SLOWEST_POWER / 2 * (depths[1] - depths[0]) < growth < 0
 
 
 def _crossover(known_at: Callable[[int], Known]) -> float:
@@ -106,18 +87,37 @@ def _crossover(known_at: Callable[[int], Known]) -> float:
         return 2 * 2.31 * sum(abs(log10(as_ball(value))) for value in held)
 
 
-def _limit(estimates: list[Estimate], digits: int, deep: bool) -> Estimate | None:
-    if len(estimates) < 3:
+class _Trend:
+    """One output at the last three depths."""
+
+    def __init__(self, estimates: list[Estimate], depths: list[float]) -> None:
+        self.first, self.second, self.last = (from_raw(e.value._mpf_) for e in estimates)
+        self.earlier, self.change = abs(self.second - self.first), abs(self.last - self.second)
+        self.noise = sum(from_raw(estimate.error._mpf_) for estimate in estimates[1:])
+        self.depths = depths
+
+    def limit(self, digits: int, deep: bool) -> Estimate | None:
+        last, change, noise = self.last, self.change, self.noise
+        converging = change <= self.earlier / 2 or change <= 2 * noise
+        if converging and log10(change + noise) <= log10(last) - digits - 1:
+            return Estimate.of(last, change + noise, digits)
+        vanishing = abs(last) <= abs(self.second) / 100 or abs(last) <= noise
+        if vanishing and log10(abs(last) + noise) < -digits - 2:
+            return Estimate.of(arb(0), abs(last) + noise, digits)
+        if deep and abs(last) > abs(self.second) > abs(self.first) and change > 1.2 * self.earlier:
+            return Estimate.infinite(last, digits)
         return None
-    first, second, last = (from_raw(estimate.value._mpf_) for estimate in estimates)
-    noise = sum(from_raw(estimate.error._mpf_) for estimate in estimates[1:])
-    earlier, change = abs(second - first), abs(last - second)
-    converging = change <= earlier / 2 or change <= 2 * noise
-    if converging and log10(change + noise) <= log10(last) - digits - 1:
-        return Estimate.of(last, change + noise, digits)
-    vanishing = abs(last) <= abs(second) / 100 or abs(last) <= noise
-    if vanishing and log10(abs(last) + noise) < -digits - 2:
-        return Estimate.of(arb(0), abs(last) + noise, digits)
-    if deep and abs(last) > abs(second) > abs(first) and change > 1.2 * earlier:
-        return Estimate.infinite(last, digits)
-    return None
+
+    def depth_needed(self, digits: int) -> float:
+        """Where it should have settled, if it goes on converging as it has."""
+        earlier, change, size = map(log10, (self.earlier, self.change, self.last))
+        shallow, middle, deep = self.depths
+        if not -math.inf < change < earlier - 1 or deep - middle <= _SHORTEST_STEP:
+            return math.inf
+        goal = (size if size > change else 0) - digits - 3
+        return middle + (change - goal) * (middle - shallow) / (earlier - change)
+
+    def is_slow(self) -> bool:
+        """Whether the changes neither grow nor shrink as even the slowest power would have them."""
+        growth = (log10(self.change) - log10(self.earlier)) * math.log(10)
+        return -_SLOWEST_POWER / 2 * (self.depths[1] - self.depths[0]) < growth < 0

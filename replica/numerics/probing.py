@@ -1,7 +1,7 @@
 """Seeks the narrow features that a curved argument makes, as b·(t³ - a) does inside a Gaussian."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ _SCAN = np.sinh(np.linspace(-2.99, 2.997, 241)) / np.sinh(3)
 _AROUND = np.sinh(np.linspace(-5, 5, 31))
 _GOLDEN = (5**0.5 - 1) / 2
 _SHARES = np.linspace(0, 1, 9)
+_NEARING = np.linspace(0, 1, 120)
+# A feature that spans half a step of the scan, or 1/12 of its surroundings, hides no other.
+_RESOLVED = 12
 _GAUSSIAN_REACH, _FARTHEST = 40.0, 1e9
 # An argument that varies by less than this cannot hide anything.
 _HARMLESS = 6.0
@@ -22,9 +25,40 @@ _MOST_FEATURES = 64
 _MOST_ZOOMS = 22
 
 
+class _Found(NamedTuple):
+    """One feature for each member of a batch, between two points well to either side of it."""
+
+    real: Array
+    """False for a member that has no such feature."""
+    centre: Array
+    width: Array
+    lower: Array
+    upper: Array
+    crosses: Array
+    """Whether the argument has opposite signs at those points."""
+
+
 def probed(argument: Function, use: Use, terrain: Terrain, cusps: list[Array]) -> list[Site]:
     """A site at each zero and extremum of `argument`, which works in floats."""
-    points = _scan(terrain)
+    found = _features(argument, use, _scan(terrain), terrain)
+    found += [twin for feature in found for twin in _twins(argument, use, feature, terrain)]
+    sites, lift = [], terrain.arithmetic.lift
+    for real, centre, width, *_ in found:
+        for cusp in cusps:
+            real = real & (abs(centre - cusp) > 1e-9 * (1 + abs(cusp)))
+        # A pole on the axis is removable, or else shows itself.
+        if use in (Use.STEEP, Use.BRANCH) and np.any(real & (width == 0)):
+            raise UnlocatedFeatureError(
+                "An integrand has a singularity, or a feature too narrow to locate: write its "
+                "argument in linear factors, such as (t - a)."
+            )
+        rate = 1 / np.where(real & (width > 0), width, np.inf)
+        sites.append(Site(lift(-centre * rate), lift(rate), 1.0))
+    return sites
+
+
+def _features(argument: Function, use: Use, points: Array, terrain: Terrain) -> list[_Found]:
+    """Those that show at these ascending points."""
     values = argument(points)
     points, level = np.broadcast_to(points, values.shape), _level(values, use)
     size = np.abs(values)
@@ -40,21 +74,28 @@ def probed(argument: Function, use: Use, terrain: Terrain, cusps: list[Array]) -
     count = int(marked.sum(axis=0).max())
     if count > _MOST_FEATURES:
         raise UnlocatedFeatureError("An integrand has too many narrow features: make it smoother.")
-    sites, lift = [], terrain.arithmetic.lift
+    found = []
     for index in np.argsort(~marked, axis=0, kind="stable")[:count]:
-        real, lower, upper = (_at(a, index) for a in (marked, points[:-2], points[2:]))
-        centre, width = _zoomed(argument, use, lower, upper, terrain)
-        for cusp in cusps:
-            real = real & (abs(centre - cusp) > 1e-9 * (1 + abs(cusp)))
-        # A pole on the axis is removable, or else shows itself.
-        if use in (Use.STEEP, Use.BRANCH) and np.any(real & (width == 0)):
-            raise UnlocatedFeatureError(
-                "An integrand has a singularity, or a feature too narrow to locate: write its "
-                "argument in linear factors, such as (t - a)."
-            )
-        rate = 1 / np.where(real & (width > 0), width, np.inf)
-        sites.append(Site(lift(-centre * rate), lift(rate), 1.0))
-    return sites
+        centre, width = _zoomed(argument, use, _at(points, index), _at(points, index + 2), terrain)
+        beyond = np.maximum(index - 2, 0), np.minimum(index + 4, len(points) - 1)
+        lower, upper = (_at(points, k) for k in beyond)
+        crosses = _at(values, beyond[0]) * _at(values, beyond[1]) < 0
+        found.append(_Found(_at(marked, index), centre, width, lower, upper, crosses))
+    return found
+
+
+def _twins(argument: Function, use: Use, feature: _Found, terrain: Terrain) -> list[_Found]:
+    """Two zeros closer than a step of the scan show as one, so look ever nearer to that one."""
+    _, centre, width, lower, upper, crosses = feature
+    doubtful = feature.real & ~crosses & (width > 0) & (_RESOLVED * width < upper - lower)
+    if not doubtful.any():
+        return []
+    found, shares = [], terrain.column(_NEARING)
+    for end in (lower, upper):
+        nearest = np.clip(2 * width / np.maximum(abs(end - centre), 1e-300), 1e-15, 0.5)
+        points = np.sort(centre + (end - centre) * nearest**shares, axis=0)
+        found += _features(argument, use, points, terrain)
+    return [twin._replace(real=twin.real & doubtful) for twin in found]
 
 
 def _scan(terrain: Terrain) -> Array:

@@ -32,7 +32,10 @@ _FARTHEST = 1e9
 
 class DivergentIntegralError(NoSolutionError):
     def __init__(self) -> None:
-        super().__init__("An average diverges: make the loss, prior or integrand integrable.")
+        super().__init__(
+            "An average diverges, or its tail falls too slowly for these digits: make the loss, "
+            "prior or integrand fall faster."
+        )
 
 
 class UnlocatedFeatureError(PrecisionError):

@@ -99,7 +99,7 @@ class Refinement:
                 if excess > 0:
                     # Rounding was to blame, and finer grids would not help.
                     continue
-            elif not hidden[worst] and lacking[worst] > previous - 1 and previous > 0:
+            elif not hidden[worst] and lacking[worst] > previous - 2 and previous > 0:
                 self.effort *= 1.5
             stalls = stalls + 1 if not hidden[worst] and lacking[worst] > previous - 2 > 0 else 0
             if stalls == 2:

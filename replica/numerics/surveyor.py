@@ -34,7 +34,7 @@ class Surveyor:
         watched = [node.args[0] for node in integrals if node.data.watched] or bodies
         self._features, self._kinks = landmarks(graph, bodies, variable)
         edges = [*self._kinks, *self._ends]
-        probes, self._cusps = hazards(graph, watched, variable, edges)
+        probes, self._cusps, self._divides = hazards(graph, watched, variable, edges)
         self._probes = [(sampler(argument), use) for argument, use in probes]
         self._probed = [node for sampler, _ in self._probes for node in sampler.imports]
         at_zero = all(feature.offset is graph.zero for feature in self._features)
@@ -76,7 +76,7 @@ class Surveyor:
         if not gaussian:
             terrain.reach += 2 * _extent(terrain)
         terrain.sites += [cusp_site(c, arithmetic, rule.digits, rule.staggered) for c in cusps]
-        terrain.cusped = bool(cusps)
+        terrain.cusped, terrain.divides = bool(cusps), self._divides
         return terrain
 
 

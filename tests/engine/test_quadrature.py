@@ -10,6 +10,7 @@ from replica.symbolic.functions import phi
 from replica.symbolic.minimum import Minimizer
 
 s, t, x = sp.symbols("s t x")
+PARABOLA, TWINNED = 10**4 * (t**2 - 2), 10**9 * (sp.cosh(t - 3) - sp.Rational("1.00001"))
 
 KNOWN = {
     "entropy": (Average(H(t) * sp.log(H(t)), t), -mp.mpf(1) / 4),
@@ -100,6 +101,19 @@ KNOWN = {
         Average(1 + 1000 * phi(1000 * (Average(t + s**2, s) - 2)) / phi(t), t),
         2,
     ),
+    "a narrow factor of a denominator": (
+        Average(1 + 10**5 / (1 + (10**5 * (t - 1)) ** 2) ** 4 / phi(t), t),
+        1 + 5 * mp.pi / 16,
+    ),
+    "exponentials that cross in a curved argument": (
+        Average(1 + 10**4 * abs(t) / phi(t) / (2 + sp.exp(PARABOLA) + sp.exp(-PARABOLA)), t),
+        2,
+    ),
+    "two zeros within one step of the scan": (
+        Average(1 + 10**9 * abs(sp.sinh(t - 3)) * phi(TWINNED) / phi(t) / 2, t),
+        2,
+    ),
+    "a removable pole": (Average(sp.sin(t) / t, t), mp.sqrt(mp.pi / 2) * mp.erf(mp.sqrt(0.5))),
     "half line": (sp.Integral(x * sp.exp(-x), (x, 0, sp.oo)), 1),
     "heavy tail": (sp.Integral(1 / (1 + x**2), (x, -sp.oo, sp.oo)), mp.pi),
     "interval": (sp.Integral(sp.sin(x), (x, 0, sp.pi)), 2),
@@ -158,7 +172,9 @@ def test_two_grids_do_not_share_the_error_at_a_singularity(digits):
 
 
 @pytest.mark.parametrize("digits", [4, 20])
-@pytest.mark.parametrize("body", [sp.log(t), 1 / t**2, sp.floor(t), sp.log((t**3 + t - 1) ** 2)])
+@pytest.mark.parametrize(
+    "body", [sp.log(t), 1 / t**2, sp.exp(t) / t, sp.floor(t), sp.log((t**3 + t - 1) ** 2)]
+)
 def test_what_cannot_be_integrated_or_located_is_refused(body, digits):
     with pytest.raises(ReplicaError):
         evaluate([Average(body, t)], digits)
