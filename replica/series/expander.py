@@ -214,6 +214,8 @@ class Expander:
         field = self.field
 
         def integral(f: sp.Expr) -> sp.Expr:
+            if not side and _cancels(f, t):
+                return sp.S.Zero
             return Average(Switch(side * t, f, 0) if side else f, t).doit()
 
         def term(element: Element) -> Element:
@@ -255,6 +257,13 @@ def _derivative(f: sp.Expr, symbol: sp.Symbol, count: int) -> sp.Expr:
 def _moment(power: int, side: int) -> sp.Expr:
     half = 2 ** sp.Rational(power, 2) * sp.gamma(sp.Rational(power + 1, 2)) / (2 * sp.sqrt(sp.pi))
     return half * (side**power if side else 1 + (-1) ** power)
+
+
+def _cancels(f: sp.Expr, t: sp.Symbol) -> bool:
+    """Whether f is odd, and has no pole that would make its mean diverge instead."""
+    real = sp.Dummy(real=True)
+    regular = sp.denom(f).xreplace({t: real}).is_positive
+    return bool(regular) and sp.factor_terms(f.xreplace({t: -t})) == -sp.factor_terms(f)
 
 
 def _affine_arguments(body: sp.Expr, t: sp.Symbol) -> list[sp.Expr]:

@@ -8,14 +8,14 @@ import numpy as np
 import sympy as sp
 
 from replica.controls import Values
-from replica.errors import InputError, unknown_name
+from replica.errors import InputError, ReplicaError, unknown_name
 from replica.numerics.evaluate import evaluate
 from replica.phases.search import root_from
 from replica.phases.solutions import states
 from replica.phases.states import best
 from replica.series.branch import Branch, Equations, Leading
 from replica.series.expander import LOG, NoSeriesError
-from replica.series.field import Field, OutOfGeneratorsError
+from replica.series.field import Element, Field, OutOfGeneratorsError
 from replica.series.power_series import UNIT, Series
 from replica.symbolic.average import in_primitives
 from replica.symbolic.statement import Statement
@@ -116,6 +116,9 @@ class _Problem:
         field, x = series.field, self.variable
         shown = {k: c for k, c in series.terms.items() if k <= order * UNIT}
         first_omitted = next((k for k in series.terms if k not in shown), series.order)
+        for k, element in series.terms.items():
+            if k <= first_omitted:
+                _require_convergence(field, element)
         terms, logarithm = [], self.exponent * sp.log(x)
         for k, element in shown.items():
             for power, part in field.powers(element, LOG) or [(0, element)]:
@@ -129,6 +132,15 @@ class _Problem:
                 )
         rest = x ** sp.Rational(self.exponent * first_omitted, UNIT)
         return sp.Add(*terms) + sp.Order(rest, (x, self.centre))
+
+
+def _require_convergence(field: Field, coefficient: Element) -> None:
+    """An integrand was expanded at each point, which fails if the terms are not integrable."""
+    for integral in field.integrals(coefficient):
+        try:
+            field.typical(integral)
+        except ReplicaError:
+            raise NoSeriesError(f"a coefficient would hold {integral}, which diverges") from None
 
 
 def _typical(symbol: sp.Symbol, statement: Statement, index: int) -> sp.Expr:

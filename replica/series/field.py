@@ -13,6 +13,7 @@ from flint import fmpq, fmpq_mpoly_ctx
 
 from replica.errors import UnsupportedError
 from replica.numerics.evaluate import evaluate
+from replica.symbolic.average import Integrated
 
 Polynomial = Any
 
@@ -163,7 +164,9 @@ class Field:
     def _evident_sign(self, polynomial: Polynomial) -> int | None:
         expr = self._expression(polynomial)
         mixed = len({coefficient > 0 for coefficient in polynomial.coeffs()}) > 1
-        if expr.free_symbols & self.unsigned or (mixed and expr.free_symbols):
+        # A symbol with no sample is a variable of integration, and takes both signs.
+        unsigned = any(s in self.unsigned or s not in self.sample for s in expr.free_symbols)
+        if unsigned or (mixed and expr.free_symbols):
             return None
         return 1 if expr.is_positive or self.typical(expr) > 0 else -1
 
@@ -249,6 +252,13 @@ class Field:
 
     # Variables of integration
 
+    def integrals(self, element: Element) -> list[sp.Expr]:
+        """The outermost averages and integrals in `element`."""
+        degrees = element.numerator.degrees(), element.denominator.degrees()
+        present = (m for k, m in self.meanings.items() if any(d[k] > 0 for d in degrees))
+        bound = (part for meaning in present for part in sp.ordered(meaning.atoms(Integrated)))
+        return [part for part in bound if part.free_symbols <= self.sample.keys()]
+
     def depending_on(self, variable: sp.Symbol) -> list[int]:
         return [k for k, meaning in self.meanings.items() if variable in meaning.free_symbols]
 
@@ -273,10 +283,11 @@ class Field:
     def separated(self, element: Element, variable: sp.Symbol) -> Iterator[tuple[Element, sp.Expr]]:
         """`element` as a sum of constants, each times an expression in `variable`."""
         varying = set(self.depending_on(variable))
-        below = self._unit
+        below, written = self._unit, sp.S.One
         for factor, count in element.denominator.factor()[1]:
             if any(factor.degrees()[k] for k in varying):
                 below *= factor**count
+                written *= self._expression(factor) ** int(count)
         groups: dict[tuple[int, ...], dict[tuple[int, ...], Any]] = {}
         for monomial, coefficient in element.numerator.terms():
             fixed = tuple(0 if k in varying else e for k, e in enumerate(monomial))
@@ -288,4 +299,4 @@ class Field:
             constant = self.quotient(
                 self.context.from_dict({fixed: lead}), element.denominator / below
             )
-            yield constant, self._expression(above / lead) / self._expression(below)
+            yield constant, self._expression(above / lead) / written

@@ -2,7 +2,7 @@ import pytest
 import sympy as sp
 from checks import agrees, mp
 
-from replica import Average, Theory, UnsupportedError
+from replica import Average, H, Theory, UnsupportedError
 from replica.models import CommitteeMachine, LinearPerceptron, Perceptron, Storage
 
 alpha, q, m, x, t, beta, h, T, noise, decay = sp.symbols("alpha q m x t beta h T noise decay")
@@ -86,3 +86,20 @@ def test_an_expansion_in_another_control():
 def test_transcendental_leading_terms_are_refused():
     with pytest.raises(UnsupportedError, match="transcendental"):
         Perceptron(T=1).series("eps_g", at=sp.oo)
+
+
+def mean_of(body):
+    return Theory(controls={alpha: (0, sp.oo)}, observables={"mean": Average(body, t)})
+
+
+@pytest.mark.parametrize("body", [alpha / (alpha + t**2), sp.log(alpha + H(t))])
+def test_a_coefficient_that_diverges_is_refused(body):
+    with pytest.raises(UnsupportedError, match="diverges"):
+        mean_of(body).series("mean", order=1)
+
+
+def test_a_root_of_the_averaged_variable_is_expanded():
+    series = mean_of(sp.sqrt(1 + (t + alpha) ** 2)).series("mean", order=2, digits=15).removeO()
+    with mp.workdps(20):
+        second = mp.quad(lambda u: mp.npdf(u) * (1 + u * u) ** -1.5, [0, 2, 12])
+    assert series.coeff(alpha) == 0 and agrees(series.coeff(alpha, 2), second, 15)
