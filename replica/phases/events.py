@@ -15,6 +15,8 @@ from replica.symbolic.statement import Statement
 
 Array = Any
 
+UNFOLDING = "the gap between two branches"
+
 
 class Events:
     """The special points of one statement as the control `name` varies.
@@ -70,20 +72,22 @@ class Events:
     def bifurcation(self, y: Array, evaluate: Evaluator) -> tuple[RootProblem, Array]:
         """Where branches cross, the fold's equations are singular. Those of Moore (1980) are not:
 
-        F + μψ = 0, ψᵀ∂F/∂(x, u) = 0 and |ψ| = 1, whose solution has μ = 0.
+        F + μψ = 0, ψᵀ∂F/∂(x, u) = 0 and |ψ| = 1, whose solution has μ = 0 unless the branches only
+        pass close by each other. It is reported as `UNFOLDING`.
         """
         graph, count = self.graph, len(self.swept.residuals)
         names = [f"null vector {k}" for k in range(count)]
-        psi, mu = [graph.input(name) for name in names], graph.input("unfolding")
+        psi, mu = [graph.input(name) for name in names], graph.input(UNFOLDING)
         residuals = [
             graph.add(f, graph.mul(mu, p)) for f, p in zip(self.swept.residuals, psi, strict=True)
         ]
         for column in zip(*self.swept.jacobian, strict=True):
             residuals.append(graph.add(*map(graph.mul, psi, column)))
         residuals.append(graph.sub(graph.add(*map(graph.mul, psi, psi)), graph.one))
-        unknowns = [*self.swept.unknowns, *names, "unfolding"]
+        unknowns = [*self.swept.unknowns, *names, UNFOLDING]
         null = np.linalg.svd(evaluate.linearised(self.swept, y[None])[1][0])[0][:, -1]
-        return RootProblem(graph, unknowns, residuals, self.outputs), np.array([*y, *null, 0.0])
+        outputs = {**self.outputs, UNFOLDING: mu}
+        return RootProblem(graph, unknowns, residuals, outputs), np.array([*y, *null, 0.0])
 
     def pinned(self, index: int) -> tuple[RootProblem, str]:
         """The equations with one coordinate given and the control unknown, and that one's name."""

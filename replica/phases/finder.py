@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,18 +9,18 @@ import sympy as sp
 
 from replica.errors import PrecisionError
 from replica.numerics.certify import certified
-from replica.numerics.estimates import Estimate
+from replica.numerics.estimates import Estimate, FalseRootError
 from replica.numerics.kernel import Kernel
 from replica.numerics.limits import limit
 from replica.numerics.newton import DEEP, Evaluator, newton
 from replica.numerics.problem import RootProblem
 from replica.numerics.system import to_coordinate
-from replica.phases.continuation import NEAR_EDGE, Branch, branches
-from replica.phases.events import Events
+from replica.phases.continuation import Branch, branches
+from replica.phases.events import UNFOLDING, Events
 from replica.phases.phase import UNSTABLE, Phase, phases
-from replica.phases.states import State, are_close, best
-from replica.phases.survey import survey
+from replica.phases.rivalry import Rivalry, Tie
 from replica.phases.sweep import Sweep
+from replica.phases.tracing import NEAR_EDGE
 from replica.results.point import DOMINANT, METASTABLE
 from replica.symbolic.statement import Statement
 
@@ -30,7 +29,7 @@ Array = Any
 _SAME_VALUE = 1e-6
 # Edges are located by the last step of a branch, less sharply than roots are.
 _SAME_EDGE = 5e-3
-_SAMPLES = 41
+_SAME_STATE = 1e-3
 
 
 @dataclass
@@ -48,12 +47,13 @@ class Finder:
     def __init__(self, statement: Statement, sweep: Sweep, detailed: bool) -> None:
         self.statement, self.sweep, self.detailed = statement, sweep, detailed
         self.branches = branches(statement, sweep)
+        self.rivalry = Rivalry(statement, self.branches, sweep)
         self.lowest, self.highest = sweep.coordinates(statement)
         self.known = sweep.known(statement, sp.S.Zero)
         self.notes: list[str] = []
 
     def events(self) -> Iterator[Event]:
-        yield from self._first_order()
+        yield from map(self._jump, self.rivalry.jumps())
         for branch in self.branches:
             at = self._value(branch.path[:, -1])
             known = self.sweep.known(self.statement, at)
@@ -76,21 +76,35 @@ class Finder:
         return Events.of(phase.statement, self.sweep.name, self.detailed)
 
     def _located(
-        self, kind: str, condition: str, phase: Phase, problem: RootProblem, start: Array
+        self,
+        kind: str,
+        condition: str,
+        phase: Phase,
+        problem: RootProblem,
+        start: Array,
+        twins: bool = False,
     ) -> Event | None:
-        """The event near `start`, or None if Newton's method finds none."""
+        """The event near `start`, or None if Newton's method finds none.
+
+        With `twins` the unknowns hold two states of one phase, which tie trivially if they are one.
+        """
         evaluate = Evaluator(self.known, 8 if problem.costly else 12, DEEP)
         reached = newton(problem, start[None], evaluate, 1e-5 if problem.costly else 1e-7, 25)
         count = len(phase.system.names)
         if not reached.converged[0] or abs(reached.x[0, count] - start[count]) > 1:
             return None
         x = reached.x[0]
+        if twins and np.abs(x[:count] - x[count + 1 :]).max(initial=0) < _SAME_STATE:
+            return None
 
         def solve(digits: int) -> dict[str, Estimate]:
-            return certified(problem, self.known, x, digits).estimates
+            estimates = certified(problem, self.known, x, digits).estimates
+            if UNFOLDING in estimates and estimates.pop(UNFOLDING).value != 0:
+                raise FalseRootError
+            return estimates
 
         event = Event(kind, condition, phase, float(self._value(x[count])), solve)
-        if kind != "first-order" and not self._is_dominant(phase, x[: count + 1]):
+        if kind != "first-order" and not self.rivalry.is_dominant(phase, x[: count + 1]):
             event.status = METASTABLE
         return event
 
@@ -102,22 +116,9 @@ class Finder:
             )
         return event
 
-    def _is_dominant(self, phase: Phase, y: Array) -> bool:
-        at = self._value(y[-1:])
-        known = self.sweep.known(self.statement, at)
-        own = State(phase, y[:-1], phase.ranking(y[None, :-1], known, 10)[0][0])
-        ranks = self.statement.extremum and len(self._strands) > 1
-        return not ranks or own in best(
-            [own, *survey(self.statement, self.branches, self.sweep, at)[0]]
-        )
-
-    @cached_property
-    def _strands(self) -> list[Array]:
-        return [strand for branch in self.branches for strand in branch.strands]
-
     def _singular_points(self, branch: Branch, stable: Array) -> Iterator[Event]:
         events, turning = self._events(branch.phase), branch.tangents[:, -1]
-        for k in np.flatnonzero(branch.determinants[:-1] * branch.determinants[1:] < 0):
+        for k in branch.singular_steps:
             middle = branch.path[k : k + 2].mean(axis=0)
             if not stable[k : k + 2].any() or self._is_noise(branch, k):
                 continue
@@ -198,51 +199,21 @@ class Finder:
             kind, condition, branch.phase, float(self._value(y[-1])), solve, slack=_SAME_EDGE
         )
 
-    def _first_order(self) -> Iterator[Event]:
-        if len(self._strands) < 2 or not self.statement.extremum:
-            return
-        ends = np.unique([strand[k, -1] for strand in self._strands for k in (0, -1)])
-        between = [ends[:-1] + share * np.diff(ends) for share in (0.02, 0.5, 0.98)]
-        costly = self.branches[0].phase.system.saddle.costly
-        even = np.linspace(self.lowest, self.highest, _SAMPLES // (4 if costly else 1))
-        u = np.unique(np.clip(np.concatenate([even, *between]), self.lowest, self.highest))
-        found = survey(self.statement, self.branches, self.sweep, self._value(u))
-        leader: State | None = None
-        for k, states in enumerate(found):
-            leaders = best(states)
-            if not leaders or (leader and any(s.strand == leader.strand for s in leaders)):
-                leader = next((s for s in leaders if leader and s.strand == leader.strand), None)
-                continue
-            if leader is not None:
-                yield from self._crossing(leader.strand, leaders[0].strand, found, u, k)
-            leader = leaders[0]
-
-    def _crossing(
-        self, old: int, new: int, found: list[list[State]], u: Array, k: int
-    ) -> Iterator[Event]:
-        """Between samples k - 1 and k the lead passed from one strand to another."""
-        for row in (k, k - 1):
-            stable = {s.strand: s for s in found[row] if s.stability != UNSTABLE}
-            if old not in stable or new not in stable:
-                continue
-            pair = [stable[old], stable[new]]
-            # Where branches merge, both look stable for a moment and their potentials touch.
-            merging = any(np.abs(state.x).max(initial=0) > NEAR_EDGE for state in pair)
-            merging |= pair[0].phase is pair[1].phase and np.abs(pair[0].x - pair[1].x).max() < 0.05
-            if merging and are_close(*pair):
-                continue
-            if bounds := [state.phase.statement.branch for state in pair if state.is_bound]:
+    def _jump(self, ties: list[Tie]) -> Event:
+        potential = "free entropies" if self.statement.energy is None else "energies"
+        for u, old, new, spacing in ties:
+            if bounds := [state.phase.statement.branch for state in (old, new) if state.is_bound]:
                 raise PrecisionError(
-                    f"The jump near {self.sweep.name} = {self._value(u[row]):.2g} is to a state "
+                    f"The jump near {self.sweep.name} = {self._value(u):.2g} is to a state "
                     f"too close to {bounds[0]} to follow: compare `solutions` there."
                 )
-            first, second = sorted((stable[old], stable[new]), key=lambda s: -len(s.x))
+            first, second = sorted((old, new), key=lambda state: -len(state.x))
             problem = self._events(first.phase).crossing(second.phase.statement)
-            start = np.array([*first.x, u[row], *second.x])
-            potential = "free entropies" if self.statement.energy is None else "energies"
-            event = self._located("first-order", f"equal {potential}", first.phase, problem, start)
+            start, twins = np.array([*first.x, u, *second.x]), first.phase is second.phase
+            event = self._located(
+                "first-order", f"equal {potential}", first.phase, problem, start, twins
+            )
             domain = self.sweep.domain(self.statement)
-            if event and abs(to_coordinate(event.value, domain) - u[row]) <= 2 * (u[k] - u[k - 1]):
-                yield event
-                return
-            self._required(None, "first-order", u[row])
+            if event and abs(to_coordinate(event.value, domain) - u) <= 2 * spacing:
+                return event
+        return self._required(None, "first-order", ties[0].u)

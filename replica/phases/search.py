@@ -113,7 +113,12 @@ class _Search:
         reach = partial(_rough_newton, evaluate=self.evaluate, farthest=farthest)
         # A root at which every term vanishes, such as m = 0, is a root of the plain equations only.
         plain = reach(system.saddle, np.concatenate([self.origin, few]), most_steps=12)
-        return self._polished(reach(system.balanced, starts, most_steps=22).roots, plain.roots)
+        reached = reach(system.balanced, starts, most_steps=22)
+        kept = reached.converged
+        if count == 1 and not system.graph.has("integral"):
+            # Far out, rounding can keep a row circling a root that Arb will find.
+            kept |= (abs(reached.x[:, 0]) > 2 * DEEP) & (abs(reached.x[:, 0]) <= farthest)
+        return self._polished(reached.x[kept], plain.roots)
 
     def _from_milder_controls(self) -> Array:
         path = Homotopy(self.system, self.known)

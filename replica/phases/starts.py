@@ -15,6 +15,7 @@ Array = Any
 
 # Fine where order parameters are of order one, coarse where they are powers of the controls.
 _SCAN = np.sinh(np.linspace(-3.3, 3.3, 45) + 0.013) * 1.8
+_ZOOMS, _SHARES, _CLEAN_DEPTH = 2, np.arange(1, 6) / 6, 8
 
 
 def guessed(system: System, known: Known, rule: Mapping[sp.Symbol, sp.Expr] | None = None) -> Array:
@@ -32,18 +33,44 @@ def guessed(system: System, known: Known, rule: Mapping[sp.Symbol, sp.Expr] | No
 def scanned(system: System, evaluate: Evaluator) -> tuple[Array, Array]:
     """Starts in each sign change, beside each dip that may hide two roots, and at both ends;
     and those in the sign changes alone. It is for one unknown."""
+
+    def residual(points: Array) -> Array:
+        return evaluate(system.balanced.residual, system.names, points[:, None])[:, 0]
+
     grid = _SCAN[5:-4:3] if system.saddle.costly else _SCAN
-    values = evaluate(system.balanced.residual, system.names, grid[:, None])[:, 0]
-    left, right = values[:-1], values[1:]
-    with np.errstate(all="ignore"):
-        changes = np.flatnonzero(left * right < 0)
-        between = grid[changes] + np.diff(grid)[changes] * (left / (left - right))[changes]
-    size = np.abs(values)
-    dips = 1 + np.flatnonzero((size[1:-1] < size[:-2]) & (size[1:-1] < size[2:]))
+    values = residual(grid)
+    size, dips = np.abs(values), _dips(values, 1)
     beside = np.concatenate([(grid[dips] + grid[dips + side]) / 2 for side in (-1, 1)])
     ends = [grid[k] for k, inner in ((0, 1), (-1, -2)) if size[k] < 0.999 * size[inner]]
+    for _ in range(0 if system.saddle.costly else _ZOOMS):
+        closer = _where_roots_may_crowd(grid, values)
+        grid, order = np.unique(np.concatenate([grid, closer]), return_index=True)
+        values = np.concatenate([values, residual(closer)])[order]
+    left, right, changes = values[:-1], values[1:], _sign_changes(values)
+    with np.errstate(all="ignore"):
+        between = grid[changes] + np.diff(grid)[changes] * (left / (left - right))[changes]
     between = between[np.isfinite(between)]
     return np.concatenate([between, beside, ends])[:, None], between[:, None]
+
+
+def _sign_changes(values: Array) -> Array:
+    return np.flatnonzero(np.sign(values[:-1]) * np.sign(values[1:]) < 0)
+
+
+def _dips(values: Array, ratio: float) -> Array:
+    """The points below both neighbours in size, and below one of them by this ratio."""
+    before, size, after = np.abs(values[:-2]), np.abs(values[1:-1]), np.abs(values[2:])
+    lowest = size < np.minimum(before, after)
+    return 1 + np.flatnonzero(lowest & (ratio * size < np.maximum(before, after)))
+
+
+def _where_roots_may_crowd(grid: Array, values: Array) -> Array:
+    """More points in and beside each sign change and dip, short of where rounding makes those."""
+    changes, dips = _sign_changes(values), _dips(values, 1.02)
+    cells = np.unique(np.concatenate([changes - 1, changes, changes + 1, dips - 1, dips]))
+    cells = cells[(cells >= 0) & (cells < len(grid) - 1)]
+    cells = cells[np.abs(grid[cells]) < _CLEAN_DEPTH]
+    return (grid[cells, None] + np.diff(grid)[cells, None] * _SHARES).ravel()
 
 
 def scattered(count: int, number: int) -> Array:

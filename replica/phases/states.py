@@ -21,8 +21,8 @@ from replica.symbolic.statement import Statement
 
 Array = Any
 
-# Potentials closer than this, relative to their size, are compared at higher precision.
-_CLOSE = 1e-7
+CLOSE = 1e-7
+"""Potentials closer than this, relative to their size, are compared at higher precision."""
 _TIE_DIGITS = 30
 
 
@@ -63,18 +63,18 @@ def direction(statement: Statement) -> int:
     return -1 if set(statement.extremum.values()) == {"min"} else 1
 
 
-def best(states: list[State]) -> list[State]:
+def best(states: list[State], close: float = CLOSE) -> list[State]:
     """The stable states that double precision cannot tell from the dominant one."""
     stable = [state for state in states if state.stability != stability.UNSTABLE]
     if len(stable) < 2 or not np.isfinite([state.merit for state in stable]).all():
         return stable
     top = max(stable, key=lambda state: state.merit)
-    leaders = [state for state in stable if are_close(state, top)]
+    leaders = [state for state in stable if are_close(state, top, close)]
     return [state for state in leaders if not state.is_bound] or leaders
 
 
-def are_close(a: State, b: State) -> bool:
-    return abs(a.merit - b.merit) <= _CLOSE * max(1, abs(a.merit))
+def are_close(a: State, b: State, close: float) -> bool:
+    return abs(a.merit - b.merit) <= close * max(1, abs(a.merit))
 
 
 def ranked(

@@ -6,7 +6,8 @@ import numpy as np
 import sympy as sp
 
 from replica.controls import Values
-from replica.errors import NoSolutionError, ReplicaError
+from replica.errors import NoSolutionError, PrecisionError, ReplicaError
+from replica.numerics.estimates import FalseRootError
 from replica.phases.finder import Event, Finder
 from replica.phases.states import State, point
 from replica.phases.sweep import Sweep
@@ -31,7 +32,13 @@ def transitions(sweep: Sweep, digits: int, detailed: bool = True) -> Transitions
             notes += finder.notes
     found = []
     for event in _distinct(events):
-        state = State(event.phase, np.zeros(0), estimates=event.solve(digits))
+        try:
+            state = State(event.phase, np.zeros(0), estimates=event.solve(digits))
+        except FalseRootError:
+            raise PrecisionError(
+                f"What looks like a transition near {sweep.name} = {event.value:.4g} is none at "
+                "more digits, as under a very weak field: set that to 0, or search beside it."
+            ) from None
         assert state.estimates is not None
         value = state.estimates[sweep.name].value
         if _inside(sweep, value):

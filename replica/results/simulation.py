@@ -126,7 +126,7 @@ class Simulation(Record, Mapping[str, Measurement]):
         return Comparison(self, expected)
 
     def plot(self, name: str = "eps_g", ax: "Axes | None" = None, **style: Any) -> "Axes":
-        """One point with its error bar, against the model's first control."""
+        """One point with its error bar, against α or P if the model has one."""
         return self._alone().plot(name, ax, **style)
 
     def to_csv(self, path: FilePath | None = None) -> str:

@@ -13,7 +13,15 @@ from checks import ROOT, agrees, mp
 from flint import ctx
 from sympy import acos, cosh, log, oo, pi, sqrt, tanh
 
-from replica import Average, H, InputError, NoSolutionError, Theory, UnsupportedError
+from replica import (
+    Average,
+    H,
+    InputError,
+    NoSolutionError,
+    PrecisionError,
+    Theory,
+    UnsupportedError,
+)
 from replica.models import Perceptron
 from replica.numerics import refinement
 
@@ -100,6 +108,28 @@ def test_a_first_order_transition_between_its_spinodals():
     spinodal = mp.sqrt(0.5) - mp.atanh(mp.sqrt(0.5)) / 2
     assert (lower.kind, jump.kind, upper.kind) == ("spinodal", "first-order", "spinodal")
     assert jump["h"] == 0 and agrees(upper["h"], spinodal, 30) and agrees(lower["h"], -spinodal, 30)
+
+
+@pytest.mark.parametrize("field", ["1e-3", "1e-4", "1e-7"])
+def test_a_weak_field_leaves_a_spinodal_and_no_continuous_transition(field):
+    def spinodal_field(beta):
+        m = mp.sqrt(1 - 1 / beta)
+        return m - mp.atanh(m) / beta - mp.mpf(field)
+
+    truth = mp.findroot(spinodal_field, 1 + (1.5 * mp.mpf(field)) ** (2 / 3))
+    (transition,) = MAGNET.transitions(beta=(0.3, 8), h=field, digits=20)
+    assert transition.kind == "spinodal" and agrees(transition.beta, truth, 20)
+
+
+@pytest.mark.parametrize("theory", [GLASS, MAGNET])
+def test_a_field_too_weak_to_follow_is_not_taken_for_none(theory):
+    with pytest.raises(PrecisionError, match="very weak field"):
+        theory.transitions(beta=(0.5, 2), h="1e-20", digits=15)
+
+
+def test_a_root_that_rounding_circles_is_found():
+    point = MAGNET.solve(beta="18.7", h="3.0579e-6", digits=30)
+    assert agrees(1 - mp.mpf(str(point["m"])), 2 * mp.exp(-37.4 * (1 + 3.0579e-6)), 10)
 
 
 def test_a_curve_keeps_its_branches():

@@ -1,0 +1,100 @@
+"""Which of a statement's branches is dominant, and where the lead passes to another, in floats."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from replica.phases.continuation import Branch
+from replica.phases.phase import UNSTABLE, Phase
+from replica.phases.states import CLOSE, State, are_close, best
+from replica.phases.survey import survey
+from replica.phases.sweep import Sweep
+from replica.phases.tracing import NEAR_EDGE
+from replica.symbolic.statement import Statement
+
+Array = Any
+
+_SAMPLES = 41
+_SHARPLY_CLOSE = 1e-11
+
+
+class Tie(NamedTuple):
+    """Two stable states of nearly equal potential, at one coordinate of the control."""
+
+    u: float
+    old: State
+    new: State
+    spacing: float
+    """That of the two samples between which the lead changed."""
+
+
+class Rivalry:
+    def __init__(self, statement: Statement, branches: list[Branch], sweep: Sweep) -> None:
+        self.statement, self.branches, self.sweep = statement, branches, sweep
+        self._strands = [strand for branch in branches for strand in branch.strands]
+        self._contested = len(self._strands) > 1 and bool(statement.extremum)
+        self._costly = bool(branches) and branches[0].phase.system.saddle.costly
+
+    def is_dominant(self, phase: Phase, y: Array) -> bool:
+        """`y` holds a state's coordinates and, last, the control's."""
+        if not self._contested:
+            return True
+        known = self.sweep.known(self.statement, self.sweep.at_coordinate(self.statement, y[-1:]))
+        own = State(phase, y[:-1], phase.ranking(y[None, :-1], known, 12)[0][0])
+        return own in _leaders([own, *self._states(y[-1:])[0]])
+
+    def jumps(self) -> Iterator[list[Tie]]:
+        """For each change of the lead between distinct states, the nearest ties, the best first."""
+        u = self._samples() if self._contested else np.zeros(0)
+        leader: int | None = None
+        for k, states in enumerate(self._states(u) if len(u) else ()):
+            leaders = [state.strand for state in _leaders(states)]
+            if leader in leaders:
+                continue
+            if leaders and leader is not None:
+                yield from filter(None, [self._ties(leader, leaders[0], u[k - 1], u[k])])
+            leader = leaders[0] if leaders else None
+
+    def _states(self, u: Array) -> list[list[State]]:
+        at = self.sweep.at_coordinate(self.statement, u)
+        return survey(self.statement, self.branches, self.sweep, at)
+
+    def _samples(self) -> Array:
+        lowest, highest = self.sweep.coordinates(self.statement)
+        # Between these, each state keeps its existence and its stability.
+        ends = np.unique(
+            [strand[k, -1] for strand in self._strands for k in (0, -1)]
+            + [b.path[k : k + 2, -1].mean() for b in self.branches for k in b.singular_steps]
+        )
+        between = [ends[:-1] + share * np.diff(ends) for share in (0.02, 0.5, 0.98)]
+        even = np.linspace(lowest, highest, _SAMPLES // (4 if self._costly else 1))
+        return np.unique(np.clip(np.concatenate([even, *between]), lowest, highest))
+
+    def _ties(self, old: int, new: int, before: float, after: float) -> list[Tie]:
+        """From a sample that is far from the tie, Newton's method may fall into a fold."""
+        u, ties = np.linspace(before, after, 2 if self._costly else _SAMPLES // 2), []
+        for at, states in zip(u, self._states(u), strict=True):
+            stable = {state.strand: state for state in states if state.stability != UNSTABLE}
+            if old in stable and new in stable and not _are_merging(stable[old], stable[new]):
+                ties.append(Tie(at, stable[old], stable[new], after - before))
+        return sorted(ties, key=lambda tie: abs(tie.old.merit - tie.new.merit))[:2]
+
+
+def _resolution(states: list[State]) -> float:
+    """Where floats are at their best, a weak jump can be told from a continuous transition."""
+    costly = any(state.phase.system.saddle.costly for state in states)
+    deep = any(np.abs(state.x).max(initial=0) > NEAR_EDGE / 2 for state in states)
+    return CLOSE if costly or deep else _SHARPLY_CLOSE
+
+
+def _leaders(states: list[State]) -> list[State]:
+    roughly = best(states)
+    return best(roughly, _resolution(roughly))
+
+
+def _are_merging(a: State, b: State) -> bool:
+    """Where branches merge, both look stable for a moment and their potentials touch."""
+    near_edge = any(np.abs(state.x).max(initial=0) > NEAR_EDGE for state in (a, b))
+    alike = a.phase is b.phase and np.abs(a.x - b.x).max() < 0.05
+    return bool(near_edge or alike) and are_close(a, b, _resolution([a, b]))

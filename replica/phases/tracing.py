@@ -1,0 +1,174 @@
+"""Follows one branch through its folds and junctions, by pseudo-arclength continuation."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from replica.numerics.newton import DEEP, Evaluator, solved
+from replica.numerics.problem import Known, RootProblem
+
+Array = Any
+
+EDGE = 21.0
+"""A coordinate this large is within 1e-9 of an end of its domain, as near as floats resolve."""
+
+NEAR_EDGE = 7.0
+
+STILL = 1e-11
+"""A change of the control that may be rounding."""
+
+_LONGEST_STEP, _STEEP_STEP, _FOLD_STEP, _SHORTEST_STEP = 0.4, 0.1, 0.01, 1e-6
+_MOST_STEPS = 600
+_DIGITS = 13
+# Where the control moves more slowly than this along a branch, a fold may be near.
+_STEEP = 0.2
+# Branches that pass closer than the first are followed as if they crossed.
+_NARROWEST_GAP, _CLEARANCE = 1e-5, 1e-3
+
+
+class _Step(NamedTuple):
+    y: Array
+    tangent: Array
+    determinant: float
+    orientation: float
+    """The sign of det J with the tangent as a last row. It changes only where branches cross."""
+
+    @classmethod
+    def at(cls, y: Array, tangent: Array, jacobian: Array) -> "_Step":
+        square, bordered = jacobian[:, :-1], np.vstack([jacobian, tangent])
+        return cls(y, tangent, np.sign(np.linalg.det(square)), np.sign(np.linalg.det(bordered)))
+
+
+class Tracer:
+    """The last unknown of `problem` is the control, which stays from `lowest` to `highest`."""
+
+    def __init__(self, problem: RootProblem, known: Known, lowest: float, highest: float) -> None:
+        self.problem, self.lowest, self.highest = problem, lowest, highest
+        digits = 7 if problem.costly else _DIGITS
+        self.evaluate = self.quick = Evaluator(known, digits, densest=4)
+        self.careful = Evaluator(known, digits, DEEP, 4)
+
+    def through(self, y: Array) -> tuple[Array, Array, Array]:
+        """The path through a solution, its tangents, and the sign of det J along it."""
+        jacobian = self._linearised(y)[1]
+        if not np.isfinite(jacobian).all():
+            return np.zeros(0), np.zeros(0), np.zeros(0)
+        tangent = np.linalg.svd(jacobian)[2][-1]
+        ahead, closed = self._march(_Step.at(y, tangent, jacobian))
+        behind = [] if closed else self._march(_Step.at(y, -tangent, jacobian))[0][:0:-1]
+        steps = [*(step._replace(tangent=-step.tangent) for step in behind), *ahead]
+        path, tangents, determinants, _ = map(np.array, zip(*steps, strict=True))
+        return path, tangents, determinants
+
+    def _is_sharp(self, y: Array, within: float = NEAR_EDGE) -> bool:
+        """Whether evaluations here are cheap and accurate enough to resolve fine detail."""
+        return not self.problem.costly and bool(np.abs(y[:-1]).max() < within)
+
+    def _is_hasty(self, start: _Step, end: _Step) -> bool:
+        """Whether a step is long, though the control turns or may turn and turn back within it."""
+        first, last, length = start.tangent[-1], end.tangent[-1], np.linalg.norm(end.y - start.y)
+        if length < _FOLD_STEP or abs(first) < STILL or not self._is_sharp(start.y):
+            return False
+        slowest, mean = min(abs(first), abs(last)), (end.y[-1] - start.y[-1]) / length
+        if slowest < _STEEP and length > _STEEP_STEP and self._is_sharp(start.y, NEAR_EDGE / 3):
+            return True
+        # The slope of the cubic through both ends.
+        s = np.linspace(0, 1, 9)
+        slopes = first + (last - first) * s + 3 * (2 * mean - first - last) * s * (1 - s)
+        return bool((slopes * np.sign(first)).min() < slowest / 2)
+
+    def _linearised(self, y: Array) -> tuple[Array, Array]:
+        residual, jacobian = self.evaluate.linearised(self.problem, y[None])
+        with np.errstate(all="ignore"):
+            scale = np.abs(jacobian[0]).max(axis=1)
+            return residual[0] / scale, jacobian[0] / scale[:, None]
+
+    def _march(self, origin: _Step) -> tuple[list[_Step], bool]:
+        """The steps to the end of the span or of the domain, and whether they came full circle."""
+        steps, length, failures = [origin], _LONGEST_STEP / 2, 0
+        self.evaluate = self.quick
+        while len(steps) < _MOST_STEPS and length > _SHORTEST_STEP and failures < 60:
+            y, tangent = steps[-1][:2]
+            depth = np.abs(y[:-1]).max()
+            leaving = y[-1] <= self.lowest if tangent[-1] < 0 else y[-1] >= self.highest
+            outward = tangent[np.abs(y[:-1]).argmax()] * y[np.abs(y[:-1]).argmax()] > 0
+            # Once the control stands still, further steps would only follow rounding noise.
+            still = abs(tangent[-1]) < (0.1 if depth > EDGE else 2e-4 if depth > NEAR_EDGE else 0)
+            if leaving or (outward and (still or depth > 3 * EDGE)):
+                break
+            step = self._step(steps[-1], length)
+            if step is None:
+                if length < 0.2:
+                    self.evaluate = self.careful
+                if depth > NEAR_EDGE and outward and length < 0.02:
+                    break
+                length, failures = length / 3, failures + 1
+                continue
+            crossed = step.orientation != steps[-1].orientation and self._is_sharp(y)
+            if crossed and (shorter := self._through_junction(steps[-1], length)):
+                steps += shorter
+                length = float(np.linalg.norm(steps[-1].y - steps[-2].y)) / 2
+            elif not crossed and self._is_hasty(steps[-1], step):
+                length /= 3
+                continue
+            else:
+                steps.append(step)
+            y, bend = steps[-1].y, np.linalg.norm(steps[-1].tangent - tangent)
+            if len(steps) > 9 and np.linalg.norm(y - origin.y) < 0.7 * length:
+                return steps, True
+            # Far out, branches are straight lines in these coordinates.
+            longest = _LONGEST_STEP * max(1, np.abs(y).max() / 4)
+            length = min(length * (1.7 if bend < 0.08 else 1), longest)
+        return steps, False
+
+    def _through_junction(self, start: _Step, distance: float) -> list[_Step]:
+        """Short steps in place of one that seemed to cross another branch; none if they fail.
+
+        Under a weak field the branches do not meet, but turn away from each other. Where they do
+        meet, a fold may lie close by, and one long step over both would see neither.
+        """
+        steps, length = [start], distance / 3
+        while length > _NARROWEST_GAP and len(steps) < _MOST_STEPS // 4:
+            if np.linalg.norm(steps[-1].y - start.y) >= distance:
+                return steps[1:]
+            step = self._step(steps[-1], length)
+            upright = step is not None and step.orientation == start.orientation
+            if step is not None and upright and not self._is_hasty(steps[-1], step):
+                steps.append(step)
+                length = min(length * 1.7, distance / 3)
+            else:
+                length /= 3
+        # At the junction itself rounding decides the sign of det J, so stand back and step over it.
+        gaps = [float(np.linalg.norm(step.y - steps[-1].y)) for step in steps]
+        last = max(sum(gap > _CLEARANCE for gap in gaps) - 1, 0)
+        steps, gap = steps[: last + 1], gaps[last]
+        if gap > 3 * _CLEARANCE:
+            for _ in range(math.floor(math.log2(gap / _CLEARANCE))):
+                if (step := self._step(steps[-1], gap := gap / 2)) is None:
+                    return []
+                steps.append(step)
+        over = self._step(steps[-1], gap + max(gap, _CLEARANCE))
+        return [] if over is None else [*steps[1:], over]
+
+    def _step(self, start: _Step, length: float) -> _Step | None:
+        """Predicts along the tangent, and corrects across it."""
+        y, tangent = start[:2]
+        guess = trial = y + length * tangent
+        previous = np.inf
+        for _ in range(7):
+            residual, jacobian = self._linearised(trial)
+            bordered = np.vstack([jacobian, tangent])[None]
+            correction = solved(bordered, np.append(residual, 0)[None])[0]
+            size = np.abs(correction).max()
+            trial = trial - correction
+            if not size < length or np.linalg.norm(trial - guess) > 0.2 * length + 1e-5:
+                return None
+            stalled, previous = previous / 2 < size < 2e-3 * length, size
+            if stalled or size < 1e-4 * min(length * 10, 1):
+                ahead = solved(bordered, np.eye(len(y))[-1:])[0]
+                ahead /= np.linalg.norm(ahead)
+                # Near a fold or a junction det J is small, and its sign needs a closer point.
+                if stalled or size < 1e-9 or abs(ahead[-1]) > _STEEP or not self._is_sharp(y):
+                    return _Step.at(trial, ahead, jacobian) if ahead @ tangent > 0.95 else None
+        return None
