@@ -1,27 +1,17 @@
-"""The trust campaign: random solves, each held against one at twice the digits.
-
-    python tests/trust.py --count 5000 --seed 0 --workers 2
+"""Random solves, each held against one at twice the digits.
 
 Where a closed form or another method exists, it is a third opinion. Some draws are points of a
-curve, which is computed in bulk. The status is 1 on a wrong digit, a crash or a hang.
-tests/engine/test_trust.py runs the first draws.
+curve, which is computed in bulk.
 """
 
-import argparse
-import math
 import random
-import signal
-import sys
-import time
 import warnings
-from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from typing import NamedTuple
 
-import mpmath
 import sympy as sp
 
+from campaign.judging import decades, is_right, mp
 from replica import Average, H, ReplicaError, Theory
 from replica.models import (
     CommitteeMachine,
@@ -36,11 +26,8 @@ from replica.models import (
 from replica.models.smooth_examples import sigmoidal_unit
 from replica.symbolic.functions import phi
 
-PATIENCE_SECONDS = 180
 MOST_DIGITS_BY_QUAD = 16
 
-mp = mpmath.MPContext()
-mp.dps = 450
 q, m, t, a, b, beta, h = sp.symbols("q m t a b beta h")
 POSITIVE = (0, sp.oo)
 
@@ -105,10 +92,6 @@ MODELS = {
 @cache
 def model(name):
     return MODELS[name]()
-
-
-def decades(rng, lowest, highest):
-    return f"{10 ** rng.uniform(lowest, highest):.4e}"
 
 
 def beside(rng, value, closest):
@@ -224,17 +207,11 @@ def alpha_by_quad(point, digits):
         return mp.pi * q / (mp.sqrt(gap) * mean)
 
 
-def is_right(point, key, truth):
-    """Within one unit of the last digit printed; or, for a zero, within its stated bound."""
-    printed = mp.mpf(str(point[key]))
-    if mp.isinf(truth) or printed == 0:
-        return printed == truth or abs(truth) <= 1.1 * mp.mpf(str(point.errors[key]))
-    unit = mp.mpf(10) ** (mp.floor(mp.log10(abs(printed))) - point.digits + 1)
-    return abs(printed - truth) <= unit
+def holds(point, key, truth):
+    return is_right(point[key], truth, point.digits, point.errors[key])
 
 
 def outcome(seed):
-    """One of "right", "unchecked", "refused" and "WRONG", with what was seen."""
     name, controls, digits, grid = draw(seed)
     try:
         if grid:
@@ -253,50 +230,10 @@ def outcome(seed):
         (key, mp.mpf(str(value))) for key, value in finer.items() if value or not point.get(key)
     ]
     for key, truth in [*truths, *closed_forms(name, controls).items()]:
-        if key not in point or not is_right(point, key, truth):
+        if key not in point or not holds(point, key, truth):
             return "WRONG", f"{key} = {point.get(key)}, not {mp.nstr(truth, digits + 3)}"
     if name == "perceptron" and len(controls) == 1 and digits <= MOST_DIGITS_BY_QUAD:
         alpha = alpha_by_quad(finer, digits)
         if abs(alpha / mp.mpf(controls["alpha"]) - 1) > 10.0 ** -(digits + 1):
             return "WRONG", f"this is the solution at alpha = {mp.nstr(alpha, digits + 3)}"
     return "right", ""
-
-
-def guarded(seed):
-    def give_up(*_):
-        raise TimeoutError
-
-    signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(PATIENCE_SECONDS)
-    start = time.process_time()
-    try:
-        verdict, detail = outcome(seed)
-    except TimeoutError:
-        verdict, detail = "HUNG", ""
-    except Exception as error:
-        verdict, detail = "CRASHED", repr(error)
-    finally:
-        signal.alarm(0)
-    return seed, verdict, detail, time.process_time() - start
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--count", type=int, default=5000)
-    parser.add_argument("--seed", type=int, default=0, help="the seed of the first draw")
-    parser.add_argument("--workers", type=int, default=1)
-    arguments = parser.parse_args()
-    counts, slowest = Counter(), 0.0
-    with ProcessPoolExecutor(arguments.workers) as pool:
-        seeds = range(arguments.seed, arguments.seed + arguments.count)
-        for seed, verdict, detail, seconds in pool.map(guarded, seeds, chunksize=5):
-            counts[verdict] += 1
-            slowest = max(slowest, seconds)
-            if verdict != "right" or seconds > 5:
-                print(f"{seed}: {verdict} in {seconds:.1f} s", draw(seed), detail[:110], flush=True)
-    print(dict(counts), f"slowest draw: {math.ceil(slowest)} s")
-    return int(any(verdict.isupper() for verdict in counts))
-
-
-if __name__ == "__main__":
-    sys.exit(main())
