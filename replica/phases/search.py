@@ -11,7 +11,7 @@ from replica.numerics.problem import Known
 from replica.numerics.system import System
 from replica.phases.breaking import broken_root
 from replica.phases.homotopy import Homotopy
-from replica.phases.starts import guessed, scanned, scattered
+from replica.phases.starts import central, guessed, scanned, scattered
 from replica.phases.steering import Steering
 
 Array = Any
@@ -86,10 +86,17 @@ class _Search:
         )
 
     def _steered(self) -> Array:
-        more = 2 if self.frugal and not self.system.statement.unique else 0
+        if self.system.statement.unique:
+            more = self.origin[:0]
+        elif self.frugal:
+            more = scattered(self.count, 2)
+        else:
+            # Each start climbs to the stable state of its own basin.
+            share = 2 if self.system.graph.has("integral") else 2 * _STARTS_PER_UNKNOWN
+            more = central(self.count, share * self.count)
         reached = _rough_newton(
             self.system.saddle,
-            np.concatenate([self.origin, scattered(self.count, more)]),
+            np.concatenate([self.origin, more]),
             self.evaluate,
             most_steps=60,
             farthest=DEEP if self.frugal else 45,

@@ -76,7 +76,16 @@ def _where_roots_may_crowd(grid: Array, values: Array) -> Array:
 def scattered(count: int, number: int) -> Array:
     """Points along the diagonal, on which overlaps grow together, and evenly spread around it."""
     diagonal = np.array([2.0, 5.0, 9.0, -3.0])[:, None] * np.ones(count)
-    # Multiples of square roots of primes fill a cube evenly, and are the same in every run.
+    return np.concatenate([diagonal, 2.2 * np.sinh(3.4 * _cube(count, number) - 1.5)])[:number]
+
+
+def central(count: int, number: int) -> Array:
+    """Points on all sides of the middle of the domain, in pairs that mirror each other."""
+    half = 1.2 * np.sinh(2.6 * _cube(count, number // 2) - 1.3)
+    return np.concatenate([half, -half])
+
+
+def _cube(count: int, number: int) -> Array:
+    """Multiples of square roots of primes fill a cube evenly, and are the same in every run."""
     steps = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37][:count])
-    cube = np.modf(np.arange(1, number + 1)[:, None] * steps)[0]
-    return np.concatenate([diagonal, 2.2 * np.sinh(3.4 * cube - 1.5)])[:number]
+    return np.modf(np.arange(1, number + 1)[:, None] * steps)[0]

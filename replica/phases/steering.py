@@ -28,27 +28,25 @@ class Steering:
         self.lowered = np.array([system.statement.extremum.get(s) == "min" for s in system.symbols])
 
     def __call__(self, x: Array, residual: Array, jacobian: Array) -> Array:
+        steps = solved(jacobian, residual)
         # With conjugates eliminated the residuals are no gradient.
-        if self.system.statement.conjugates or not np.isfinite(jacobian).all():
-            return solved(jacobian, residual)
-        stretches = self.evaluate(self.stretch, self.system.names, x).reshape(jacobian.shape)
-        return np.array(
-            [self._step(*row) for row in zip(stretches, residual, jacobian, strict=True)]
-        )
+        if not self.system.statement.conjugates:
+            stretch = self.evaluate(self.stretch, self.system.names, x).reshape(jacobian.shape)
+            rows = np.isfinite(jacobian).all(axis=(1, 2))
+            steps[rows] = self._steps(stretch[rows], residual[rows], jacobian[rows])
+        return steps
 
-    def _step(self, stretch: Array, gradient: Array, jacobian: Array) -> Array:
-        low, high, scale = self.lowered, ~self.lowered, np.diag(stretch)
-        hessian = jacobian @ np.linalg.inv(stretch) * scale * scale[:, None]
-        mixed, upper = hessian[np.ix_(low, high)], -_positive(hessian[np.ix_(high, high)])
-        coupling = mixed @ np.linalg.solve(upper, mixed.T)
-        hessian[np.ix_(high, high)] = upper
-        hessian[np.ix_(low, low)] = _positive(hessian[np.ix_(low, low)] - coupling) + coupling
-        return np.linalg.solve(stretch, scale * solved(hessian[None], (scale * gradient)[None])[0])
+    def _steps(self, stretch: Array, gradient: Array, jacobian: Array) -> Array:
+        low, high, scale = self.lowered, ~self.lowered, np.diagonal(stretch, axis1=1, axis2=2)
+        lower, mixed, upper = ((..., *np.ix_(*p)) for p in ((low, low), (low, high), (high, high)))
+        hessian = jacobian @ np.linalg.inv(stretch) * scale[:, None] * scale[:, :, None]
+        hessian[upper] = -_positive(hessian[upper])
+        coupling = hessian[mixed] @ np.linalg.solve(hessian[upper], hessian[mixed].swapaxes(1, 2))
+        hessian[lower] = _positive(hessian[lower] - coupling) + coupling
+        return solved(stretch, scale * solved(hessian, scale * gradient))
 
 
-def _positive(matrix: Array) -> Array:
-    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
-    sizes = np.abs(values)
-    return (
-        vectors * np.maximum(sizes, _LEAST_CURVATURE * sizes.max(initial=0) + 1e-300)
-    ) @ vectors.T
+def _positive(matrices: Array) -> Array:
+    values, vectors = np.linalg.eigh((matrices + matrices.swapaxes(1, 2)) / 2)
+    least = _LEAST_CURVATURE * np.abs(values).max(axis=1, initial=0, keepdims=True) + 1e-300
+    return (vectors * np.maximum(np.abs(values), least)[:, None]) @ vectors.swapaxes(1, 2)

@@ -132,6 +132,13 @@ def test_a_root_that_rounding_circles_is_found():
     assert agrees(1 - mp.mpf(str(point["m"])), 2 * mp.exp(-37.4 * (1 + 3.0579e-6)), 10)
 
 
+def test_the_dominant_state_is_found_in_a_basin_off_the_diagonal():
+    free_entropy = -0.0105 * m**2 - 0.1923 * R**2 + 0.1215 * m**4 - m**6 / 6 - R**4 / 4
+    theory = Theory(free_entropy - 0.4 * m**2 * R**2, [m, R], extremum={m: "max", R: "max"})
+    point, square = theory.solve(), max(mp.polyroots([1, mp.mpf("-0.486"), mp.mpf("0.021")]))
+    assert agrees(abs(mp.mpf(str(point["m"]))), mp.sqrt(square), 15) and point["R"] == 0
+
+
 def test_a_curve_keeps_its_branches():
     curve = MAGNET.curve(beta=2, h=np.linspace(-0.5, 0.5, 10), branches=True)
     assert np.all(np.sign(curve["m"]) == np.sign(curve["h"]))
