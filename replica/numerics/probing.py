@@ -40,7 +40,8 @@ class _Found(NamedTuple):
 
 def probed(argument: Function, use: Use, terrain: Terrain, cusps: list[Array]) -> list[Site]:
     """A site at each zero and extremum of `argument`, which works in floats."""
-    found = _features(argument, use, _scan(terrain), terrain)
+    ends = terrain.lower is not None, terrain.upper is not None
+    found = _features(argument, use, _scan(terrain), terrain, ends)
     found += [twin for feature in found for twin in _twins(argument, use, feature, terrain)]
     sites, lift = [], terrain.arithmetic.lift
     for real, centre, width, *_ in found:
@@ -57,8 +58,10 @@ def probed(argument: Function, use: Use, terrain: Terrain, cusps: list[Array]) -
     return sites
 
 
-def _features(argument: Function, use: Use, points: Array, terrain: Terrain) -> list[_Found]:
-    """Those that show at these ascending points."""
+def _features(
+    argument: Function, use: Use, points: Array, terrain: Terrain, ends: tuple[bool, bool]
+) -> list[_Found]:
+    """Those that show at these ascending points, of which the first and last may be `ends`."""
     values = argument(points)
     points, level = np.broadcast_to(points, values.shape), _level(values, use)
     size = np.abs(values)
@@ -70,6 +73,9 @@ def _features(argument: Function, use: Use, points: Array, terrain: Terrain) -> 
         # On a plateau, rounding alone turns.
         slopes = np.abs(np.diff(level, axis=0)) / (1 + np.abs(level[1:]))
         marked = crossing | (turning & (slopes[:-1] + slopes[1:] > 1e-9))
+        # At an end, or just beyond it, a feature shows only as a fall towards that end.
+        marked[0] |= ends[0] & ((values[0] * values[1] < 0) | (rise[0] > 0) & (slopes[0] > 1e-9))
+        marked[-1] |= ends[1] & (rise[-1] < 0) & (slopes[-1] > 1e-9)
         marked &= np.ptp(level, axis=0) > (0 if use.is_singular else _HARMLESS)
     count = int(marked.sum(axis=0).max())
     if count > _MOST_FEATURES:
@@ -94,7 +100,7 @@ def _twins(argument: Function, use: Use, feature: _Found, terrain: Terrain) -> l
     for end in (lower, upper):
         nearest = np.clip(2 * width / np.maximum(abs(end - centre), 1e-300), 1e-15, 0.5)
         points = np.sort(centre + (end - centre) * nearest**shares, axis=0)
-        found += _features(argument, use, points, terrain)
+        found += _features(argument, use, points, terrain, (False, False))
     return [twin._replace(real=twin.real & doubtful) for twin in found]
 
 
@@ -123,7 +129,8 @@ def _scan(terrain: Terrain) -> Array:
         rows.append((around - floats(site.offset)) / floats(site.slope))
     points = stacked(rows)
     spare = lower + (upper - lower) * terrain.column(np.arange(1, len(points) + 1) * _GOLDEN % 1)
-    return np.sort(np.where((points - lower) * (upper - points) > 0, points, spare), axis=0)
+    inside = np.where((points - lower) * (upper - points) > 0, points, spare)
+    return np.sort(stacked([inside, *(end + terrain.column(np.zeros(1)) for end in given)]), axis=0)
 
 
 def _level(values: Array, use: Use) -> Array:

@@ -56,6 +56,8 @@ class Needs:
     density: float = 1.0
     widening: bool | None = None
     """None until a grid has been checked."""
+    reach: float = 0.0
+    """That of the last first opinion."""
 
 
 @dataclass
@@ -88,7 +90,11 @@ def integrate(
     """The integral of each integrand. `key` names them in the rule's memory."""
     arithmetic, needs = rule.arithmetic, rule.needs.setdefault(key, Needs())
     refinements = widenings = 0
+    if rule.staggered and not terrain.gaussian:
+        # A tail may fall as a power, and two grids that dropped much the same tail would agree.
+        terrain.reach = max(terrain.reach, min(needs.reach, 1e240) ** 1.25)
     while True:
+        needs.reach = needs.reach if rule.staggered else terrain.reach
         density = min(needs.density, rule.densest)
         nodes = grid(terrain, rule.digits, density * rule.effort, rule.staggered)
         values = integrands(nodes.nodes, nodes.table)

@@ -116,6 +116,18 @@ KNOWN = {
     "a removable pole": (Average(sp.sin(t) / t, t), mp.sqrt(mp.pi / 2) * mp.erf(mp.sqrt(0.5))),
     "half line": (sp.Integral(x * sp.exp(-x), (x, 0, sp.oo)), 1),
     "heavy tail": (sp.Integral(1 / (1 + x**2), (x, -sp.oo, sp.oo)), mp.pi),
+    "a heavy tail beside a cancellation": (
+        sp.Integral(sp.diff(1 / (1 + (2791 * x - 402741) ** 2), x), (x, 4, sp.oo)),
+        -1 / (1 + mp.mpf(391577) ** 2),
+    ),
+    "a peak beside an end": (
+        sp.Integral(1 + sp.diff(sp.exp(-((1000 * x - 2) ** 4)), x), (x, 0, 100)),
+        100 - mp.exp(-16),
+    ),
+    "a peak just beyond an end": (
+        sp.Integral(1 + sp.diff(sp.exp(-((10**5 * x + 1) ** 4)), x), (x, 0, 100)),
+        100 - mp.exp(-1),
+    ),
     "interval": (sp.Integral(sp.sin(x), (x, 0, sp.pi)), 2),
     "minimizer, and a function that Arb lacks": (
         Average(Minimizer((x - t) ** 2 / 2 + sp.exp(x), x) + sp.LambertW(sp.exp(t)) + 1, t),
