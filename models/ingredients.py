@@ -22,7 +22,8 @@ from replica.ingredients.problem import (
 )
 from replica.inputs import exact
 from replica.replicas.losses import LABELS, likelihood
-from replica.symbolic.switch import Switch, joined, pieces
+from replica.symbolic.breakpoints import joined, pieces
+from replica.symbolic.switch import Switch
 
 flip, margin, decay, noise = sp.symbols("flip margin decay noise")
 

@@ -126,7 +126,7 @@ class Balls:
     def constant(value: sp.Expr) -> arb:
         if value in (sp.pi, sp.nan):
             return arb.pi() if value == sp.pi else arb("nan")
-        return _rounded(value._as_mpf_val(ctx.prec + 8))
+        return _rounded(value._eval_evalf(ctx.prec + 8)._mpf_)
 
     @staticmethod
     def function(name: str) -> Any:

@@ -9,10 +9,11 @@ from replica.errors import InputError, UnsupportedError
 from replica.numerics.graph import Binder, Graph, Node
 from replica.symbolic.average import Average, Integrated, in_primitives
 from replica.symbolic.binding import Binding
+from replica.symbolic.breakpoints import at_breakpoints
 from replica.symbolic.functions import H, Special
 from replica.symbolic.minimum import Minimizer, Minimum
 from replica.symbolic.nesting import unnested
-from replica.symbolic.switch import Switch, at_breakpoints
+from replica.symbolic.switch import Switch
 
 # The functions that both arithmetics provide. Others are rewritten in these, or left to mpmath.
 PRIMITIVES = frozenset(
@@ -75,7 +76,7 @@ class Lowering:
         graph = self.graph
         if expr.is_Rational:
             return graph.number(Fraction(expr.p, expr.q))
-        if expr.is_NumberSymbol:
+        if isinstance(expr, sp.NumberSymbol | sp.CRootOf) and expr.is_real:
             return graph.node("constant", data=expr)
         if isinstance(expr, sp.UnevaluatedExpr):
             return self._lower(expr.args[0])

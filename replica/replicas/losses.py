@@ -8,9 +8,10 @@ import sympy as sp
 
 from replica.errors import UnsupportedError
 from replica.ingredients.problem import FIELD, Classifier, Y, Z
+from replica.symbolic.breakpoints import Piece, joined, pieces
 from replica.symbolic.functions import H
 from replica.symbolic.signs import Positive
-from replica.symbolic.switch import Piece, Switch, joined, pieces, switched
+from replica.symbolic.switch import Switch, switched
 
 LABELS = (sp.S.One, sp.S.NegativeOne)
 

@@ -13,12 +13,12 @@ from replica.replicas.calculation import Calculation, closed
 from replica.replicas.channel import OfLabel, mean_output
 from replica.replicas.names import OMEGA, PULL, alpha, hat, n
 from replica.replicas.weights import over_pull
+from replica.symbolic.breakpoints import pieces
 from replica.symbolic.derivative import derivative
 from replica.symbolic.gaussian import gaussian_mean
 from replica.symbolic.minimum import Proximal
 from replica.symbolic.signs import factored
 from replica.symbolic.statement import Domain, Statement
-from replica.symbolic.switch import pieces
 
 _REAL, _POSITIVE = (-sp.oo, sp.oo), (sp.S.Zero, sp.oo)
 

@@ -24,8 +24,9 @@ from replica.replicas.ansatz import ONE_STEP, SYMMETRIC, Annealed, Ansatz
 from replica.replicas.calculation import Calculation
 from replica.replicas.one_step import one_step
 from replica.replicas.quenched import QuenchedCalculation
+from replica.symbolic.breakpoints import pieces
 from replica.symbolic.statement import Domain, Statement, gaps
-from replica.symbolic.switch import Switch, pieces
+from replica.symbolic.switch import Switch
 
 Controls = tuple[tuple[sp.Symbol, Domain], ...]
 

@@ -19,11 +19,12 @@ from replica.ingredients.problem import (
 )
 from replica.replicas.names import PULL
 from replica.symbolic.average import Area, Average
+from replica.symbolic.breakpoints import joined, pieces
 from replica.symbolic.expectation import component_mean, expectation
 from replica.symbolic.gaussian import fresh
 from replica.symbolic.minimum import Proximal
 from replica.symbolic.signs import Positive, factored, root
-from replica.symbolic.switch import joined, pieces, switched
+from replica.symbolic.switch import switched
 
 _STANDARD = Distribution((Gaussian(sp.S.One, sp.S.Zero, sp.S.One),))
 

@@ -20,8 +20,9 @@ from replica.smooth import grids
 from replica.smooth.closed import Laws, reduced
 from replica.smooth.derivatives import Weights
 from replica.smooth.examples import Examples
+from replica.symbolic.breakpoints import at_breakpoints
 from replica.symbolic.functions import phi
-from replica.symbolic.switch import Switch, at_breakpoints, switched
+from replica.symbolic.switch import Switch, switched
 
 _MOST_NODES = 2e6
 _MOST_OPERATIONS = {Floats: 4e8, Balls: 1e8}

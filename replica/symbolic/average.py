@@ -6,8 +6,9 @@ import sympy as sp
 
 from replica.errors import InputError
 from replica.symbolic.binding import Binding
+from replica.symbolic.breakpoints import at_breakpoints, on_side
 from replica.symbolic.functions import phi
-from replica.symbolic.switch import Switch, at_breakpoints, on_side, switched
+from replica.symbolic.switch import Switch, switched
 
 
 class Integrated(Binding):

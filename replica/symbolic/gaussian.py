@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from replica.symbolic.average import Average
+from replica.symbolic.breakpoints import at_breakpoints, pieces
 from replica.symbolic.derivative import derivative
 from replica.symbolic.functions import H, phi
 from replica.symbolic.signs import Positive, factored, root, sign_of
-from replica.symbolic.switch import Switch, at_breakpoints, pieces
+from replica.symbolic.switch import Switch
 
 
 @dataclass(frozen=True)

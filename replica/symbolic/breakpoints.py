@@ -1,0 +1,93 @@
+"""The points at which a variable throws the switches of an expression, and the pieces between."""
+
+from functools import cache, lru_cache
+
+import sympy as sp
+
+from replica.symbolic.binding import Binding
+from replica.symbolic.crossings import ABOVE, BELOW, in_simpler_tests
+from replica.symbolic.signs import Positive, sign_of
+from replica.symbolic.switch import Guarded, Switch, switched
+
+Piece = tuple[sp.Expr, sp.Expr, sp.Expr]
+"""The lower end, the upper end, and the smooth expression that holds between them."""
+
+
+def at_breakpoints(
+    expr: sp.Expr, t: sp.Symbol, positive: Positive = ()
+) -> tuple[sp.Expr, list[sp.Expr]]:
+    """`expr` with each switch that t throws written Switch(t - c, …), and those points c."""
+    expr, points = _at_breakpoints(expr, t, frozenset(positive))
+    return expr, list(points)
+
+
+@lru_cache(maxsize=1024)
+def _at_breakpoints(
+    expr: sp.Expr, t: sp.Symbol, positive: frozenset[sp.Expr]
+) -> tuple[sp.Expr, tuple[sp.Expr, ...]]:
+    points: dict[sp.Expr, None] = {}
+
+    @cache
+    def cut(point: sp.Expr, above: sp.Expr, below: sp.Expr) -> sp.Expr:
+        point = sp.cancel(point) if point.is_rational_function() else sp.expand(point)
+        points[point] = None
+        return Switch(t - point, above, below)
+
+    @cache
+    def visit(part: sp.Expr, inner: frozenset[sp.Symbol]) -> sp.Expr:
+        if isinstance(part, Guarded) or not part.has(Switch):
+            return part
+        if isinstance(part, Binding):
+            if part.variable == t:
+                return part
+            return part.with_body(visit(part.body, inner | {part.variable}))
+        args = [visit(argument, inner) for argument in part.args]
+        x = args[0]
+        if not isinstance(part, Switch) or t not in x.free_symbols or x.free_symbols & inner:
+            return part.func(*args)
+        above, below = args[1:]
+        slope = x.diff(t)
+        if t in slope.free_symbols:
+            cases = in_simpler_tests(x, t, positive)
+            return visit(cases.xreplace({ABOVE: above, BELOW: below}), inner)
+        point, sign = -x.xreplace({t: sp.S.Zero}) / slope, sign_of(slope, positive)
+        rising, falling = cut(point, above, below), cut(point, below, above)
+        return Switch(slope if sign is None else sign, rising, falling)
+
+    return visit(switched(expr), frozenset()), tuple(points)
+
+
+def on_side(expr: sp.Expr, t: sp.Symbol, sides: dict[sp.Expr, bool]) -> sp.Expr:
+    """`expr`, as `at_breakpoints` returns it, with t above (True) or below each of these points."""
+    arms = {t - point: 1 if above else 2 for point, above in sides.items()}
+    return expr.replace(
+        lambda part: isinstance(part, Switch) and part.args[0] in arms,
+        lambda part: part.args[arms[part.args[0]]],
+    )
+
+
+def pieces(expr: sp.Expr, t: sp.Symbol, positive: Positive = ()) -> list[Piece] | None:
+    """The intervals of t on which `expr` is smooth, ascending; None if their order is unknown."""
+    expr, points = at_breakpoints(expr, t, positive)
+    order: list[sp.Expr] = []
+    for point in points:
+        signs = [sign_of(point - other, positive) for other in order]
+        if None in signs:
+            return None
+        order.insert(signs.count(1), point)
+    ends = [-sp.oo, *order, sp.oo]
+    found: list[Piece] = []
+    for index, (lower, upper) in enumerate(zip(ends, ends[1:], strict=False)):
+        smooth = on_side(expr, t, {point: k < index for k, point in enumerate(order)})
+        if found and found[-1][2] == smooth:
+            lower = found.pop()[0]
+        found.append((lower, upper, smooth))
+    return found
+
+
+def joined(parts: list[Piece], t: sp.Symbol) -> sp.Expr:
+    """The inverse of `pieces`."""
+    result = parts[0][2]
+    for lower, _, smooth in parts[1:]:
+        result = Switch(t - lower, smooth, result)
+    return result
