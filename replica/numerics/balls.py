@@ -13,7 +13,7 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx, fmpq
 
-from replica.errors import UnsupportedError
+from replica.numerics.vocabulary import in_mpmath
 
 Array = Any
 
@@ -155,12 +155,8 @@ class Balls:
     @staticmethod
     def foreign(kind: Any) -> Any:
         """A function that Arb lacks, by a private mpmath context."""
-        from sympy.utilities.lambdify import MPMATH_TRANSLATIONS
-
         context = mpmath.MPContext()
-        function = getattr(context, MPMATH_TRANSLATIONS.get(kind.__name__, kind.__name__), None)
-        if function is None:
-            raise UnsupportedError(f"Neither Arb nor mpmath can evaluate {kind.__name__}.")
+        function = in_mpmath(kind, context)
 
         def at_midpoints(args: Sequence[arb]) -> arb:
             if not all(arg.is_finite() for arg in args):

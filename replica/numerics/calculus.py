@@ -8,7 +8,7 @@ import sympy as sp
 from replica.errors import UnsupportedError
 from replica.numerics.graph import BINDING, Graph, Node, dependants
 from replica.numerics.lowering import Lowering
-from replica.symbolic import functions
+from replica.numerics.vocabulary import PRIMITIVES
 
 
 def partials(graph: Graph, node: Node) -> Iterator[tuple[Node, Node]]:
@@ -38,10 +38,7 @@ _SYMBOLS = sp.symbols("x:8", cls=sp.Dummy)
 
 def _partials_by_sympy(graph: Graph, node: Node) -> Iterator[tuple[Node, Node]]:
     """Every function's derivative is the one that it has in SymPy."""
-    if node.op == "call":
-        kind, indices = getattr(functions, node.data, None) or getattr(sp, node.data), ()
-    else:
-        kind, indices = node.data
+    kind, indices = (PRIMITIVES[node.data], ()) if node.op == "call" else node.data
     symbols = _SYMBOLS[: len(node.args)]
     call = kind(*indices, *symbols)
     lower = Lowering(graph, dict(zip(symbols, node.args, strict=True)))
@@ -107,11 +104,24 @@ class Derivative:
                 continue
             above, below = (graph.at(_arm(graph, body, t, test, k), t, point) for k in (1, 2))
             jump = graph.mul(graph.sub(below, above), self(point))
-            for sign, end in zip(signs, ends, strict=True):
-                inside = graph.mul(graph.number(sign), graph.sub(end, point))
-                jump = graph.select(inside, jump, graph.zero)
+            if ends:
+                jump = _between(graph, binder.ends, ends, point, jump)
             terms.append(graph.mul(jump, graph.call("phi", point)) if binder.gaussian else jump)
         return graph.add(*terms)
+
+
+def _between(
+    graph: Graph, finite: tuple[bool, bool], ends: list[Node], point: Node, value: Node
+) -> Node:
+    """`value` if `point` lies between the ends, or minus that if they descend, and else 0."""
+
+    def past(end: Node, above: Node, below: Node) -> Node:
+        return graph.select(graph.sub(point, end), above, below)
+
+    zero, lower, upper = graph.zero, ends[0], ends[-1]
+    if all(finite):
+        return past(lower, past(upper, zero, value), past(upper, graph.neg(value), zero))
+    return past(lower, value, zero) if finite[0] else past(upper, zero, value)
 
 
 def _chained(graph: Graph, partial: Node, rate: Node) -> Node:

@@ -1,12 +1,13 @@
 """From SymPy expressions to nodes of a graph."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from fractions import Fraction
 
 import sympy as sp
 
 from replica.errors import InputError, UnsupportedError
 from replica.numerics.graph import Binder, Graph, Node
+from replica.numerics.vocabulary import PRIMITIVES, REWRITTEN
 from replica.symbolic.average import Average, Integrated, in_primitives
 from replica.symbolic.binding import Binding
 from replica.symbolic.breakpoints import at_breakpoints
@@ -14,25 +15,6 @@ from replica.symbolic.functions import H, Special
 from replica.symbolic.minimum import Minimizer, Minimum
 from replica.symbolic.nesting import unnested
 from replica.symbolic.switch import Switch
-
-# The functions that both arithmetics provide. Others are rewritten in these, or left to mpmath.
-PRIMITIVES = frozenset(
-    {"H", "phi", "erf", "erfinv", "exp", "log", "gamma", "loggamma", "floor", "ceiling"}
-    | {"cosh", "sinh", "tanh", "acosh", "asinh", "atanh"}
-    | {"cos", "sin", "tan", "acos", "asin", "atan"}
-)
-_REWRITTEN: dict[type, Callable[..., sp.Expr]] = {
-    sp.erfc: lambda x: 2 * H(sp.sqrt(2) * x),
-    sp.coth: lambda x: 1 / sp.tanh(x),
-    sp.sech: lambda x: 1 / sp.cosh(x),
-    sp.csch: lambda x: 1 / sp.sinh(x),
-    sp.cot: lambda x: 1 / sp.tan(x),
-    sp.sec: lambda x: 1 / sp.cos(x),
-    sp.csc: lambda x: 1 / sp.sin(x),
-    sp.frac: lambda x: x - sp.floor(x),
-    sp.factorial: lambda x: sp.gamma(x + 1),
-    sp.binomial: lambda n, k: sp.gamma(n + 1) / (sp.gamma(k + 1) * sp.gamma(n - k + 1)),
-}
 
 
 def _complements(term: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:
@@ -126,8 +108,8 @@ class Lowering:
 
     def _function(self, expr: sp.Function) -> Node:
         kind, graph = type(expr), self.graph
-        if kind in _REWRITTEN:
-            return self._lower(_REWRITTEN[kind](*expr.args))
+        if kind in REWRITTEN:
+            return self._lower(REWRITTEN[kind](*expr.args))
         if isinstance(expr, Special):
             indices = tuple(map(int, expr.args[: expr.indices]))
             args = list(map(self._lower, expr.args[expr.indices :]))
@@ -135,7 +117,7 @@ class Lowering:
         args = [self._lower(argument) for argument in expr.args]
         if isinstance(expr, Switch):
             return graph.select(*args)
-        if kind.__name__ in PRIMITIVES and not isinstance(expr, sp.core.function.AppliedUndef):
+        if PRIMITIVES.get(kind.__name__) is kind:
             return graph.call(kind.__name__, *args)
         if isinstance(expr, sp.DiracDelta | sp.core.function.AppliedUndef):
             raise UnsupportedError(f"{expr} has no value: write it in terms of known functions.")

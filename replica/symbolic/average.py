@@ -129,8 +129,10 @@ class Area(Integrated):
         return self.args[3]
 
     def density(self, at: sp.Expr) -> sp.Expr:
-        finite = [gap for gap in (at - self.lower, self.upper - at) if not gap.has(sp.oo, -sp.oo)]
-        return sp.Mul(*(Switch(gap, 1, 0) for gap in finite))
+        def past(end: sp.Expr, above: sp.Expr | int, below: sp.Expr | int) -> sp.Expr:
+            return Switch(-end if end.is_infinite else at - end, above, below)
+
+        return past(self.lower, past(self.upper, 0, 1), past(self.upper, -1, 0))
 
     def _eval_rewrite_as_Integral(self, *args: sp.Expr, **hints: Any) -> sp.Expr:
         return sp.Integral(self.body, self.args[1:])

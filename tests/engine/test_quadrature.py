@@ -208,3 +208,12 @@ def test_a_cusp_that_moves_with_the_unknown():
     curve = theory.curve(a=[str(by_quad(mp.mpf(centre))) for centre in centres], digits=8)
     assert all(agrees(p["x"], centre, 8) for p, centre in zip(curve, centres, strict=True))
     assert agrees(theory.solve(a=str(by_quad(2)), digits=18)["x"], 2, 18)
+
+
+@pytest.mark.parametrize(("ends", "sign"), [((0, 2), 1), ((2, 0), -1)])
+def test_a_step_that_moves_between_ends_in_either_order(ends, sign):
+    area = sp.Integral(sp.Heaviside(s - x) * sp.exp(s), (s, *ends))
+    theory = Theory(area + sign * 2 * x, {x: (0, 2)}, [])
+    assert agrees(theory.solve(digits=20)["x"], mp.log(2), 20)
+    theory = Theory(equations=[area - sign * 3], order_parameters={x: (0, 2)}, controls=[])
+    assert agrees(theory.solve(digits=20)["x"], mp.log(mp.exp(2) - 3), 20)
