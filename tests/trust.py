@@ -15,9 +15,15 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from campaign import averages, expansions, landau, solves
+from campaign import averages, expansions, landau, nested, solves
 
-PARTS = {"solves": solves, "averages": averages, "transitions": landau, "series": expansions}
+PARTS = {
+    "solves": solves,
+    "averages": averages,
+    "nested": nested,
+    "transitions": landau,
+    "series": expansions,
+}
 PATIENCE_SECONDS = 180
 
 

@@ -102,7 +102,7 @@ class Derivative:
         for test, point in kinks(graph, body, t).items():
             if self(point) is graph.zero:
                 continue
-            above, below = (graph.at(_arm(graph, body, t, test, k), t, point) for k in (1, 2))
+            above, below = (graph.at(on_arm(graph, body, t, test, k), t, point) for k in (1, 2))
             jump = graph.mul(graph.sub(below, above), self(point))
             if ends:
                 jump = _between(graph, binder.ends, ends, point, jump)
@@ -139,7 +139,9 @@ def _chained(graph: Graph, partial: Node, rate: Node) -> Node:
     return graph.mul(graph.mul(*scalars), graph.mul(*arrays))
 
 
-def _arm(graph: Graph, body: Node, variable: int, test: Node, arm: int) -> Node:
+def on_arm(graph: Graph, body: Node, variable: int, test: Node, arm: int) -> Node:
+    """`body` as it is where `test` is positive (arm 1), or where it is not (arm 2)."""
+
     def chosen(node: Node) -> Node | None:
         if node.op == "power" and node.data.denominator > 1 and not node.args[0].nonnegative:
             # At the kink itself, rounding may push the base of a root below zero.

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from replica.errors import UnsupportedError
 from replica.numerics.calculus import Polynomials
 from replica.numerics.graph import BINDING, Graph, Node, dependants
+from replica.numerics.landmarks import landmarks
 from replica.numerics.shapes import exponent, factors, leads, varying
+from replica.numerics.traces import corners, inner_integrals, traces
 
 _STEEP = ("H", "phi", "erf", "exp", "cosh", "sinh", "tanh", "atan", "asinh")
 _BRANCHING_AT_ONE = ("acos", "asin", "acosh", "atanh", "erfinv")
@@ -45,6 +47,41 @@ class Hazards(NamedTuple):
 
 def hazards(graph: Graph, bodies: Sequence[Node], variable: int, edges: Sequence[Node]) -> Hazards:
     """`edges` are the integral's kinks and finite ends."""
+    own, along = _direct(graph, bodies, variable, edges), traces(graph, bodies, variable)
+    probes = [*own.probes, *_smooth_probes(graph, along, variable)]
+    probes += [Probe(test, Use.BRANCH) for test in corners(graph, along, variable)[1]]
+    for integral in inner_integrals(bodies, variable):
+        probes += _meetings(graph, integral, variable)
+    return own._replace(probes=list(dict.fromkeys(probes)))
+
+
+def loose(probes: Sequence[Probe], variable: int) -> list[bool]:
+    """Which of them no kink ties down, if any moves with an outer variable.
+
+    The outer grid cannot know where two of these meet.
+    """
+    moving = any(len(probe.argument.free) > 1 for probe in probes)
+    parts = (dependants([probe.argument], variable) for probe in probes)
+    return [moving and all(node.op != "select" for node in nodes) for nodes in parts]
+
+
+def _smooth_probes(graph: Graph, bodies: Sequence[Node], variable: int) -> list[Probe]:
+    """A root may vanish all along an edge, so that its trace is nothing but rounding."""
+    probes = _direct(graph, bodies, variable, []).probes
+    return [p for p in probes if not p.use.is_singular or _has_floor(p.argument, variable)]
+
+
+def _meetings(graph: Graph, integral: Node, variable: int) -> Iterator[Probe]:
+    """An inner integrand's curved arguments, along the centre of each of its other features."""
+    body, inner = integral.args[0], integral.data.variable
+    for argument, use in _smooth_probes(graph, [body], inner):
+        for feature in landmarks(graph, [body], inner).features:
+            trace = graph.at(argument, inner, graph.neg(graph.div(feature.offset, feature.slope)))
+            if max(trace.free, default=-1) == variable:
+                yield Probe(trace, use)
+
+
+def _direct(graph: Graph, bodies: Sequence[Node], variable: int, edges: Sequence[Node]) -> Hazards:
     polynomials, probes, cusps = Polynomials(graph, variable), [], list[Node]()
     divides = False
     for node in sorted(dependants(bodies, variable), key=lambda node: node.order):
@@ -79,7 +116,7 @@ def hazards(graph: Graph, bodies: Sequence[Node], variable: int, edges: Sequence
                     # A quadratic may be a square that was multiplied out.
                     linear = polynomials.slope(factor) if degree == 2 else factor
                     cusps += [*edges, polynomials.zero(linear)] if degree in (1, 2) else edges
-    return Hazards(list(dict.fromkeys(probes)), list(dict.fromkeys(cusps)), divides)
+    return Hazards(probes, list(dict.fromkeys(cusps)), divides)
 
 
 def _use(node: Node) -> Use | None:

@@ -4,6 +4,7 @@ A quadrature rule that is not told misses a narrow peak, and reports a tiny erro
 """
 
 from fractions import Fraction
+from itertools import combinations
 from typing import NamedTuple
 
 import sympy as sp
@@ -12,6 +13,7 @@ from replica.numerics.calculus import Derivative, Polynomials, kinks
 from replica.numerics.graph import Graph, Node, dependants
 from replica.numerics.lowering import Lowering
 from replica.numerics.shapes import factors, leads, varying
+from replica.numerics.traces import corners, traces
 
 # How far from the real axis a function of x usually stays smooth: ln H is singular at 2.8i and
 # tanh at πi/2. These only choose the first grid; convergence is measured.
@@ -39,13 +41,15 @@ class Landmarks(NamedTuple):
 def landmarks(graph: Graph, bodies: list[Node], variable: int) -> Landmarks:
     finder = _Finder(graph, variable)
     found: dict[tuple[Node, Node], Feature] = {}
-    for node in sorted(dependants(bodies, variable), key=lambda node: node.order):
+    along = traces(graph, bodies, variable)
+    for node in sorted(dependants([*bodies, *along], variable), key=lambda node: node.order):
         for feature in finder.features(node):
             key = feature.offset, feature.slope
             if key not in found or feature.strip < found[key].strip:
                 found[key] = feature
-    points = {point: None for body in bodies for point in kinks(graph, body, variable).values()}
-    return Landmarks(tuple(found.values()), tuple(points))
+    points = [point for body in bodies for point in kinks(graph, body, variable).values()]
+    points += corners(graph, along, variable)[0]
+    return Landmarks(tuple(found.values()), tuple(dict.fromkeys(points)))
 
 
 class _Finder(Polynomials):
@@ -60,6 +64,8 @@ class _Finder(Polynomials):
             return self._of_argument(node.args[0], _STRIPS.get(node.data, _OTHER_STRIP))
         if node.op == "select" and max(node.args[0].free, default=-1) > self.variable:
             return self._of_argument(node.args[0], _STRIPS["H"])
+        if node.op == "integral":
+            return self._of_meetings(node)
         if node.op == "root":
             body, stiffness = (
                 self.graph.at(a, node.data.variable, self.graph.zero) for a in node.args
@@ -79,6 +85,17 @@ class _Finder(Polynomials):
         """Where a quadratic factor comes close to zero, under a logarithm, a root or a line."""
         quadratics = (f for f in factors(x, self.variable) if self.degree(f) == 2)
         return [f for q in quadratics for f in self._of_argument(q, _OTHER_STRIP, singular=True)]
+
+    def _of_meetings(self, integral: Node) -> list[Feature]:
+        """Where two features of an inner integrand pass each other, within their joint width."""
+        graph, found = self.graph, []
+        inner = landmarks(graph, [integral.args[0]], integral.data.variable).features
+        for a, b in combinations(inner, 2):
+            gap = graph.sub(graph.mul(a.offset, b.slope), graph.mul(b.offset, a.slope))
+            squares = graph.add(graph.mul(a.slope, a.slope), graph.mul(b.slope, b.slope))
+            x = graph.mul(gap, graph.power(squares, Fraction(-1, 2)))
+            found += self._of_argument(x, min(a.strip, b.strip))
+        return found
 
     def _of_rivals(self, total: Node) -> list[Feature]:
         gaps = (gap for gap in leads(self.graph, total, self.variable) if self.degree(gap) == 1)

@@ -10,12 +10,14 @@ from replica.numerics.decay import envelope_width
 from replica.numerics.floats import Floats
 from replica.numerics.graph import Graph, Node
 from replica.numerics.grids import LN10, Array, Site, Terrain, cusp_site, gaussian_reach
-from replica.numerics.hazards import hazards
+from replica.numerics.hazards import hazards, loose
 from replica.numerics.landmarks import landmarks
 from replica.numerics.probing import probed
-from replica.numerics.quadrature import Rule
+from replica.numerics.quadrature import Rule, UnlocatedFeatureError
 
 Values = Mapping[Node, Array]
+
+_NARROW_RATE = 10
 
 
 class Sampler(NamedTuple):
@@ -37,6 +39,7 @@ class Surveyor:
         probes, self._cusps, self._divides = hazards(graph, watched, variable, edges)
         self._probes = [(sampler(argument), use) for argument, use in probes]
         self._probed = [node for sampler, _ in self._probes for node in sampler.imports]
+        self._loose = loose(probes, variable)
         at_zero = all(feature.offset is graph.zero for feature in self._features)
         self._centred = at_zero and not (edges or probes or self._cusps)
         # Away from zero the peak would move as well as narrow.
@@ -71,8 +74,16 @@ class Surveyor:
         known = {
             n: values[n] if arithmetic is Floats else floats(values[n])[()] for n in self._probed
         }
-        for (sample, _), use in self._probes:
-            terrain.sites += probed(partial(sample, known), use, terrain, list(map(floats, cusps)))
+        narrow = 0
+        for ((sample, _), use), is_loose in zip(self._probes, self._loose, strict=True):
+            found = probed(partial(sample, known), use, terrain, list(map(floats, cusps)))
+            narrow += is_loose and any(np.any(floats(site.slope) > _NARROW_RATE) for site in found)
+            terrain.sites += found
+        if narrow > 1:
+            raise UnlocatedFeatureError(
+                "An inner average has narrow features in two curved arguments, and where they "
+                "cross cannot be located: change variables so that one argument is linear."
+            )
         if not gaussian:
             terrain.reach += 2 * _extent(terrain)
         terrain.sites += [cusp_site(c, arithmetic, rule.digits, rule.staggered) for c in cusps]

@@ -38,9 +38,9 @@ def _at_breakpoints(
         if isinstance(part, Guarded) or not part.has(Switch):
             return part
         if isinstance(part, Binding):
-            if part.variable == t:
-                return part
-            return part.with_body(visit(part.body, inner | {part.variable}))
+            body, variable, *ends = part.args
+            body = body if variable == t else visit(body, inner | {variable})
+            return part.func(body, variable, *(visit(end, inner) for end in ends))
         args = [visit(argument, inner) for argument in part.args]
         x = args[0]
         if not isinstance(part, Switch) or t not in x.free_symbols or x.free_symbols & inner:

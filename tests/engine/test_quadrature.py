@@ -65,6 +65,22 @@ KNOWN = {
         mp.ncdf(1 / mp.sqrt(6)) + 29,
     ),
     "nested in two sums": (Average(H(t + s) * H(t - s), s, t), mp.mpf(1) / 4),
+    "an end that passes a narrow peak": (
+        Average(sp.Integral(40 * phi(40 * (s - 2)), (s, -sp.oo, t)), t),
+        mp.ncdf(-80 / mp.sqrt(1601)),
+    ),
+    "an end that passes a step": (
+        Average(sp.Integral(sp.Heaviside(s - 1), (s, 0, t)), t),
+        mp.npdf(1) - mp.ncdf(-1),
+    ),
+    "a kink in an end": (
+        Average(sp.Integral(2 * s, (s, 0, sp.Max(0, 2 * t - 2))), t),
+        8 * mp.ncdf(-1) - 4 * mp.npdf(1),
+    ),
+    "inner steps that cross": (
+        Average(sp.Heaviside(s - t) * sp.Heaviside(1 - s), s, t),
+        mp.ncdf(1) ** 2 / 2,
+    ),
     "a peak at the zero of a cubic": (
         Average(1 + 10**5 * (3 * t**2 + 1) * phi(10**5 * (t**3 + t - 3)) / phi(t), t),
         2,
@@ -190,6 +206,18 @@ def test_two_grids_do_not_share_the_error_at_a_singularity(digits):
 def test_what_cannot_be_integrated_or_located_is_refused(body, digits):
     with pytest.raises(ReplicaError):
         evaluate([Average(body, t)], digits)
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        sp.Integral(sp.Heaviside(s - 1), (s, 0, t**3 + t)),
+        Average(phi(1000 * (s**3 + s - t)) * phi(1000 * (sp.sinh(s) - 1)), s),
+    ],
+)
+def test_inner_features_that_meet_at_no_known_place_are_refused(inner):
+    with pytest.raises(ReplicaError, match="locate"):
+        evaluate([Average(1 + inner, t)], 6)
 
 
 def test_a_cusp_that_moves_with_the_unknown():

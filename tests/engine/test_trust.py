@@ -1,5 +1,5 @@
 import pytest
-from campaign import averages, expansions, landau, solves
+from campaign import averages, expansions, landau, nested, solves
 from campaign.judging import mp
 
 
@@ -14,6 +14,10 @@ def test_random_solves_hold_at_twice_the_digits(first):
 
 def test_random_averages_agree_with_a_rule_that_knows_their_features():
     assert failures(averages, range(30)) == {}
+
+
+def test_random_ridges_are_seen_where_they_cross():
+    assert failures(nested, [*range(20), 41, 78]) == {}
 
 
 def test_random_landau_theories_have_the_transitions_of_their_polynomials():
