@@ -122,6 +122,9 @@ def _term_mean(term: sp.Expr, over: _Slice) -> sp.Expr | None:
             return None
         # Completing the square leaves a Gaussian of another mean and variance.
         slope, shrink = exponent.diff(x).xreplace({x: mean}), 1 + curvature * variance
+        if sign_of(shrink, positive) in (0, -1):
+            # It outgrows the Gaussian, so the mean diverges unless kinks cut it off.
+            return None
         height = exponent.xreplace({x: mean}) + slope**2 * variance / (2 * shrink)
         scale *= sp.exp(factored(height, positive)) / root(shrink, positive)
         narrowed = factored(variance / shrink, positive)

@@ -93,3 +93,9 @@ def test_the_quick_derivative_is_sympys(by):
     smooth = Average(H(a * t + b) ** b * sp.log(sp.cosh(t / a)), t)
     expr = sp.exp(a * smooth) / sp.sqrt(1 - a) + t * Average(sp.Heaviside(t - a) * b, t)
     assert sp.expand(derivative(expr, by) - expr.diff(by)) == 0
+
+
+@pytest.mark.parametrize("rate", [sp.S.Half, 1])
+def test_what_outgrows_the_gaussian_is_given_no_closed_form(rate):
+    mean = Average(sp.exp(rate * t**2), t)
+    assert mean.doit() == mean
