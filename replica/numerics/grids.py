@@ -89,7 +89,8 @@ def grid(terrain: Terrain, digits: float, density: float, staggered: bool) -> Gr
     """The cheaper rule that should give `digits`, made `density` times as fine."""
     floats = terrain.arithmetic.floats
     steepness = [abs(floats(site.slope)) / site.strip for site in terrain.sites]
-    per_panel = math.ceil((0.72 * digits + 3) * density) + staggered
+    # Where convergence is slow, a second opinion needs as many more nodes to be any better.
+    per_panel = math.ceil((0.72 * digits + 3 + staggered) * density)
     if terrain.gaussian and not terrain.kinks and not terrain.peaks:
         rates = [_largest(rate * terrain.width) for rate in steepness]
         # The error is exp(-2π·strip/step), times the growth of the Gaussian across the strip.

@@ -147,6 +147,7 @@ def _zoomed(
     argument: Function, use: Use, lower: Array, upper: Array, terrain: Terrain
 ) -> tuple[Any, Any]:
     """The centre and the width of the feature between two points; 0 if it has no width."""
+    widest = np.ones(np.shape(lower))
     for _ in range(_MOST_ZOOMS):
         points = lower + (upper - lower) * terrain.column(_SHARES)
         values = argument(points)
@@ -155,6 +156,8 @@ def _zoomed(
         change = np.ptp(level, axis=0)
         if (settled := change < 1 + 1e-13 * np.abs(level).min(axis=0)).all():
             break
+        # A flat top changes little within, and would seem wider than what was too wide.
+        widest = np.where(settled, widest, np.minimum((upper - lower) / 2, 1))
         crossing = values[:-1] * values[1:] < 0
         peaked = (size[1:-1].max(axis=0) > np.maximum(size[0], size[-1])) & (not use.is_singular)
         extremum = np.where(peaked, size.argmax(axis=0), size.argmin(axis=0))
@@ -163,5 +166,5 @@ def _zoomed(
         lower, upper = (
             np.where(settled, *ends) for ends in zip((lower, upper), nearer, strict=True)
         )
-    width = np.minimum((upper - lower) / np.sqrt(change + 1e-300), 1)
+    width = np.minimum((upper - lower) / np.sqrt(change + 1e-300), widest)
     return (lower + upper) / 2, np.where(settled, width, 0.0)

@@ -13,7 +13,8 @@ def test_random_solves_hold_at_twice_the_digits(first):
 
 
 def test_random_averages_agree_with_a_rule_that_knows_their_features():
-    assert failures(averages, range(30)) == {}
+    # The last has a flat-topped peak, on which panels converge slowly.
+    assert failures(averages, [*range(30), 600157]) == {}
 
 
 def test_random_ridges_are_seen_where_they_cross():
