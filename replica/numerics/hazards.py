@@ -7,7 +7,7 @@ from typing import NamedTuple
 from replica.errors import UnsupportedError
 from replica.numerics.calculus import Polynomials
 from replica.numerics.graph import BINDING, Graph, Node, dependants
-from replica.numerics.landmarks import landmarks
+from replica.numerics.landmarks import landmarks, separations
 from replica.numerics.shapes import exponent, factors, leads, varying
 from replica.numerics.traces import corners, inner_integrals, traces
 
@@ -72,8 +72,11 @@ def _smooth_probes(graph: Graph, bodies: Sequence[Node], variable: int) -> list[
 
 
 def _meetings(graph: Graph, integral: Node, variable: int) -> Iterator[Probe]:
-    """An inner integrand's curved arguments, along the centre of each of its other features."""
+    """The gaps between an inner integrand's features that do not close linearly."""
     body, inner = integral.args[0], integral.data.variable
+    for gap, _ in separations(graph, integral):
+        if max(gap.free, default=-1) == variable and Polynomials(graph, variable).degree(gap) != 1:
+            yield Probe(gap, Use.STEEP)
     for argument, use in _smooth_probes(graph, [body], inner):
         for feature in landmarks(graph, [body], inner).features:
             trace = graph.at(argument, inner, graph.neg(graph.div(feature.offset, feature.slope)))

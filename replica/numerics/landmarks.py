@@ -3,6 +3,7 @@
 A quadrature rule that is not told misses a narrow peak, and reports a tiny error.
 """
 
+from collections.abc import Iterator
 from fractions import Fraction
 from itertools import combinations
 from typing import NamedTuple
@@ -52,6 +53,15 @@ def landmarks(graph: Graph, bodies: list[Node], variable: int) -> Landmarks:
     return Landmarks(tuple(found.values()), tuple(dict.fromkeys(points)))
 
 
+def separations(graph: Graph, integral: Node) -> Iterator[tuple[Node, float]]:
+    """How far apart each two features of an integrand are, in their joint width, and a strip."""
+    features = landmarks(graph, [integral.args[0]], integral.data.variable).features
+    for a, b in combinations(features, 2):
+        gap = graph.sub(graph.mul(a.offset, b.slope), graph.mul(b.offset, a.slope))
+        squares = graph.add(graph.mul(a.slope, a.slope), graph.mul(b.slope, b.slope))
+        yield graph.mul(gap, graph.power(squares, Fraction(-1, 2))), min(a.strip, b.strip)
+
+
 class _Finder(Polynomials):
     def features(self, node: Node) -> list[Feature]:
         if node.op in ("add", "sub"):
@@ -65,7 +75,7 @@ class _Finder(Polynomials):
         if node.op == "select" and max(node.args[0].free, default=-1) > self.variable:
             return self._of_argument(node.args[0], _STRIPS["H"])
         if node.op == "integral":
-            return self._of_meetings(node)
+            return [f for gap in separations(self.graph, node) for f in self._of_argument(*gap)]
         if node.op == "root":
             body, stiffness = (
                 self.graph.at(a, node.data.variable, self.graph.zero) for a in node.args
@@ -85,17 +95,6 @@ class _Finder(Polynomials):
         """Where a quadratic factor comes close to zero, under a logarithm, a root or a line."""
         quadratics = (f for f in factors(x, self.variable) if self.degree(f) == 2)
         return [f for q in quadratics for f in self._of_argument(q, _OTHER_STRIP, singular=True)]
-
-    def _of_meetings(self, integral: Node) -> list[Feature]:
-        """Where two features of an inner integrand pass each other, within their joint width."""
-        graph, found = self.graph, []
-        inner = landmarks(graph, [integral.args[0]], integral.data.variable).features
-        for a, b in combinations(inner, 2):
-            gap = graph.sub(graph.mul(a.offset, b.slope), graph.mul(b.offset, a.slope))
-            squares = graph.add(graph.mul(a.slope, a.slope), graph.mul(b.slope, b.slope))
-            x = graph.mul(gap, graph.power(squares, Fraction(-1, 2)))
-            found += self._of_argument(x, min(a.strip, b.strip))
-        return found
 
     def _of_rivals(self, total: Node) -> list[Feature]:
         gaps = (gap for gap in leads(self.graph, total, self.variable) if self.degree(gap) == 1)

@@ -15,7 +15,7 @@ def varying(node: Node, variable: int) -> list[Node]:
 
 def factors(node: Node, variable: int) -> Iterator[Node]:
     """Those that vary, above the line or below it, without their powers."""
-    if node.op in ("mul", "div", "neg", "power"):
+    if node.op in ("mul", "div", "neg", "power", "hold"):
         for arg in varying(node, variable):
             yield from factors(arg, variable)
     elif variable in node.free:

@@ -24,10 +24,11 @@ def traces(graph: Graph, bodies: Sequence[Node], variable: int) -> list[Node]:
 
 def _of(graph: Graph, integral: Node) -> Iterator[Node]:
     (body, *ends), s = integral.args, integral.data.variable
-    for edge in (*ends, *corners(graph, traces(graph, [body], s), s)[0]):
-        yield graph.at(body, s, edge)
+    sides = [(body, edge) for edge in (*ends, *corners(graph, traces(graph, [body], s), s)[0])]
     for test, point in kinks(graph, body, s).items():
-        yield from (graph.at(on_arm(graph, body, s, test, arm), s, point) for arm in (1, 2))
+        sides += [(on_arm(graph, body, s, test, arm), point) for arm in (1, 2)]
+    # Held, or a factor that vanishes on the edge would fold away the features of the others.
+    return (graph.at(side, s, graph.node("hold", edge)) for side, edge in sides)
 
 
 def corners(graph: Graph, along: Sequence[Node], variable: int) -> tuple[list[Node], list[Node]]:

@@ -220,6 +220,12 @@ def test_inner_features_that_meet_at_no_known_place_are_refused(inner):
         evaluate([Average(1 + inner, t)], 6)
 
 
+def test_a_curved_ridge_is_seen_where_it_crosses_a_straight_one():
+    ridges = 10**6 * (3 * t**2 + 1) * phi(1000 * (s - t**3 - t)) * phi(1000 * (s - 1))
+    ((value, _),) = evaluate([Average(1 + ridges / phi(s) / phi(t), s, t)], 8)
+    assert agrees(value, 2, 8)
+
+
 def test_a_cusp_that_moves_with_the_unknown():
     a = sp.Symbol("a")
     mean = Average(sp.sqrt(abs(t - x)) + abs(t + x) ** sp.Rational(3, 2), t)

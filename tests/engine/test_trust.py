@@ -18,7 +18,7 @@ def test_random_averages_agree_with_a_rule_that_knows_their_features():
 
 
 def test_random_ridges_are_seen_where_they_cross():
-    assert failures(nested, [*range(20), 41, 78]) == {}
+    assert failures(nested, [*range(20), 41, 78, 142, 600064]) == {}
 
 
 def test_random_landau_theories_have_the_transitions_of_their_polynomials():
