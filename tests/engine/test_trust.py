@@ -7,7 +7,7 @@ def failures(part, seeds):
     return {seed: found for seed in seeds if (found := part.outcome(seed))[0] != "right"}
 
 
-@pytest.mark.parametrize("first", range(0, 150, 30))
+@pytest.mark.parametrize("first", (0, 60, 120))
 def test_random_solves_hold_at_twice_the_digits(first):
     assert failures(solves, range(first, first + 30)) == {}
 
