@@ -11,6 +11,7 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import InputError
+from replica.internals import raw_of
 
 MAX_DIGITS = 2000
 MAX_ORDER = 30
@@ -110,7 +111,7 @@ def _from_mpmath(value: mpmath.mpf, name: str) -> sp.Expr:
         raise InputError(f"{name} is a lazy mpmath constant: use SymPy's, which is exact.")
     if not mpmath.isfinite(value):
         return exact(float(value), name)
-    sign, mantissa, exponent, bits = value._mpf_
+    sign, mantissa, exponent, bits = raw_of(value)
     if abs(exponent + bits) > 3.33 * MAX_EXPONENT:
         raise InputError(f"{name} is past the limit of ±{MAX_EXPONENT} on exponents.")
     return sp.Integer(-mantissa if sign else mantissa) * sp.Integer(2) ** exponent
@@ -121,10 +122,9 @@ def _without_floats(expr: sp.Expr, name: str) -> sp.Expr:
         return expr
     if expr.has(sp.nan, sp.zoo) or (expr.is_number and expr.is_extended_real is False):
         raise InputError(f"{name} = {expr} is not real.")
-    # A Float of 53 bits came from Python, where the shortest repr is what was typed.
-    return expr.xreplace(
-        {
-            number: _from_text(repr(float(number)) if number._prec == 53 else str(number), name)
-            for number in expr.atoms(sp.Float)
-        }
-    )
+    return expr.xreplace({each: _from_text(_typed(each), name) for each in expr.atoms(sp.Float)})
+
+
+def _typed(number: sp.Float) -> str:
+    # Floats are equal only at equal precision. One that came from Python was typed as its repr.
+    return repr(float(number)) if number == sp.Float(float(number)) else str(number)

@@ -13,6 +13,7 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx, fmpq
 
+from replica.internals import evalf_bits, raw_of
 from replica.numerics.vocabulary import in_mpmath
 
 Array = Any
@@ -126,7 +127,7 @@ class Balls:
     def constant(value: sp.Expr) -> arb:
         if value in (sp.pi, sp.nan):
             return arb.pi() if value == sp.pi else arb("nan")
-        return _rounded(value._eval_evalf(ctx.prec + 8)._mpf_)
+        return _rounded(raw_of(evalf_bits(value, ctx.prec + 8)))
 
     @staticmethod
     def function(name: str) -> Any:
@@ -162,7 +163,7 @@ class Balls:
             if not all(arg.is_finite() for arg in args):
                 return arb("nan")
             value = function(*(context.make_mpf(raw(arg)) for arg in args))
-            return _rounded(value._mpf_) if isinstance(value, context.mpf) else arb("nan")
+            return _rounded(raw_of(value)) if isinstance(value, context.mpf) else arb("nan")
 
         def evaluate(*args: arb) -> arb:
             context.prec = ctx.prec + 8

@@ -8,6 +8,7 @@ import mpmath
 from flint import arb
 
 from replica.errors import NoSolutionError, PrecisionError
+from replica.internals import raw_of
 from replica.numerics.balls import from_raw, log10, precision
 from replica.numerics.estimates import Estimate
 from replica.numerics.problem import Known, RootProblem, as_ball
@@ -91,9 +92,9 @@ class _Trend:
     """One output at the last three depths."""
 
     def __init__(self, estimates: list[Estimate], depths: list[float]) -> None:
-        self.first, self.second, self.last = (from_raw(e.value._mpf_) for e in estimates)
+        self.first, self.second, self.last = (from_raw(raw_of(e.value)) for e in estimates)
         self.earlier, self.change = abs(self.second - self.first), abs(self.last - self.second)
-        self.noise = sum(from_raw(estimate.error._mpf_) for estimate in estimates[1:])
+        self.noise = sum(from_raw(raw_of(estimate.error)) for estimate in estimates[1:])
         self.depths = depths
 
     def limit(self, digits: int, deep: bool) -> Estimate | None:

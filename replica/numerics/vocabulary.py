@@ -9,6 +9,7 @@ import sympy as sp
 from sympy.utilities.lambdify import MPMATH_TRANSLATIONS
 
 from replica.errors import UnsupportedError
+from replica.internals import evaluates_by_name
 from replica.symbolic.functions import H, phi
 
 # Both arithmetics provide these, under the same names.
@@ -60,7 +61,7 @@ def in_mpmath(kind: Any, context: mpmath.MPContext) -> Callable[..., Any]:
     unknown = UnsupportedError(f"{name} cannot be evaluated: write it in other functions.")
     function: Any = getattr(context, MPMATH_TRANSLATIONS.get(name, name), None)
     # A class that evaluates itself may mean something else by its name, as `euler` does.
-    by_name = kind._eval_evalf is sp.Function._eval_evalf and not hasattr(kind, "_eval_mpmath")
+    by_name = evaluates_by_name(kind)
     if kind in _IN_MPMATH:
         function = partial(_IN_MPMATH[kind], context)
     elif not by_name or not callable(function) or isinstance(function, context.constant):

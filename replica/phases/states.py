@@ -10,6 +10,7 @@ from mpmath.libmp import finf, fninf
 
 from replica.controls import Values
 from replica.errors import PrecisionError
+from replica.internals import raw_of
 from replica.numerics.certify import certified
 from replica.numerics.estimates import Estimate, FalseRootError, split
 from replica.phases import phase as stability
@@ -152,7 +153,7 @@ def _truly_tied(states: list[State], values: Values, digits: int) -> list[State]
 
 
 def _ratio(number: Any) -> tuple[int, int]:
-    sign, mantissa, exponent, _ = number._mpf_
+    sign, mantissa, exponent, _ = raw_of(number)
     exponent = max(exponent, -100_000)
     return (-1) ** sign * int(mantissa) << max(exponent, 0), 1 << max(-exponent, 0)
 
@@ -165,7 +166,7 @@ def point(
     stated = {n: e for n, e in statement.outputs.items() if n not in state.estimates}
     estimates = {n: Estimate.infinite(e, digits) for n, e in stated.items()} | state.estimates
     numbers, errors = split({name: estimates[name] for name in [*statement.outputs, *estimates]})
-    diverging = [name for name, value in numbers.items() if value._mpf_ in (finf, fninf)]
+    diverging = [name for name, value in numbers.items() if raw_of(value) in (finf, fninf)]
     if diverging:
         notes += (f"Diverges here: {', '.join(diverging)}.",)
     violated = tuple(name for name in statement.conditions if numbers[name] < 0)

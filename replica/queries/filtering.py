@@ -8,6 +8,7 @@ import sympy as sp
 from flint import arb
 
 from replica.errors import InputError, PrecisionError
+from replica.internals import raw_of
 from replica.numerics.balls import Balls, from_raw, precision
 from replica.numerics.estimates import Estimate, split
 from replica.numerics.evaluate import evaluate
@@ -101,4 +102,4 @@ def _history(problem: Filtering, resolution: int) -> History:
 
 @lru_cache(maxsize=16)
 def _limit(problem: Filtering, digits: int) -> arb:
-    return from_raw(evaluate([problem.limit], digits)[0].value._mpf_)
+    return from_raw(raw_of(evaluate([problem.limit], digits)[0].value))

@@ -7,7 +7,7 @@ from typing import Any
 import mpmath
 from mpmath import libmp
 
-Raw = tuple[int, int, int, int]
+from replica.internals import Raw, raw_of, set_raw
 
 _GUARD_DIGITS = 5
 
@@ -24,14 +24,14 @@ class Value(mpmath.mpf):
     def __new__(cls, number: Any = 0, digits: int = 15) -> "Value":
         """`number` is a decimal string, a float, an `mpf` or the raw tuple of one."""
         value = object.__new__(cls)
-        value._mpf_ = _raw(number, digits)
+        set_raw(value, _raw(number, digits))
         value.digits = digits
         return value
 
     def __str__(self) -> str:
-        if self._mpf_ == libmp.fzero:
+        if raw_of(self) == libmp.fzero:
             return "0"
-        text = libmp.to_str(self._mpf_, self.digits, strip_zeros=False, min_fixed=-8)
+        text = libmp.to_str(raw_of(self), self.digits, strip_zeros=False, min_fixed=-8)
         return str(text).replace(".e", "e").removesuffix(".")
 
     __repr__ = __str__
@@ -40,7 +40,7 @@ class Value(mpmath.mpf):
         return format(Decimal(str(self)), spec) if spec else str(self)
 
     def __reduce__(self) -> tuple[type["Value"], tuple[Raw, int]]:
-        sign, mantissa, exponent, bits = self._mpf_
+        sign, mantissa, exponent, bits = raw_of(self)
         return Value, ((sign, int(mantissa), exponent, bits), self.digits)
 
 
@@ -84,6 +84,6 @@ def _raw(number: Any, digits: int) -> Any:
     if isinstance(number, float):
         return libmp.from_float(number)
     if isinstance(number, mpmath.mpf):
-        return number._mpf_
+        return raw_of(number)
     bits = libmp.dps_to_prec(digits + _GUARD_DIGITS)
     return libmp.from_str(str(number), bits, libmp.round_nearest)

@@ -43,7 +43,7 @@ class Integrated(Binding):
         from replica.numerics.evaluate import evaluate
 
         (estimate,) = evaluate([self], int(bits * 0.302) + 2)
-        return sp.Float._new(estimate.value._mpf_, bits) if estimate.value else sp.S.Zero
+        return sp.Float(estimate.value, precision=bits) if estimate.value else sp.S.Zero
 
     def _pretty(self, printer: Any) -> Any:
         return printer._print(self.rewrite(sp.Integral, deep=False))

@@ -1,11 +1,14 @@
 """The base of expressions that bind a variable, as an integral does."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import sympy as sp
 
+from replica.internals import Replacing
 
-class Binding(sp.Expr):
+
+class Binding(Replacing):
     """An expression whose arguments are a body, the variable that it binds, and perhaps more."""
 
     is_commutative = True
@@ -39,14 +42,12 @@ class Binding(sp.Expr):
 
     def _eval_subs(self, old: sp.Basic, new: sp.Basic) -> sp.Expr:
         if self.variable in old.free_symbols:
-            return self.func(*self.args[:2], *(a._subs(old, new) for a in self.args[2:]))
+            return self.func(*self.args[:2], *(a.subs(old, new) for a in self.args[2:]))
         safe = self.renamed() if self.variable in new.free_symbols else self
         body, variable, *rest = safe.args
-        return self.func(body._subs(old, new), variable, *(a._subs(old, new) for a in rest))
+        return self.func(body.subs(old, new), variable, *(a.subs(old, new) for a in rest))
 
-    def _xreplace(self, rule: Any) -> tuple[sp.Expr, bool]:
-        if self in rule:
-            return rule[self], True
+    def replaced(self, rule: Mapping[sp.Basic, sp.Basic]) -> sp.Expr:
         free = self.free_symbols
         live = {
             old: new
@@ -54,11 +55,10 @@ class Binding(sp.Expr):
             if (old in free if old.is_Symbol else self.variable not in old.free_symbols)
         }
         if not live:
-            return self, False
+            return self
         captures = any(self.variable in sp.S(new).free_symbols for new in live.values())
         body, variable, *rest = (self.renamed() if captures else self).args
-        changed = self.func(body.xreplace(live), variable, *(a.xreplace(live) for a in rest))
-        return changed, changed != self
+        return self.func(body.xreplace(live), variable, *(a.xreplace(live) for a in rest))
 
     def _eval_is_extended_real(self) -> bool:
         return True

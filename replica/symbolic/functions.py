@@ -5,6 +5,8 @@ from typing import Any
 import mpmath
 import sympy as sp
 
+from replica.internals import evalf_bits
+
 
 class H(sp.Function):
     """The Gaussian tail: H(x) is the probability that a standard Gaussian exceeds x.
@@ -29,7 +31,7 @@ class H(sp.Function):
         return self.rewrite(sp.erfc).rewrite("tractable", deep=True, **hints)
 
     def _eval_evalf(self, bits: int) -> sp.Expr | None:
-        return self.rewrite(sp.erfc)._eval_evalf(bits) if self.args[0].is_number else None
+        return evalf_bits(self.rewrite(sp.erfc), bits) if self.args[0].is_number else None
 
     def _eval_aseries(self, n: int, args0: list[sp.Expr], x: sp.Symbol, logx: Any) -> sp.Expr:
         u = self.args[0]
@@ -70,7 +72,7 @@ class phi(sp.Function):
     _eval_rewrite_as_tractable = _eval_rewrite_as_exp
 
     def _eval_evalf(self, bits: int) -> sp.Expr | None:
-        return self.rewrite(sp.exp)._eval_evalf(bits) if self.args[0].is_number else None
+        return evalf_bits(self.rewrite(sp.exp), bits) if self.args[0].is_number else None
 
     @staticmethod
     def _imp_(x: Any) -> Any:
