@@ -11,6 +11,7 @@ import sympy as sp
 from replica.controls import Control, Given, Request, Values, by_name, read_request
 from replica.errors import InputError, PrecisionError, ReplicaError, UnsupportedError
 from replica.inputs import MAX_ORDER, as_text, checked_digits, exact
+from replica.progress import working
 from replica.results.record import Origin
 
 if TYPE_CHECKING:
@@ -29,14 +30,15 @@ Result = TypeVar("Result")
 _USUAL_DIGITS = (15, 9, 6)
 
 
-def _with_digits(digits: int | None, compute: Callable[[int], Result]) -> Result:
+def _with_digits(label: str, digits: int | None, compute: Callable[[int], Result]) -> Result:
     """With the digits asked for. If none were, with 15, or fewer where those are out of reach."""
-    if digits is not None:
-        return compute(checked_digits(digits))
-    for usual in _USUAL_DIGITS[:-1]:
-        with suppress(PrecisionError):
-            return compute(usual)
-    return compute(_USUAL_DIGITS[-1])
+    with working(label):
+        if digits is not None:
+            return compute(checked_digits(digits))
+        for usual in _USUAL_DIGITS[:-1]:
+            with suppress(PrecisionError):
+                return compute(usual)
+        return compute(_USUAL_DIGITS[-1])
 
 
 class Model:
@@ -124,7 +126,7 @@ class Model:
         """The physical solution, or the one that Newton's method reaches from `start`."""
         values = self._numbers("solve", controls, keywords)
         guess = None if start is None else {n: exact(v, n) for n, v in by_name(start).items()}
-        return _with_digits(digits, lambda wanted: self._solve(values, wanted, guess))
+        return _with_digits("solve", digits, lambda wanted: self._solve(values, wanted, guess))
 
     def _solve(self, values: Values, digits: int, start: Values | None = None) -> "Point":
         from replica.phases.solutions import NothingFoundError, chosen
@@ -142,7 +144,9 @@ class Model:
         from replica.results.collections import Solutions
 
         values = self._numbers("solutions", controls, keywords)
-        points = _with_digits(digits, lambda wanted: tuple(self._solutions(values, wanted, None)))
+        points = _with_digits(
+            "solutions", digits, lambda wanted: tuple(self._solutions(values, wanted, None))
+        )
         return Solutions(self._origin(values), points)
 
     def curve(
@@ -168,7 +172,9 @@ class Model:
         """The transitions inside an interval of one control, in ascending order."""
         request = self._request(controls, keywords)
         request.expect("transitions", intervals=1)
-        return _with_digits(digits, lambda wanted: self._transitions(request, wanted))
+        return _with_digits(
+            "transitions", digits, lambda wanted: self._transitions(request, wanted)
+        )
 
     def _transitions(self, request: Request, digits: int) -> "Transitions":
         from replica.phases.transitions import transitions
@@ -208,7 +214,8 @@ class Model:
         intervals = {name: tuple(ends) for name, ends in by_name(over).items()}
         request = self._request(by_name(controls, keywords), intervals)
         request.expect("optimize", intervals=1)
-        return optimum(self._sweep(request), observable, maximize, checked_digits(digits))
+        with working("optimize"):
+            return optimum(self._sweep(request), observable, maximize, checked_digits(digits))
 
     def series(
         self,
@@ -245,8 +252,9 @@ class Model:
             raise InputError("series takes one value for each control, not a sweep.")
         wanted = getattr(observable, "name", observable)
         shown = None if digits is None else checked_digits(digits)
-        statements = self._statements(request.fixed)
-        return expansion(statements, wanted, request.fixed, name, centre, reach, shown)
+        with working("series"):
+            statements = self._statements(request.fixed)
+            return expansion(statements, wanted, request.fixed, name, centre, reach, shown)
 
     def simulate(
         self,

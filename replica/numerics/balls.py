@@ -1,6 +1,7 @@
 """Arithmetic at any precision, on NumPy arrays of Arb's balls, whose radii bound the rounding."""
 
 import math
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,12 @@ from replica.numerics.vocabulary import in_mpmath
 Array = Any
 
 _LOCK = threading.RLock()
+
+if hasattr(os, "register_at_fork"):
+    # A child has only the forking thread, so a lock that another held would never be released.
+    os.register_at_fork(
+        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+    )
 
 
 @contextmanager
@@ -110,6 +117,19 @@ def log10(x: arb) -> float:
 
 
 _log_size = _each(lambda x: log10(x.abs_lower()) * math.log(10))
+
+
+def in_logarithms(x: Array) -> tuple[Array, Array]:
+    """Doubles (m, e) that stand for m·exp(e). Only a value beyond a double has an exponent."""
+
+    def parts(ball: arb) -> tuple[float, float]:
+        middle = ball.mid()
+        if middle == 0 or not middle.is_finite() or 1e-250 < abs(float(middle)) < 1e250:
+            return float(middle), 0.0
+        return (1.0 if middle > 0 else -1.0), float(abs(middle).log())
+
+    mantissa, exponent = np.frompyfunc(parts, 1, 2)(x)
+    return np.asarray(mantissa, dtype=float)[()], np.asarray(exponent, dtype=float)[()]
 
 
 class Balls:

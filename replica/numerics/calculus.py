@@ -66,6 +66,13 @@ def kinks(graph: Graph, body: Node, variable: int) -> dict[Node, Node]:
     }
 
 
+def curved_tests(graph: Graph, body: Node, variable: int) -> list[Node]:
+    """The switches in `body` that `variable` throws at places for which there is no formula."""
+    return [
+        n for n in dependants([body], variable) if n.op == "select" and n.args[0] in graph.curved
+    ]
+
+
 class Derivative:
     """The rate of change of any node, given that of some: a directional derivative."""
 
@@ -99,6 +106,12 @@ class Derivative:
         signs = [sign for sign, finite in zip((-1, 1), binder.ends, strict=True) if finite]
         for sign, end in zip(signs, ends, strict=True):
             terms.append(graph.mul(graph.number(sign), self(end), graph.at(body, t, end)))
+        for switch in curved_tests(graph, body, t):
+            if switch not in graph.continuous and self(switch.args[0]) is not graph.zero:
+                raise UnsupportedError(
+                    "A step in an integrand moves with the unknowns, and its place cannot be "
+                    "solved for: write its condition in linear or quadratic factors."
+                )
         for test, point in kinks(graph, body, t).items():
             if self(point) is graph.zero:
                 continue

@@ -5,16 +5,17 @@ difference measures the errors of quadrature and of Newton's method together. Ro
 by Arb's radii, or in floats by a running error analysis.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from replica.numerics.estimates import ALLOWED, Estimate, Root
+from replica.numerics.acceptance import MARGIN, contracts, lacking
+from replica.numerics.estimates import Estimate, Root
 from replica.numerics.floats import Floats
 from replica.numerics.newton import Evaluator, solved
 from replica.numerics.problem import Known, RootProblem
-from replica.numerics.quadrature import Rule
+from replica.numerics.quadrature import Needs, Rule, corrections
 from replica.numerics.refinement import Refinement
 from replica.results.point import ERROR_DIGITS
 from replica.results.value import FloatValues
@@ -67,8 +68,24 @@ def certified_in_floats(
     problem: RootProblem, known: Known, x: Array, digits: int, effort: float = 1.0
 ) -> FloatRoots:
     """The root near each row of x."""
+    needs: dict[Hashable, Needs] = {}
+    roots = _twice(problem, known, x, digits, effort, needs)
+    if all(roots.sound) or not corrections(needs):
+        return roots
+    return _twice(problem, known, x, digits, effort, needs)
+
+
+def _twice(
+    problem: RootProblem,
+    known: Known,
+    x: Array,
+    digits: int,
+    effort: float,
+    needs: dict[Hashable, Needs],
+) -> FloatRoots:
     names, level = problem.unknowns, min((digits + 2.5) * effort, 14.5)
     first, second, coarse = Evaluator(known, level), Evaluator(known, level), Evaluator(known, 3)
+    first.rule.needs = needs
     second.rule = Rule(Floats, level + 0.5, staggered=True, follows=True, needs=first.rule.needs)
     # Rounding is bounded on a coarse grid, which must still cover all that the others do.
     coarse.rule = Rule(
@@ -93,12 +110,18 @@ def certified_in_floats(
             spread += np.abs(solved(jacobian, unit * table[:, [k]]))
         inherited = sum(np.abs(rate) * spread[:, [k]] for k, rate in enumerate(rates))
         errors = np.abs(after - before) + own + inherited
-        good = (errors <= ALLOWED * 10.0**-digits * np.abs(after)) & (np.abs(after) > 1e-280)
-        good &= np.isfinite(after)
+        good = lacking(np.log10(np.abs(after)), np.log10(errors), digits) <= 0
+        good &= np.isfinite(after) & (np.abs(after) > 1e-280)
         zero = (np.abs(after) <= errors) & (errors < 10.0 ** -(digits + 1)) & problem.costly
         zero |= np.array(
             [node is problem.graph.zero for node in problem.outputs.values()], dtype=bool
         )
-        sound = (good | zero).all(axis=1) & (np.abs(moved - x) + spread < 1e-3).all(axis=1)
+        doubt = (np.abs(moved - x) + spread).max(axis=1, initial=0, keepdims=True)
+        sound = (good | zero).all(axis=1) & (doubt[:, 0] < 1e-3)
+        if names and sound.any():
+            radius = np.clip(np.nan_to_num(MARGIN * doubt), 1e-9, 1e-2)
+            sound &= contracts(
+                lambda y: solved(jacobian, first(problem.residual, names, y)), moved, radius
+            )
         values, errors = np.where(good, after, 0.0), np.where(good, errors, errors + np.abs(after))
     return FloatRoots(list(problem.outputs), digits, moved, values, errors, sound)

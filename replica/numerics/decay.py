@@ -38,6 +38,13 @@ def envelope_width(
     return total if total is graph.one else graph.power(total, Fraction(-1, 2))
 
 
+def grows_as_a_power(bodies: Sequence[Node], variable: int) -> bool:
+    """Whether no body grows faster than a power, if its functions have linear arguments."""
+    tails = (n for n in dependants(bodies, variable) if n.op == "call" and n.data in ("H", "phi"))
+    arguments = dict.fromkeys(_signed(tail.args[0])[0] for tail in tails) or bodies[:1]
+    return all(_slowest(bodies, variable, x, side) >= 0 for x in arguments for side in (1, -1))
+
+
 def _signed(node: Node) -> tuple[Node, int]:
     return (node.args[0], -1) if node.op == "neg" else (node, 1)
 

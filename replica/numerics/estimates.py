@@ -14,9 +14,6 @@ from replica.results.value import Value
 
 Array = Any
 
-ALLOWED = 0.4
-"""The error allowed, in units of the last digit at worst; rounding the print adds half a unit."""
-
 
 class Estimate(NamedTuple):
     value: Value
@@ -42,6 +39,7 @@ class Root:
     x: Sequence[Any]
     """The unknowns, as floats or balls."""
     estimates: dict[str, Estimate]
+    is_multiple: bool = False
 
     @property
     def floats(self) -> Array:
@@ -50,7 +48,7 @@ class Root:
 
 class FalseRootError(NoSolutionError):
     def __init__(self) -> None:
-        super().__init__("Newton's method does not converge from here: give another start.")
+        super().__init__("The equations come close to zero here, but have no root nearby.")
 
 
 class UndefinedValueError(NoSolutionError):

@@ -36,6 +36,9 @@ class Scaled:
     def shape(self) -> tuple[int, ...]:
         return np.broadcast_shapes(np.shape(self.mantissa), np.shape(self.exponent))
 
+    def __getitem__(self, index: Array) -> "Scaled":
+        return Scaled(*(part[index] for part in np.broadcast_arrays(self.mantissa, self.exponent)))
+
     def __neg__(self) -> "Scaled":
         return Scaled(-self.mantissa, self.exponent)
 
@@ -82,6 +85,27 @@ def plain(x: Any) -> Array:
         return x
     mantissa, exponent = _parts(x)
     return mantissa * np.exp(exponent)
+
+
+def in_floats(x: Array, shape: tuple[int, ...]) -> Array:
+    """A value of either arithmetic as doubles: one, or a flat array over a batch of this shape."""
+    if type(x) is not Scaled and np.asarray(x).dtype == object:
+        doubles = balls.Balls.floats(x)
+        if np.all((abs(doubles) < 1e250) & (abs(doubles) > 1e-250)):
+            x = doubles[()]
+        else:
+            x = Scaled(*balls.in_logarithms(x))
+    if not getattr(x, "shape", ()):
+        return x
+    if type(x) is Scaled:
+        return Scaled(*(in_floats(part, shape) for part in (x.mantissa, x.exponent)))
+    return np.broadcast_to(x, shape).ravel()
+
+
+def signed_logs(x: Array) -> tuple[Array, Array]:
+    """The sign, and the logarithm of the size."""
+    log = _log(abs(x))
+    return np.sign(x.mantissa if type(x) is Scaled else x) + np.zeros(np.shape(log)), log
 
 
 def _scaled(mantissa: Array, exponent: Array) -> Any:

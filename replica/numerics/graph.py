@@ -50,6 +50,8 @@ class Binder(NamedTuple):
 
 BINDING = ("integral", "root")
 
+_LONGEST_CHAIN = 8
+
 
 class Graph:
     """Makes nodes, folding constants and returning the existing node where there is one."""
@@ -61,6 +63,10 @@ class Graph:
         self.tables: dict[Hashable, dict[Node, Any]] = {}
         """Values that depend on a grid alone, which all kernels of this graph share."""
         self.derivatives: dict[str, Any] = {}
+        self.curved: set[Node] = set()
+        """The tests of switches whose places in an integrand are found numerically."""
+        self.continuous: set[Node] = set()
+        """Those of their switches that are kinks and not steps."""
         self.zero, self.one = self.number(0), self.number(1)
 
     def node(self, op: str, *args: Node, data: Any = None) -> Node:
@@ -88,13 +94,13 @@ class Graph:
         return a.args[0] if a.op == "neg" else self.node("neg", a)
 
     def add(self, *terms: Node) -> Node:
-        return reduce(self._add, _outer_first(terms), self.zero)
+        return _folded(self._add, _outer_first(terms), self.zero)
 
     def sub(self, a: Node, b: Node) -> Node:
         return self._add(a, self.neg(b))
 
     def mul(self, *factors: Node) -> Node:
-        return reduce(self._mul, _outer_first(factors), self.one)
+        return _folded(self._mul, _outer_first(factors), self.one)
 
     def div(self, a: Node, b: Node) -> Node:
         if a is self.zero or b is self.one:
@@ -186,6 +192,14 @@ class Graph:
             if first.op == "neg" or (first.op == "number" and first.data < 0):
                 return self.neg(self._mul(self.neg(first), second))
         return self.node("mul", *_outer_first((a, b)))
+
+
+def _folded(combine: Callable[[Node, Node], Node], nodes: list[Node], unit: Node) -> Node:
+    """A long chain is halved, since every pass over the graph recurses as deep as it is."""
+    if len(nodes) <= _LONGEST_CHAIN:
+        return reduce(combine, nodes, unit)
+    half = len(nodes) // 2
+    return combine(_folded(combine, nodes[:half], unit), _folded(combine, nodes[half:], unit))
 
 
 def _outer_first(nodes: Iterable[Node]) -> list[Node]:

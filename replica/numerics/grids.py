@@ -54,8 +54,14 @@ class Terrain:
     """Whether every feature lies at the origin."""
     cusped: bool = False
     divides: bool = False
-    peaks: list[Array] = field(default_factory=list)
-    """Where the mass was found to lie, other than near the origin."""
+    corners: list[Array] = field(default_factory=list)
+    """The kinks and the finite ends, each once."""
+    is_doubtful: bool = False
+    """Whether there are kinks or features whose places are not known."""
+    cuts: Array | None = None
+    """In floats: the ends of panels, where a chart has replaced what the features propose."""
+    blur: float = 0.0
+    """Below this distance the cuts resolve nothing, and the features must."""
 
     def column(self, values: Array) -> Array:
         return values.reshape(values.shape + (1,) * self.ndim)
@@ -87,11 +93,10 @@ def cusp_site(point: Array, arithmetic: Arithmetic, digits: float, staggered: bo
 
 def grid(terrain: Terrain, digits: float, density: float, staggered: bool) -> Grid:
     """The cheaper rule that should give `digits`, made `density` times as fine."""
-    floats = terrain.arithmetic.floats
-    steepness = [abs(floats(site.slope)) / site.strip for site in terrain.sites]
+    steepness = _steepness(terrain)
     # Where convergence is slow, a second opinion needs as many more nodes to be any better.
     per_panel = math.ceil((0.72 * digits + 3 + staggered) * density)
-    if terrain.gaussian and not terrain.kinks and not terrain.peaks:
+    if terrain.gaussian and not terrain.kinks and terrain.cuts is None:
         rates = [_largest(rate * terrain.width) for rate in steepness]
         # The error is exp(-2π·strip/step), times the growth of the Gaussian across the strip.
         strip = 1 / max([*rates, 1 / math.sqrt(2 * LN10 * digits)])
@@ -102,7 +107,11 @@ def grid(terrain: Terrain, digits: float, density: float, staggered: bool) -> Gr
         gain = _TABLE_GAIN if anchored is not None and np.count_nonzero(rates) == 1 else 1.5
         if 2 * terrain.reach / step <= gain * panels * per_panel:
             return _trapezoid(terrain, step, staggered, anchored)
-    return _panels(terrain, list(map(_largest, steepness)), per_panel)
+    return _panels(terrain, per_panel)
+
+
+def _steepness(terrain: Terrain) -> list[Array]:
+    return [abs(terrain.arithmetic.floats(site.slope)) / site.strip for site in terrain.sites]
 
 
 def _largest(values: Array) -> float:
@@ -154,9 +163,10 @@ def _multiples(arithmetic: Arithmetic, spacing: float, count: int, staggered: bo
     return arithmetic.lift(spacing * (np.arange(-count, count + (not staggered)) + staggered / 2))
 
 
-def _panels(terrain: Terrain, rates: list[float], per_panel: int) -> Grid:
+def _panels(terrain: Terrain, per_panel: int) -> Grid:
     arithmetic = terrain.arithmetic
-    ends = _breakpoints(terrain, rates)
+    points, first, last = proposed_edges(terrain)
+    ends = np.sort(np.minimum(np.maximum(points, first), last), axis=0)
     lower, upper = ends[:-1], ends[1:]
     used: Array = np.asarray(upper != lower).reshape(len(lower), -1).any(axis=1)
     used[0] |= not used.any()
@@ -179,36 +189,35 @@ def _panels(terrain: Terrain, rates: list[float], per_panel: int) -> Grid:
     return Grid(nodes, weights, per_panel)
 
 
-def _breakpoints(terrain: Terrain, rates: list[float]) -> Array:
-    """Even panels around each peak, and panels that shrink geometrically towards each feature."""
+def proposed_edges(terrain: Terrain) -> tuple[Array, Array, Array]:
+    """The ends of panels, in no order, and the two between which the integral is taken.
+
+    Panels are even over the bulk, or follow the cuts, and shrink geometrically towards a feature.
+    """
     arithmetic, reach = terrain.arithmetic, terrain.reach
     lift, midpoints = arithmetic.lift, arithmetic.midpoints
     zero = lift(0.0)
     rows = [_row(terrain, midpoints(kink)) for kink in terrain.kinks]
-    graded = _graded_sites(terrain, rates)
-    if terrain.gaussian:
-        longest = 2 * reach / _ENVELOPE_PANELS
-        even = terrain.column(lift(np.linspace(-reach, reach, _ENVELOPE_PANELS + 1)))
-        envelopes = [even + peak for peak in (zero, *terrain.peaks)]
-        hull = stacked(envelopes)
-        first, last = hull.min(axis=0), hull.max(axis=0)
-        rows += envelopes
-        # Where a kink cuts off a far tail, the Gaussian falls by e over a distance 1/|t|.
-        graded += [
-            (peak, 4 / np.maximum(abs(arithmetic.floats(peak)), 1)) for peak in terrain.peaks
-        ]
+    graded = _graded_sites(terrain)
+    given = [midpoints(end) for end in (terrain.lower, terrain.upper) if end is not None]
+    if len(given) == 2:
+        first, last = np.minimum(*given), np.maximum(*given)
+        longest = _largest(arithmetic.floats(last - first)) / 2
+        bulk = first + (last - first) * terrain.column(lift(np.linspace(0, 1, 5)))
+    elif terrain.gaussian:
+        first, last, longest = lift(-reach), lift(reach), 2 * reach / _ENVELOPE_PANELS
+        bulk = terrain.column(lift(np.linspace(-reach, reach, _ENVELOPE_PANELS + 1)))
     else:
-        given = [midpoints(end) for end in (terrain.lower, terrain.upper) if end is not None]
-        if len(given) == 2:
-            first, last = np.minimum(*given), np.maximum(*given)
-            longest = _largest(arithmetic.floats(last - first)) / 2
-            rows.append(first + (last - first) * terrain.column(lift(np.linspace(0, 1, 5))))
-        else:
-            origin, longest = (given or [zero])[0], 2 * reach
-            first = origin - reach if terrain.lower is None else origin
-            last = origin + reach if terrain.upper is None else origin
-            graded.append((origin, np.float64(1)))
-        rows += [_row(terrain, first), _row(terrain, last)]
+        origin, longest = (given or [zero])[0], 2 * reach
+        first = origin - reach if terrain.lower is None else origin
+        last = origin + reach if terrain.upper is None else origin
+        bulk = _row(terrain, origin)
+        graded.append((origin, np.float64(1)))
+    if terrain.cuts is not None:
+        bulk, longest = lift(terrain.cuts), terrain.blur
+        first = lift(terrain.cuts.min(axis=0)) if terrain.lower is None else first
+        last = lift(terrain.cuts.max(axis=0)) if terrain.upper is None else last
+    rows += [bulk, _row(terrain, first), _row(terrain, last)]
     for centre, width in graded:
         ladder = terrain.column(_ladder(longest / float(np.min(width)), terrain.gaussian))
         if len(ladder) > 1:
@@ -217,15 +226,15 @@ def _breakpoints(terrain: Terrain, rates: list[float]) -> Array:
     if points.dtype == object:
         points = np.where(np.isnan(arithmetic.floats(points)), zero, points)
         first, last = midpoints(first), midpoints(last)
-    return np.sort(np.minimum(np.maximum(points, first), last), axis=0)
+    return points, first, last
 
 
-def _graded_sites(terrain: Terrain, rates: list[float]) -> list[tuple[Array, Array]]:
+def _graded_sites(terrain: Terrain) -> list[tuple[Array, Array]]:
     """The centre and width of each feature; of those at one centre, the narrowest."""
     arithmetic = terrain.arithmetic
     found: list[tuple[Array, Array]] = []
-    for site, rate in zip(terrain.sites, rates, strict=True):
-        if rate < 1e-200:
+    for site, rates in zip(terrain.sites, _steepness(terrain), strict=True):
+        if _largest(rates) < 1e-200:
             continue
         centre = arithmetic.midpoints(-site.offset / site.slope)
         width = site.strip / abs(arithmetic.floats(site.slope))

@@ -3,16 +3,23 @@
 import math
 import operator
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from replica.numerics.floats import Floats
+from replica.numerics.bounds import Bounds, Indices
+from replica.numerics.cells import Measure
+from replica.numerics.charts import Chart
+from replica.numerics.failures import TooMuchWorkError
+from replica.numerics.floats import Floats, in_floats, signed_logs
 from replica.numerics.graph import BINDING, Graph, Node
-from replica.numerics.grids import Arithmetic, Array
+from replica.numerics.grids import Arithmetic, Array, Terrain
 from replica.numerics.monotone import monotone_root
 from replica.numerics.planning import delicate, gathered, last_uses, sharing_a_grid
-from replica.numerics.quadrature import Rule, TooMuchWorkError, Watch, integrate
+from replica.numerics.quadrature import Rule, Watch, integrate
+from replica.numerics.shapes import factors
+from replica.numerics.spans import Reals, Signed
 from replica.numerics.surveyor import Sampler, Surveyor
 from replica.numerics.tables import fixed_by, table
 
@@ -28,14 +35,17 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 }
 _MOST_PROGRAMS = 16
 _PROBE_DIGITS = 13
+_SAMPLE_DIGITS = 6
 _TYPICAL_NODES = 50
 
 
 class Kernel:
     """Computes `outputs` from named inputs, which in floats may be arrays over a batch."""
 
-    def __init__(self, graph: Graph, outputs: Sequence[Node]) -> None:
+    def __init__(self, graph: Graph, outputs: Sequence[Node], equations: int = 0) -> None:
         self._block = _Block(graph, list(outputs), None)
+        self.equations = equations
+        """If not 0, the outputs are this many residuals and then their Jacobian, row by row."""
         self._inputs = [node for node in self._block.nodes if node.op == "input"]
         self.size = len(outputs)
         self.costly = self._block.nesting > 1 or graph.has("special")
@@ -165,12 +175,12 @@ class _Integrals:
         self.members, self._graph = members, graph
         self._variable = graph.variable(members[0].data.variable)
         self._block = _Block(graph, [member.args[0] for member in members], self._variable.data)
-        self._surveyor = Surveyor(graph, members, self._sampler)
+        self.surveyor = Surveyor(graph, members, self._sampler)
         self.watches = [Watch.RELATIVE if m.data.watched else Watch.NOT for m in members]
         if Watch.RELATIVE not in self.watches:
             self.watches[0] = Watch.RELATIVE
-        self.imports = [*self._block.imports, *self._surveyor.imports]
-        self.nesting, self.even = self._block.nesting + 1, self._surveyor.even
+        self.imports = [*self._block.imports, *self.surveyor.imports]
+        self.nesting, self.even = self._block.nesting + 1, self.surveyor.even
         self._fixed: dict[Node, set[Node]] = {}
 
     def _sampler(self, node: Node) -> Sampler:
@@ -189,20 +199,52 @@ class _Integrals:
             for member, watch in zip(self.members, self.watches, strict=True)
         ]
 
+    @cached_property
+    def bounds(self) -> Bounds:
+        pairs = zip(self.members, self.watches, strict=True)
+        bodies = [member.args[0] for member, watch in pairs if watch != Watch.NOT]
+        return Bounds(self._graph, bodies, self._variable.data, self.members[0].data.gaussian)
+
+    @cached_property
+    def arguments(self) -> _Block:
+        """The factors of every elementary argument of a function, a power or a switch."""
+        variable, elementary = self._variable.data, set(self.bounds.elementary)
+        nonlinear = (
+            n for n in self.bounds.elementary if n.op in ("call", "power", "div", "select")
+        )
+        whole = (node.args[node.op == "div"] for node in nonlinear)
+        found = (f for x in whole for f in factors(x, variable) if f in elementary)
+        return _Block(self._graph, [f for f in dict.fromkeys(found) if not f.nonnegative], variable)
+
     def run(self, values: Values, rule: Rule) -> None:
         outer = {node: values[node] for node in self._block.imports}
         shapes = {_shape(values[node]) for node in self.imports} - {()} or {()}
         shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
-        batch = math.prod(shape)
-
-        def integrands(nodes: Array, anchored: Any) -> list[Array]:
-            return self._evaluate(outer, nodes, anchored, batch, rule)
-
-        terrain = self._surveyor.terrain(values, len(shape), rule)
-        totals = integrate(integrands, self.watches, terrain, rule, self._surveyor.key)
+        terrain = self.surveyor.terrain(values, len(shape), rule)
+        totals = integrate(_Batch(self, outer, shape, rule), terrain, rule)
+        if rule.staggered:
+            totals = self.surveyor.with_rounded_kinks(totals, terrain)
         values.update(zip(self.members, totals, strict=True))
 
-    def _evaluate(
+    def arguments_at(self, outer: Values, points: Array, rule: Rule) -> list[Array]:
+        return self.arguments.run({**outer, self._variable: points}, rule)
+
+    def opaque_at(self, outer: Values, points: Reals, member: Indices) -> dict[Node, Signed]:
+        """`outer` holds doubles, flat over the batch."""
+        rule, wanted = Rule(Floats, _SAMPLE_DIGITS, densest=2), self.bounds.opaque
+        rows = max(1, Floats.chunk // _TYPICAL_NODES**self._block.nesting)
+        chunks = []
+        for start in range(0, len(points), rows):
+            part = slice(start, start + rows)
+            values = {n: v[member[part]] if _shape(v) else v for n, v in outer.items()}
+            values[self._variable] = points[part]
+            self._block.run(values, rule, wanted)
+            chunks.append([signed_logs(values[n] * np.ones(len(points[part]))) for n in wanted])
+        columns = zip(wanted, zip(*chunks, strict=True), strict=True)
+        joined = {node: np.concatenate(column, axis=1) for node, column in columns}
+        return {node: (np.nan_to_num(sign, nan=1), log) for node, (sign, log) in joined.items()}
+
+    def evaluate(
         self, outer: Values, nodes: Array, anchored: Any, batch: int, rule: Rule
     ) -> list[Array]:
         arithmetic, block = rule.arithmetic, self._block
@@ -234,3 +276,31 @@ class _Integrals:
             results = self._block.run(values, rule, self._fixed[anchor])
             known.update((node, values[node]) for node in self._fixed[anchor])
         return results
+
+
+class _Batch:
+    """Integrals that share a grid, at given values of what they import."""
+
+    def __init__(self, loop: _Integrals, outer: Values, shape: tuple[int, ...], rule: Rule) -> None:
+        self._loop, self._outer, self._shape, self._rule = loop, outer, shape, rule
+        self.watches, self.is_plain = loop.watches, loop.surveyor.is_plain
+        self.key: Hashable = loop.surveyor.key
+
+    def __call__(self, nodes: Array, table: object = None) -> list[Array]:
+        return self._loop.evaluate(self._outer, nodes, table, math.prod(self._shape), self._rule)
+
+    def arguments(self, points: Array) -> list[Array]:
+        return self._loop.arguments_at(self._outer, points, self._rule)
+
+    def chart(self, terrain: Terrain) -> Chart:
+        bounds, rule = self._loop.bounds, self._rule
+        wanted = self._outer if bounds.opaque else bounds.constants
+        flat = {node: in_floats(self._outer[node], self._shape) for node in wanted}
+        constants = {node: signed_logs(flat[node] * np.ones(1)) for node in bounds.constants}
+        sampling = partial(self._loop.opaque_at, flat)
+
+        def measure(steepest: float) -> Measure:
+            return partial(bounds.over, constants=constants, sampling=sampling, steepest=steepest)
+
+        digits = max(rule.digits, rule.tail_digits)
+        return Chart(measure, bool(bounds.opaque), terrain, self._shape, digits)

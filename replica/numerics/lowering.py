@@ -6,11 +6,12 @@ from fractions import Fraction
 import sympy as sp
 
 from replica.errors import InputError, UnsupportedError
+from replica.inputs import exact
 from replica.numerics.graph import Binder, Graph, Node
 from replica.numerics.vocabulary import PRIMITIVES, REWRITTEN
 from replica.symbolic.average import Average, Integrated, in_primitives
 from replica.symbolic.binding import Binding
-from replica.symbolic.breakpoints import at_breakpoints
+from replica.symbolic.breakpoints import as_far_as_solved, at_breakpoints
 from replica.symbolic.functions import H, Special
 from replica.symbolic.minimum import Minimizer, Minimum
 from replica.symbolic.nesting import unnested
@@ -44,7 +45,8 @@ class Lowering:
         self._depth = -1
 
     def __call__(self, expr: sp.Expr) -> Node:
-        return self._lower(in_primitives(sp.S(expr)))
+        expr = sp.S(expr)
+        return self._lower(in_primitives(exact(expr) if expr.has(sp.Float) else expr))
 
     def _lower(self, expr: sp.Expr) -> Node:
         if expr not in self.known:
@@ -136,7 +138,14 @@ class Lowering:
         assert isinstance(expr, Integrated)
         nests = isinstance(expr, Average) and expr.body.has(Average)
         stated = unnested(expr, self.positive) if nests else expr.body
-        body = inside._lower(at_breakpoints(stated, t, self.positive)[0])
+        if depth or stated.has(Binding):
+            body = inside._lower(at_breakpoints(stated, t, self.positive)[0])
+        else:
+            stated, curved = as_far_as_solved(stated, t, self.positive)
+            body = inside._lower(stated)
+            for switch in curved:
+                graph.curved.add(inside._lower(switch.args[0]))
+                graph.continuous.update([inside._lower(switch)] if switch.is_continuous else [])
         ends = [self._lower(end) for end in (expr.lower, expr.upper) if not end.is_infinite]
         finite = (not expr.lower.is_infinite, not expr.upper.is_infinite)
         if expr.lower == sp.oo or expr.upper == -sp.oo:

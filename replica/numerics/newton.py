@@ -1,22 +1,25 @@
 """Newton's method in double precision, on a whole batch of starting points or controls at once."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from replica.errors import ReplicaError
 from replica.numerics.balls import Balls, precision
-from replica.numerics.floats import Floats, plain
+from replica.numerics.failures import DivergentIntegralError, UnlocatedFeatureError
+from replica.numerics.floats import Floats, Scaled, in_floats, plain
 from replica.numerics.kernel import Kernel
 from replica.numerics.problem import Known, RootProblem, as_ball, as_floats
-from replica.numerics.quadrature import DivergentIntegralError, Rule, UnlocatedFeatureError
+from replica.numerics.quadrature import Rule
 
 Array = Any
 
 _LARGEST_RADIUS = 64.0
 _SHALLOW = 6.0
 _FEW_ROWS = 6
+_LARGEST_EXPONENT = 600
 
 FARTHEST = 650.0
 """Past this coordinate, its exponential is about to leave the range of a double."""
@@ -77,7 +80,7 @@ class Evaluator:
         inputs.update(zip(names, columns, strict=True))
         table = np.empty((kernel.size, len(x)))
         with np.errstate(all="ignore"):
-            for k, value in enumerate(kernel(inputs, self.rule)):
+            for k, value in enumerate(_in_range(kernel(inputs, self.rule), kernel.equations)):
                 table[k] = plain(value)
         return table.T
 
@@ -88,7 +91,10 @@ class Evaluator:
         inputs = {n: v[rows[0]] if v.ndim else self.known[n] for n, v in self.floats.items()}
         inputs.update(zip(names, x[0], strict=True))
         with precision(32 * (4 + int(depth / 5))):
-            return Balls.floats(kernel({n: as_ball(v) for n, v in inputs.items()}, rule))
+            values = kernel({n: as_ball(v) for n, v in inputs.items()}, rule)
+            doubles = _in_range([in_floats(value, ()) for value in values], kernel.equations)
+        with np.errstate(all="ignore"):
+            return np.array(list(map(plain, doubles)))
 
     def linearised(self, problem: RootProblem, x: Array, rows: Any = None) -> tuple[Array, Array]:
         table, count = (
@@ -96,6 +102,24 @@ class Evaluator:
             len(problem.residuals),
         )
         return table[:, :count], table[:, count:].reshape(len(x), count, -1)
+
+
+def _in_range(values: list[Array], equations: int) -> list[Array]:
+    """Residuals and their Jacobian, with each equation scaled if it is beyond a double.
+
+    One that underflowed to zero would be taken for solved.
+    """
+    if not equations or Scaled not in map(type, values):
+        return values
+    width = len(values) // equations - 1
+    for row in range(equations):
+        entries = [row, *range(equations + row * width, equations + (row + 1) * width)]
+        with np.errstate(all="ignore"):
+            top = reduce(np.fmax, (Floats.log_size(values[k]) for k in entries))
+        if (beyond := np.isfinite(top) & (abs(top) > _LARGEST_EXPONENT)).any():
+            for k in entries:
+                values[k] = values[k] * Scaled(np.float64(1), np.where(beyond, -top, 0)[()])
+    return values
 
 
 def solved(matrices: Array, vectors: Array) -> Array:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from replica.numerics.failures import UnlocatedFeatureError
 from replica.numerics.grids import Array, Site, Terrain, stacked
 from replica.numerics.hazards import Use
-from replica.numerics.quadrature import UnlocatedFeatureError
 
 Function = Callable[[Array], Array]
 

@@ -41,7 +41,8 @@ class RootProblem:
     @cached_property
     def linearisation(self) -> Kernel:
         """The residuals, and then the Jacobian row by row."""
-        return Kernel(self.graph, [*self.residuals, *(n for row in self.jacobian for n in row)])
+        entries = (node for row in self.jacobian for node in row)
+        return Kernel(self.graph, [*self.residuals, *entries], len(self.residuals))
 
     @cached_property
     def residual(self) -> Kernel:

@@ -1,19 +1,22 @@
-"""Integrates several integrands on one grid, which is widened and refined until it suits them."""
+"""The one driver of quadrature: a grid is proposed, held against a chart, and refined.
 
-import math
-from collections.abc import Callable, Hashable
+Features that are read off the integrand propose the grid, which is all that a search needs. The
+second opinion on a result charts the integrand over its whole range, and counts as error what the
+grid leaves out. Where the proposal misses anything, the chart's own cells replace it.
+"""
+
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import reduce
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
-from replica.errors import NoSolutionError, PrecisionError
+from replica.numerics.charts import Chart
+from replica.numerics.failures import DivergentIntegralError, TooMuchWorkError
 from replica.numerics.grids import LN10, Arithmetic, Array, Grid, Terrain, defect, grid
-
-Integrands = Callable[[Array, Any], list[Array]]
-"""The integrands' values at these nodes, given the grid's table if it has one."""
+from replica.progress import advance
 
 
 class Watch(Enum):
@@ -26,27 +29,7 @@ class Watch(Enum):
 
 
 _MOST_REFINEMENTS = 3
-_MOST_WIDENINGS = 7
 _FARTHEST = 1e9
-
-
-class DivergentIntegralError(NoSolutionError):
-    def __init__(self) -> None:
-        super().__init__(
-            "An average diverges, or its tail falls too slowly for these digits: make the loss, "
-            "prior or integrand fall faster."
-        )
-
-
-class UnlocatedFeatureError(PrecisionError):
-    """An integrand has a feature that no grid can be sure to see."""
-
-
-class TooMuchWorkError(PrecisionError):
-    def __init__(self) -> None:
-        super().__init__(
-            "The averages need more nodes than the limit allows: ask for fewer digits."
-        )
 
 
 @dataclass
@@ -54,10 +37,10 @@ class Needs:
     """What the grid of an integral was found to need."""
 
     density: float = 1.0
-    widening: bool | None = None
-    """None until a grid has been checked."""
-    reach: float = 0.0
-    """That of the last first opinion."""
+    charted: bool | None = None
+    """Whether the proposed grid has ever failed. None until one has been checked."""
+    misled: bool = False
+    """Whether it failed without a sign, so that only a chart can be trusted."""
 
 
 @dataclass
@@ -69,7 +52,7 @@ class Rule:
     staggered: bool = False
     """Use other nodes, as the second opinion on a result must."""
     follows: bool = False
-    """True if `needs` comes from a rule that has run, so that only widened grids need watching."""
+    """True if `needs` comes from a rule that has run, so that a grid which sufficed is not watched."""
     tail_digits: float = 0.0
     """The grid reaches as far as these digits need, if they are more than `digits`."""
     densest: float = 16.0
@@ -82,56 +65,84 @@ class Rule:
         self.work += operations * (1 + self.arithmetic.bits() / 1000) ** 1.5
         if self.work > self.arithmetic.work_limit:
             raise TooMuchWorkError
+        advance()
 
 
-def integrate(
-    integrands: Integrands, watched: list[Watch], terrain: Terrain, rule: Rule, key: Hashable
-) -> list[Array]:
-    """The integral of each integrand. `key` names them in the rule's memory."""
-    arithmetic, needs = rule.arithmetic, rule.needs.setdefault(key, Needs())
-    refinements = widenings = 0
-    if rule.staggered and not terrain.gaussian:
-        # A tail may fall as a power, and two grids that dropped much the same tail would agree.
-        terrain.reach = max(terrain.reach, min(needs.reach, 1e240) ** 1.25)
+def corrections(needs: dict[Hashable, Needs]) -> int:
+    """How many integrals have been found to mislead their proposed grids."""
+    return sum(need.misled for need in needs.values())
+
+
+class Integrands(Protocol):
+    """Several integrands that share a grid, at one value of everything else."""
+
+    watches: list[Watch]
+    key: Hashable
+    """Names them in a rule's memory."""
+    is_plain: bool
+    """Whether their form shows that the proposed grid misses nothing."""
+
+    def __call__(self, nodes: Array, table: object = None) -> list[Array]: ...
+
+    def arguments(self, points: Array) -> list[Array]:
+        """Whatever may vanish at a kink, a cusp, a pole or a narrow feature."""
+
+    def chart(self, terrain: Terrain) -> Chart:
+        """That of the watched ones."""
+
+
+def integrate(integrands: Integrands, terrain: Terrain, rule: Rule) -> list[Array]:
+    arithmetic, needs = rule.arithmetic, rule.needs.setdefault(integrands.key, Needs())
+    watched = [k for k, watch in enumerate(integrands.watches) if watch != Watch.NOT]
+    chart, refinements = None, 0
+    distrusted = needs.misled or terrain.is_doubtful or (rule.follows and bool(needs.charted))
+    audited = rule.staggered and not integrands.is_plain
+
+    def heeded(points: Array) -> list[Array]:
+        values = integrands(points)
+        return [values[k] for k in watched]
+
     while True:
-        needs.reach = needs.reach if rule.staggered else terrain.reach
+        if distrusted and terrain.cuts is None:
+            chart, needs.charted = chart or integrands.chart(terrain), True
+            chart.impose(heeded, integrands.arguments, rule.staggered)
         density = min(needs.density, rule.densest)
         nodes = grid(terrain, rule.digits, density * rule.effort, rule.staggered)
+        if audited and chart is None and not (chart := integrands.chart(terrain)).serves(nodes):
+            distrusted = needs.misled = True
+            continue
         values = integrands(nodes.nodes, nodes.table)
         terms, scales = zip(
             *(arithmetic.normalised(v * nodes.weights) for v in values), strict=True
         )
         sums = [part.sum(axis=0) for part in terms]
         totals = [s if k is None else k * s for s, k in zip(sums, scales, strict=True)]
-        if rule.follows and needs.widening is False:
-            return totals
-        checks = {
-            k: _Check(terms[k], sums[k], rule) for k, w in enumerate(watched) if w != Watch.NOT
-        }
-        strict = {k: totals[k] for k in checks if watched[k] == Watch.RELATIVE or not terrain.ndim}
+        if rule.follows and needs.charted is False:
+            break
+        checks = {k: _Check(terms[k], sums[k], rule) for k in watched}
+        relative = (
+            k for k in watched if integrands.watches[k] == Watch.RELATIVE or not terrain.ndim
+        )
+        strict = {k: totals[k] for k in relative}
         for k in checks.keys() - strict.keys():
             checks[k].slack = _slack(*map(arithmetic.log_size, (totals[k], *strict.values())))
-        escaping = [k for k, check in checks.items() if check.spills(terrain)]
-        outlying, places = _far_mass(integrands, terrain, rule, strict)
-        if escaping or outlying:
-            if widenings == _MOST_WIDENINGS:
-                raise DivergentIntegralError
-            needs.widening = True
-            if terrain.peaks and outlying:
-                # These are lesser peaks, which the search for the highest passed over.
-                terrain.peaks += map(arithmetic.lift, places)
-            else:
-                _widen(integrands, terrain, sorted({*escaping, *outlying}), widenings)
-            widenings += 1
+        spills = any(check.spills(terrain) for check in checks.values())
+        if spills and distrusted:
+            raise DivergentIntegralError
+        if spills or (not distrusted and _has_far_mass(integrands, terrain, rule, strict)):
+            distrusted = True
             continue
-        needs.widening = bool(needs.widening)
+        needs.charted = bool(needs.charted)
         if refinements == _MOST_REFINEMENTS or density >= rule.densest:
-            return totals
-        shortfall = max((check.shortfall(nodes) for check in checks.values()), default=1.0)
-        if shortfall <= 1:
-            return totals
+            break
+        if (shortfall := max((c.shortfall(nodes) for c in checks.values()), default=1.0)) <= 1:
+            break
         needs.density = min(density * min(1.12 * shortfall, 3.0), rule.densest)
         refinements += 1
+    if chart is not None and rule.staggered:
+        for k, omitted in zip(watched, chart.omitted(heeded), strict=True):
+            totals[k] = totals[k] + omitted
+    return totals
 
 
 def _slack(height: Array, *others: Array) -> Array:
@@ -168,7 +179,8 @@ class _Check:
         if not open_ends:
             return False
         edge = sum(abs(self.terms[k]) for k in open_ends)
-        return self._lost(edge, self.rule.digits + (1 if terrain.gaussian else 4)) > 0
+        spare = 0 if terrain.cuts is not None else 1 if terrain.gaussian else 4
+        return self._lost(edge, self.rule.digits + spare) > 0
 
     def shortfall(self, nodes: Grid) -> float:
         """The factor by which the grid should be finer."""
@@ -184,9 +196,7 @@ def _distant_landmarks(terrain: Terrain) -> list[Array]:
     floats = terrain.arithmetic.floats
     points = [-floats(site.offset) / floats(site.slope) for site in terrain.sites]
     points += [floats(kink) * (1 + side * 1e-9) for kink in terrain.kinks for side in (-1, 1)]
-    centres = [0.0, *map(floats, terrain.peaks)]
-    gaps = (reduce(np.minimum, (abs(point - centre) for centre in centres)) for point in points)
-    far = [(terrain.reach < gap) & (gap < _FARTHEST) for gap in gaps]
+    far = [(terrain.reach < abs(point)) & (abs(point) < _FARTHEST) for point in points]
     return [
         np.where(mask, p, terrain.reach) for p, mask in zip(points, far, strict=True) if mask.any()
     ]
@@ -194,64 +204,21 @@ def _distant_landmarks(terrain: Terrain) -> list[Array]:
 
 def _log_heights(integrands: Integrands, terrain: Terrain, points: Array) -> list[Array]:
     arithmetic = terrain.arithmetic
-    heights = (
-        arithmetic.log_size(v) - points**2 / 2 for v in integrands(arithmetic.lift(points), None)
-    )
+    heights = (arithmetic.log_size(v) - points**2 / 2 for v in integrands(arithmetic.lift(points)))
     return [np.where(np.isnan(height) | (height == np.inf), -np.inf, height) for height in heights]
 
 
-def _stack(points: list[Array], terrain: Terrain) -> Array:
-    rows = np.broadcast_arrays(*points, np.zeros((1,) * terrain.ndim))[:-1]
-    return np.stack(rows)
-
-
-def _far_mass(
+def _has_far_mass(
     integrands: Integrands, terrain: Terrain, rule: Rule, totals: dict[int, Array]
-) -> tuple[list[int], list[Array]]:
-    """The integrands that are not negligible at some landmark beyond the grid, and those places."""
+) -> bool:
+    """Whether an integrand shows at a landmark beyond the grid. It spares a search the chart."""
     points = _distant_landmarks(terrain) if totals else []
     if not points:
-        return [], []
-    heights = _log_heights(integrands, terrain, _stack(points, terrain))
-    # A sum that cancels is no measure of the integrand, hence the floor at the grid's own edge.
-    edge = _log_heights(integrands, terrain, terrain.column(np.array([-1.0, 1.0]) * terrain.reach))
+        return False
+    rim = (-terrain.reach, terrain.reach, *points, np.zeros((1,) * terrain.ndim))
+    heights = _log_heights(integrands, terrain, np.stack(np.broadcast_arrays(*rim)[:-1]))
     least = {k: rule.arithmetic.log_size(total) - rule.digits * LN10 for k, total in totals.items()}
-    heavy = {k: heights[k] > np.maximum(least[k], edge[k].max(axis=0)) for k in totals}
-    masks = reduce(np.logical_or, heavy.values())
-    places = [np.where(mask, p, 0.0) for p, mask in zip(points, masks, strict=True) if mask.any()]
-    return [k for k, mask in heavy.items() if mask.any()], places
-
-
-def _widen(integrands: Integrands, terrain: Terrain, escaping: list[int], attempt: int) -> None:
-    if not terrain.gaussian:
-        terrain.reach = min(terrain.reach ** (1.5 if attempt < 2 else 2), 1e250)
-    elif attempt == (0 if _distant_landmarks(terrain) else 1):
-        terrain.peaks += [terrain.arithmetic.lift(_peak(integrands, terrain, k)) for k in escaping]
-    else:
-        terrain.reach *= 1.4 if attempt < 2 else 2.5
-
-
-def _peak(integrands: Integrands, terrain: Terrain, index: int) -> Array:
-    """Where an integrand times the Gaussian is largest, to within a fraction of its width."""
-    ladder = 1.5 ** np.arange(math.ceil(math.log(_FARTHEST, 1.5)))
-    points = np.sort(
-        _stack([*-ladder, 0.0, *ladder, *_distant_landmarks(terrain)], terrain), axis=0
+    # A sum that cancels is no measure of the integrand, hence the floor at the grid's own edge.
+    return any(
+        (heights[k][2:] > np.maximum(least[k], heights[k][:2].max(axis=0))).any() for k in totals
     )
-    for zoom in range(14):
-        height = _log_heights(integrands, terrain, points)[index]
-        points, best = np.broadcast_to(points, height.shape), height.argmax(axis=0)[None]
-        last = len(points) - 1
-        nothing = np.isinf(height.max(axis=0))
-        if zoom == 0 and np.any(((best == 0) | (best == last)) & ~nothing):
-            raise DivergentIntegralError
-        before, peak, after = (
-            np.where(nothing, 0.0, np.take_along_axis(points, np.clip(best + k, 0, last), 0)[0])
-            for k in (-1, 0, 1)
-        )
-        if np.max(after - before) < 0.5:
-            break
-        shares = terrain.column(np.linspace(0, 1, 7)[1:])
-        points = np.concatenate(
-            [(peak + (before - peak) * shares)[::-1], peak[None], peak + (after - peak) * shares]
-        )
-    return peak

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from flint import arb, arb_mat
 
 from replica.errors import PrecisionError
+from replica.numerics.acceptance import MARGIN, contracts, lacking
 from replica.numerics.balls import Balls, log10, precision
-from replica.numerics.estimates import ALLOWED, Estimate, FalseRootError, Root, UndefinedValueError
+from replica.numerics.estimates import Estimate, FalseRootError, Root, UndefinedValueError
 from replica.numerics.kernel import Kernel
-from replica.numerics.newton import DEEP, Evaluator
+from replica.numerics.multiple import multiple_root
+from replica.numerics.newton import DEEP, Evaluator, solved
 from replica.numerics.problem import Known, RootProblem, as_ball
-from replica.numerics.quadrature import Needs, Rule
+from replica.numerics.quadrature import Needs, Rule, corrections
+from replica.progress import advance
 
 _GUARD_DIGITS = 3
 _ZERO_DIGITS = 30
@@ -21,6 +25,15 @@ _BORROWED_DIGITS = 9
 _MOST_ROUNDS = 9
 _MOST_STEPS = 40
 _MOST_WANDERING = 6
+_MOST_CREEPING = 6
+_FLOAT_BOX = 1e-5
+# How far past the digits a multiple root is followed: beyond any input, or any threshold.
+_MULTIPLE_DIGITS, _MULTIPLE_AVERAGED_DIGITS = 120, 40
+_MOST_MULTIPLE = 12
+
+
+class _NoContractionError(Exception):
+    pass
 
 
 class Refinement:
@@ -45,6 +58,7 @@ class Refinement:
         self.accuracy = 13.0
         self.needs: dict[Any, Needs] = {}
         self.work = 0.0
+        self.is_multiple = False
         self._borrowed: arb_mat | None = None
         if self.x and problem.costly and all(abs(float(x)) < DEEP for x in self.x):
             self._borrow_from_floats()
@@ -56,15 +70,55 @@ class Refinement:
 
     def root(self) -> Root:
         start = self.x
+        depth = max((abs(float(x)) for x in start), default=0)
         try:
             return self._root()
         except FalseRootError:
-            depth = max(abs(float(x)) for x in start)
             if depth < DEEP / 2:
                 raise
+        except _NoContractionError:
+            if depth < DEEP / 2:
+                return self._multiple()
         # Far out, averages can cancel against each other, and their errors then lead Newton astray.
         self.x, self.accuracy, self.cancelled = start, 8.0, math.ceil(0.45 * min(depth, 400))
+        try:
+            return self._root()
+        except _NoContractionError:
+            return self._multiple()
+
+    def _multiple(self) -> Root:
+        """The root becomes a ball, and the outputs are computed as if it were given."""
+        if self.problem.costly:
+            raise PrecisionError(
+                "The root is multiple, as it is exactly at a transition, or there is none here: "
+                "move the controls slightly."
+            )
+        averaged = self.problem.graph.has("integral")
+        depth = self.digits + (_MULTIPLE_AVERAGED_DIGITS if averaged else _MULTIPLE_DIGITS)
+        depth += 0 if averaged else self.digits
+        with precision(self._bits(depth + 20)):
+            x = multiple_root(self._sure_step, self.x, depth)
+            self.x = [arb(entry, arb(10) ** -depth) for entry in x]
+        self.is_multiple, self.spare_bits = True, self.spare_bits + 4 * depth
         return self._root()
+
+    def _sure_step(self, x: list[arb], digits: float) -> list[arb]:
+        """Beside a root of order m the residual cancels to m times the digits of the step."""
+        averaged, previous = self.problem.graph.has("integral"), None
+        for order in (2, 3, 5, _MOST_MULTIPLE):
+            level = math.ceil(order * digits)
+            with precision(self._bits(level)):
+                count, values = len(x), self._run(self.problem.linearisation, x, level)
+                if all(value.is_zero() for value in values[:count]):
+                    return values[:count]
+                step = _solve(arb_mat(count, count, values[count:]), values[:count])
+            if averaged:
+                step, previous = _with_spread(step, previous), step
+            if max(log10(s.rad()) for s in step) < max(-digits, max(map(log10, step)) - digits / 2):
+                return [s.mid() for s in step]
+        if all(value.contains(0) for value in values[:count]):
+            return [arb(0)] * count
+        return [arb(1)] * count
 
     def _root(self) -> Root:
         ceiling = _GUARD_DIGITS + max(self.digits, _ZERO_DIGITS) // (
@@ -73,53 +127,83 @@ class Refinement:
         previous, stalls = -math.inf, 0
         for _ in range(_MOST_ROUNDS):
             level = self.digits + self.guard
-            x, values, errors, radii = self._twice(level)
+            advance(f"refining to {self.digits} digits")
+            known_corrections = corrections(self.needs)
+            x, values, errors, radii, jacobian = self._twice(level)
             undefined = [
                 n for n, e in zip(self.problem.outputs, errors, strict=True) if not e.is_finite()
             ]
             if undefined:
                 self._spend_more_bits(UndefinedValueError(undefined))
                 continue
-            lacking = [self._lacking(v, e) for v, e in zip(values, errors, strict=True)]
+            short = [self._lacking(v, e) for v, e in zip(values, errors, strict=True)]
             hidden = [not abs(v) > 4 * e for v, e in zip(values, errors, strict=True)]
             # A zero is believed only once both grids agree on it to the level asked of them.
             settled = [
                 lack <= 0
                 or (zero and self.guard >= ceiling and log10(e) < -self.digits - self.guard / 2)
-                for lack, zero, e in zip(lacking, hidden, errors, strict=True)
+                for lack, zero, e in zip(short, hidden, errors, strict=True)
             ]
             if all(settled):
+                if jacobian is not None and not self._contracts(x, jacobian, level):
+                    raise _NoContractionError
                 estimates = map(self._estimate, values, errors)
-                return Root(x, dict(zip(self.problem.outputs, estimates, strict=True)))
-            worst = max((k for k, done in enumerate(settled) if not done), key=lacking.__getitem__)
-            needed = ceiling if hidden[worst] else math.ceil(lacking[worst]) + 2
+                named = dict(zip(self.problem.outputs, estimates, strict=True))
+                return Root(x, named, self.is_multiple)
+            worst = max((k for k, done in enumerate(settled) if not done), key=short.__getitem__)
+            if corrections(self.needs) > known_corrections:
+                continue
+            needed = ceiling if hidden[worst] else math.ceil(short[worst]) + 2
             if log10(radii[worst]) > log10(errors[worst]) - 1:
                 excess = log10(radii[worst]) + level if hidden[worst] else needed
                 self.spare_bits += int(3.4 * max(needed, excess)) + 16
                 if excess > 0:
                     # Rounding was to blame, and finer grids would not help.
                     continue
-            elif not hidden[worst] and lacking[worst] > previous - 2 and previous > 0:
+            elif not hidden[worst] and short[worst] > previous - 2 and previous > 0:
                 self.effort *= 1.5
-            stalls = stalls + 1 if not hidden[worst] and lacking[worst] > previous - 2 > 0 else 0
+            stalls = stalls + 1 if not hidden[worst] and short[worst] > previous - 2 > 0 else 0
             if stalls == 2:
                 break
-            previous = lacking[worst]
+            previous = short[worst]
             self.guard = (
                 max(ceiling, self.guard + 4)
                 if hidden[worst]
                 else self.guard + min(needed, max(self.digits // 2, 8))
             )
         name = list(self.problem.outputs)[worst] if not undefined else undefined[0]
+        held = 0 if undefined or hidden[worst] else math.floor(self.digits - short[worst]) - 1
+        remedy = f"ask for {held} digits" if held > 0 else "move the controls away from it"
         raise PrecisionError(
             f"{name} does not settle to {self.digits} digits, as happens at a singular point or "
-            "for an integrand with a singularity: move the controls, or ask for fewer digits."
+            f"where terms cancel almost entirely: {remedy}."
         )
 
     def _lacking(self, value: arb, error: arb) -> float:
         if log10(error) <= self.floor:
             return -math.inf
-        return log10(error) - log10(value) + self.digits - math.log10(ALLOWED)
+        return lacking(log10(value), log10(error), self.digits)
+
+    def _contracts(self, x: list[arb], jacobian: arb_mat, level: int) -> bool:
+        """Doubles usually show it, on a wide box."""
+        problem, centre = self.problem, np.array([[float(entry) for entry in x]])
+        if np.abs(centre).max() < DEEP:
+            evaluate, matrix = Evaluator(self.known, 9), Balls.floats(jacobian.tolist())[None]
+            evaluate.rule.needs = {key: replace(need) for key, need in self.needs.items()}
+
+            def rough_step(y: np.ndarray) -> np.ndarray:
+                return solved(matrix, evaluate(problem.residual, problem.unknowns, y))
+
+            if contracts(rough_step, centre, np.array(_FLOAT_BOX))[0]:
+                return True
+
+        def step(y: np.ndarray) -> np.ndarray:
+            residual = self._run(problem.residual, [entry.mid() for entry in y[0]], level)
+            return np.array([_solve(jacobian, residual)])
+
+        with precision(self._bits(level)):
+            radius = np.array(MARGIN * arb(10) ** -min(self.accuracy, level))
+            return bool(contracts(step, np.array([[entry.mid() for entry in x]]), radius)[0])
 
     def _estimate(self, value: arb, error: arb) -> Estimate:
         if self._lacking(value, error) > 0:
@@ -152,9 +236,11 @@ class Refinement:
         self.work = rule.work
         return values
 
-    def _twice(self, level: int) -> tuple[list[arb], list[arb], list[arb], list[arb]]:
+    def _twice(
+        self, level: int
+    ) -> tuple[list[arb], list[arb], list[arb], list[arb], arb_mat | None]:
         problem = self.problem
-        jacobian = self._converge(level) if problem.unknowns else None
+        jacobian = self._converge(level) if problem.unknowns and not self.is_multiple else None
         with precision(self._bits(level)):
             moved = self.x
             if jacobian is not None:
@@ -172,11 +258,11 @@ class Refinement:
                 e if b.is_finite() and a.is_finite() else arb("nan")
                 for e, a, b in zip(errors, after, before, strict=True)
             ]
-            return moved, [value.mid() for value in after], errors, radii
+            return moved, [value.mid() for value in after], errors, radii, jacobian
 
     def _converge(self, goal: int) -> arb_mat:
         """Each step doubles the digits, so only the last is taken at full precision."""
-        last, wandering, reached = math.inf, 0, 0
+        last, wandering, creeping, reached = math.inf, 0, 0, 0
         for _ in range(_MOST_STEPS + goal // 2):
             level = goal
             while level > 2.2 * max(self.accuracy, 8):
@@ -202,6 +288,9 @@ class Refinement:
                 wandering += size > -1.5 and size > last - 0.02
                 if wandering > _MOST_WANDERING:
                     raise FalseRootError
+                creeping = creeping + 1 if last - 0.5 < size < -1.5 and borrowed is None else 0
+                if creeping > _MOST_CREEPING and not self.problem.costly:
+                    raise _NoContractionError
                 damping = min(1.0, 10 ** (0.3 - max(size, 0)))
                 self.x = [(x - s.mid() * damping).mid() for x, s in zip(self.x, step, strict=True)]
             # The next step should be this one squared, times the ratio that the last two showed.
@@ -212,12 +301,7 @@ class Refinement:
             self.accuracy, last = min(-max(expected, noise), level), size
             if level == goal and (self.accuracy >= goal - 2.5 or size < -goal + 3):
                 return jacobian
-        if last < -4:
-            raise PrecisionError(
-                "Newton's method converges too slowly here, as it does exactly at a transition: "
-                "move the controls slightly."
-            )
-        raise FalseRootError
+        raise _NoContractionError if last < -4 else FalseRootError
 
     def _linearised(self, level: int, jacobian: arb_mat | None) -> tuple[list[arb], arb_mat]:
         if jacobian is not None:
@@ -231,6 +315,13 @@ class Refinement:
         jacobian = evaluate.linearised(self.problem, np.array([[float(x) for x in self.x]]))[1][0]
         if np.isfinite(jacobian).all():
             self._borrowed, self.needs = arb_mat(jacobian.tolist()), evaluate.rule.needs
+
+
+def _with_spread(step: list[arb], coarser: list[arb] | None) -> list[arb]:
+    """Radii do not hold the error of quadrature, which a coarser grid shows."""
+    if coarser is None:
+        return [arb("nan")] * len(step)
+    return [s + (s - c) * arb(0, 1) for s, c in zip(step, coarser, strict=True)]
 
 
 def _solve(matrix: arb_mat, vector: Sequence[arb]) -> list[arb]:

@@ -6,14 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replica.numerics.decay import envelope_width
+from replica.numerics.calculus import curved_tests
+from replica.numerics.decay import envelope_width, grows_as_a_power
+from replica.numerics.failures import UnlocatedFeatureError
 from replica.numerics.floats import Floats
-from replica.numerics.graph import Graph, Node
+from replica.numerics.graph import BINDING, Graph, Node, dependants
 from replica.numerics.grids import LN10, Array, Site, Terrain, cusp_site, gaussian_reach
 from replica.numerics.hazards import hazards, loose
 from replica.numerics.landmarks import landmarks
 from replica.numerics.probing import probed
-from replica.numerics.quadrature import Rule, UnlocatedFeatureError
+from replica.numerics.quadrature import Rule
+from replica.numerics.singularities import crowding
 
 Values = Mapping[Node, Array]
 
@@ -48,6 +51,14 @@ class Surveyor:
         )
         self.even = self._width is not graph.one and len(self._features) == 1
         """Whether the grid has as few nodes for a narrow integrand as for a wide one."""
+        self.is_plain = (
+            self._binder.gaussian and self._centred and grows_as_a_power(watched, variable)
+        )
+        """Whether nothing can lie beyond the proposed grid, or between its nodes."""
+        self._is_curved = any(curved_tests(graph, body, variable) for body in bodies)
+        self._is_alone = not integrals[0].free and not any(
+            node.op in (*BINDING, "special", "foreign") for node in dependants(bodies, variable)
+        )
         places = tuple(node for feature in self._features for node in feature[:2])
         self.key = (self._binder[:3], places)
         self.imports = [self._width, *places, *edges, *self._cusps, *self._probed]
@@ -71,12 +82,19 @@ class Surveyor:
         terrain = Terrain(
             arithmetic, ndim, gaussian, lower, upper, sites, kinks, reach, width, self._centred
         )
+        terrain.corners = list(map(plain, dict.fromkeys([*self._kinks, *self._ends])))
+        terrain.is_doubtful = self._is_curved
         known = {
             n: values[n] if arithmetic is Floats else floats(values[n])[()] for n in self._probed
         }
         narrow = 0
         for ((sample, _), use), is_loose in zip(self._probes, self._loose, strict=True):
-            found = probed(partial(sample, known), use, terrain, list(map(floats, cusps)))
+            try:
+                found = probed(partial(sample, known), use, terrain, list(map(floats, cusps)))
+            except UnlocatedFeatureError:
+                if not self._is_alone:
+                    raise
+                found, terrain.is_doubtful = [], True
             narrow += is_loose and any(np.any(floats(site.slope) > _NARROW_RATE) for site in found)
             terrain.sites += found
         if narrow > 1:
@@ -89,6 +107,13 @@ class Surveyor:
         terrain.sites += [cusp_site(c, arithmetic, rule.digits, rule.staggered) for c in cusps]
         terrain.cusped, terrain.divides = bool(cusps), self._divides
         return terrain
+
+    def with_rounded_kinks(self, totals: list[Array], terrain: Terrain) -> list[Array]:
+        """A narrow window is only as sure as the distance between its two edges."""
+        if len(terrain.corners) < 2 or not self._is_alone:
+            return totals
+        factor = 1 + crowding(terrain.corners, terrain.arithmetic)
+        return [total * factor for total in totals]
 
 
 def _extent(terrain: Terrain) -> float:

@@ -18,6 +18,7 @@ STABLE, UNSTABLE, UNKNOWN = 1, -1, 0
 
 # A state on a face has the stability of the points this deep towards it.
 _FACE_DEPTH = 22.0
+_BESIDE = 1e-9
 _MOST_FACE_PARAMETERS = 4
 
 
@@ -51,6 +52,19 @@ class Phase:
             careful = Evaluator(some, digits, DEEP)
             potentials[doubtful], stabilities[doubtful] = self._ranking(x[doubtful], careful)
         return potentials, stabilities
+
+    def degenerate_stability(self, x: Array, known: Known) -> int:
+        """Where the Hessian is singular, that of the points all around decides."""
+        shifts = _BESIDE * np.vstack([np.eye(len(x)), -np.eye(len(x))])
+        if len(x) > 1:
+            shifts = np.vstack(
+                [shifts, *(shifts + np.roll(shifts, k, axis=1) / 3 for k in (1, -1))]
+            )
+        around = self._ranking(x + shifts, Evaluator(known, careful_beyond=-1))[1]
+        if (around == UNSTABLE).any():
+            # With more unknowns, a peak need not be concave.
+            return UNSTABLE if len(x) == 1 or (around == UNSTABLE).all() else UNKNOWN
+        return STABLE if (around == STABLE).any() else UNKNOWN
 
     def _ranking(self, x: Array, evaluate: Evaluator) -> tuple[Array, Array]:
         system = self.system

@@ -13,6 +13,7 @@ from replica.phases.breaking import broken_root
 from replica.phases.homotopy import Homotopy
 from replica.phases.starts import central, guessed, scanned, scattered
 from replica.phases.steering import Steering
+from replica.progress import advance
 
 Array = Any
 
@@ -35,6 +36,7 @@ def roots(system: System, known: Known, persistent: bool = False) -> Array:
         symmetric = System.of(statement.breaks)
         return broken_root(system, known, symmetric, roots(symmetric, known))
     found = np.zeros((0, len(system.names)))
+    advance("searching for solutions")
     for look, suffices in _Search(system, known).ways(persistent):
         found = _distinct(np.concatenate([found, look()]))
         if len(found) and (suffices or statement.unique or not statement.searched):

@@ -39,6 +39,8 @@ class State:
     """Along a curve, which unbroken piece of a branch the state is on."""
     estimates: dict[str, Estimate] | None = None
     exact: Mapping[str, sp.Expr] = field(default_factory=dict)
+    is_undecided: bool = False
+    """True for a degenerate stationary point whose stability could not be told."""
 
     def certify(self, values: Values, digits: int) -> dict[str, Estimate]:
         statement = self.phase.statement
@@ -47,6 +49,9 @@ class State:
         else:
             root = certified(self.phase.system.saddle, statement.known(values), self.x, digits)
             self.x, self.estimates = root.floats, root.estimates
+            if root.is_multiple and self.phase.whole.extremum:
+                self.stability = self.phase.degenerate_stability(self.x, statement.known(values))
+                self.is_undecided = self.stability == stability.UNKNOWN
         return self.estimates
 
     @property
@@ -92,8 +97,9 @@ def ranked(
                 f"The dominant state is too close to {leaders[0].phase.statement.branch} to be "
                 "resolved: raise T, or give a `start` for another branch."
             )
-        winners = [state for state in leaders if _confirmed(state, values, digits)]
-        states = [state for state in states if state not in leaders]
+        roots = [state for state in leaders if _confirmed(state, values, digits)]
+        winners = [s for s in roots if not ranks or s.stability != stability.UNSTABLE]
+        states = [s for s in states if s not in leaders or (s in roots and s not in winners)]
     winners = _without_twins(winners)
     if ranks and len(winners) > 1:
         tied = _truly_tied(winners, values, digits)
@@ -170,6 +176,8 @@ def point(
     if diverging:
         notes += (f"Diverges here: {', '.join(diverging)}.",)
     violated = tuple(name for name in statement.conditions if numbers[name] < 0)
+    if state.is_undecided:
+        status = UNRANKED
     if any(statement.kinds.get(name) == "spinodal" for name in violated):
         status = UNSTABLE
     return Point(

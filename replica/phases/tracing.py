@@ -7,6 +7,7 @@ import numpy as np
 
 from replica.numerics.newton import DEEP, Evaluator, solved
 from replica.numerics.problem import Known, RootProblem
+from replica.progress import advance
 
 Array = Any
 
@@ -51,6 +52,7 @@ class Tracer:
 
     def through(self, y: Array) -> tuple[Array, Array, Array]:
         """The path through a solution, its tangents, and the sign of det J along it."""
+        advance("following branches")
         jacobian = self._linearised(y)[1]
         if not np.isfinite(jacobian).all():
             return np.zeros(0), np.zeros(0), np.zeros(0)

@@ -4,6 +4,7 @@ from functools import cache, lru_cache
 
 import sympy as sp
 
+from replica.errors import UnsupportedError
 from replica.symbolic.binding import Binding
 from replica.symbolic.crossings import ABOVE, BELOW, in_simpler_tests
 from replica.symbolic.signs import Positive, sign_of
@@ -21,9 +22,17 @@ def at_breakpoints(
     return expr, list(points)
 
 
+def as_far_as_solved(
+    expr: sp.Expr, t: sp.Symbol, positive: Positive = ()
+) -> tuple[sp.Expr, list[Switch]]:
+    """The same expression, and the switches that are left as they were for want of a formula."""
+    expr = _at_breakpoints(expr, t, frozenset(positive), lenient=True)[0]
+    return expr, [s for s in expr.atoms(Switch) if s.args[0].diff(t).has(t)]
+
+
 @lru_cache(maxsize=1024)
 def _at_breakpoints(
-    expr: sp.Expr, t: sp.Symbol, positive: frozenset[sp.Expr]
+    expr: sp.Expr, t: sp.Symbol, positive: frozenset[sp.Expr], lenient: bool = False
 ) -> tuple[sp.Expr, tuple[sp.Expr, ...]]:
     points: dict[sp.Expr, None] = {}
 
@@ -48,6 +57,8 @@ def _at_breakpoints(
         above, below = args[1:]
         slope = x.diff(t)
         if t in slope.free_symbols:
+            if lenient and not _is_solvable(x, t, positive):
+                return part.func(*args)
             cases = in_simpler_tests(x, t, positive)
             return visit(cases.xreplace({ABOVE: above, BELOW: below}), inner)
         point, sign = -x.xreplace({t: sp.S.Zero}) / slope, sign_of(slope, positive)
@@ -55,6 +66,17 @@ def _at_breakpoints(
         return Switch(slope if sign is None else sign, rising, falling)
 
     return visit(switched(expr), frozenset()), tuple(points)
+
+
+def _is_solvable(test: sp.Expr, t: sp.Symbol, positive: frozenset[sp.Expr]) -> bool:
+    """A search in Arb is quicker than SymPy's solvers, where the place depends on nothing."""
+    if test.free_symbols == {t} and test.count(t) > 1 and not test.is_rational_function(t):
+        return False
+    try:
+        _at_breakpoints(Switch(test, 1, 0), t, positive)
+    except UnsupportedError:
+        return False
+    return True
 
 
 def on_side(expr: sp.Expr, t: sp.Symbol, sides: dict[sp.Expr, bool]) -> sp.Expr:

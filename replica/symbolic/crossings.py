@@ -19,6 +19,9 @@ from replica.symbolic.switch import Guarded, Switch
 
 ABOVE, BELOW = sp.Dummy("above"), sp.Dummy("below")
 
+# SymPy takes exp(k·t) for a polynomial of degree k in exp(t).
+_HIGHEST_DEGREE = 40
+
 Arms = tuple[sp.Expr, sp.Expr]
 """What holds where a test is positive, and what holds elsewhere."""
 
@@ -84,6 +87,9 @@ class _Cases:
             if not (outer := x.xreplace({part: u})).has(t):
                 # The tests in u may be curved in t, and are rewritten in their turn.
                 return _Cases(u, self.positive).of(outer, arms).xreplace({u: part})
+        rates = (power.args[0].as_coeff_Mul()[0] for power in x.atoms(sp.exp))
+        if any(abs(sp.numer(rate)) > _HIGHEST_DEGREE for rate in rates):
+            raise NotImplementedError
         if x.is_Add and not (product := sp.factor(x)).as_independent(t, as_Add=False)[1].is_Add:
             return self.of(product, arms)
         inner = [part for part in sp.Poly(x).gens if part.has(t)]

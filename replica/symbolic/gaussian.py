@@ -89,6 +89,11 @@ def _terms(f: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
     """The terms of f with products multiplied out, but polynomials in x left whole."""
     if f.is_polynomial(x):
         return [f] if f != 0 else []
+    if isinstance(f, sp.erf | sp.erfc):
+        tail = 2 * H(sp.sqrt(2) * f.args[0])
+        return [sp.S.One, -tail] if isinstance(f, sp.erf) else [tail]
+    if isinstance(f, sp.cosh | sp.sinh):
+        return list(sp.Add.make_args(f.rewrite(sp.exp, deep=False)))
     if f.is_Add:
         return [term for part in f.args for term in _terms(part, x)]
     if f.is_Mul:

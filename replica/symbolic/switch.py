@@ -28,6 +28,12 @@ class Switch(sp.Function):
             return cls(inner.args[0], *arms)
         return None
 
+    @property
+    def is_continuous(self) -> bool:
+        """True where that is evident, as for an absolute value or a maximum."""
+        x, above, below = self.args
+        return any(above - below - k * x == 0 for k in (1, -1, 2, -2))
+
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
         x, above, below = self.args
         return self.func(x, above.diff(symbol), below.diff(symbol))

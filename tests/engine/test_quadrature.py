@@ -11,6 +11,7 @@ from replica.symbolic.minimum import Minimizer
 
 s, t, x = sp.symbols("s t x")
 PARABOLA, TWINNED = 10**4 * (t**2 - 2), 10**9 * (sp.cosh(t - 3) - sp.Rational("1.00001"))
+CUBIC = t**3 + t - 1
 
 KNOWN = {
     "entropy": (Average(H(t) * sp.log(H(t)), t), -mp.mpf(1) / 4),
@@ -108,6 +109,10 @@ KNOWN = {
         Average(sp.log(t**2 - 2 * t + 1) * phi(t - 1) / phi(t), t),
         -mp.euler - mp.log(2),
     ),
+    "a logarithm at the zero of a cubic": (
+        Average(sp.log(CUBIC**2) * (3 * t**2 + 1) * phi(CUBIC) / phi(t), t),
+        -mp.euler - mp.log(2),
+    ),
     "roots at both ends": (sp.Integral(sp.sqrt(1 - x**2), (x, -1, 1)), mp.pi / 2),
     "a curved peak that an inner average hardly spreads": (
         Average(1 + 1000 * (3 * t**2 + 1) * phi(1000 * (t**3 + t - 1) + s / 10) / phi(t), s, t),
@@ -200,9 +205,7 @@ def test_two_grids_do_not_share_the_error_at_a_singularity(digits):
 
 
 @pytest.mark.parametrize("digits", [4, 20])
-@pytest.mark.parametrize(
-    "body", [sp.log(t), 1 / t**2, sp.exp(t) / t, sp.floor(t), sp.log((t**3 + t - 1) ** 2)]
-)
+@pytest.mark.parametrize("body", [sp.log(t), 1 / t**2, sp.exp(t) / t, sp.floor(t)])
 def test_what_cannot_be_integrated_or_located_is_refused(body, digits):
     with pytest.raises(ReplicaError):
         evaluate([Average(body, t)], digits)

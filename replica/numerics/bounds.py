@@ -1,0 +1,143 @@
+"""Bounds on integrands over whole cells of their variable, from the graph that computes them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from replica.numerics import spans
+from replica.numerics.calculus import Polynomials
+from replica.numerics.graph import Graph, Node
+from replica.numerics.spans import SAMPLES, Flags, Reals, Signed, Span
+
+Indices = np.typing.NDArray[np.intp]
+Sampling = Callable[[Reals, Indices], Mapping[Node, Signed]]
+"""The opaque nodes at some points, each of which belongs to one member of the batch."""
+
+_SHARES = np.array([0, *np.linspace(0, 1, SAMPLES), 1])[:, None]
+_ARITHMETIC = ("variable", "add", "sub", "neg", "mul", "div", "power", "select", "hold")
+# Where an integrand cancels the Gaussian, this share of t² is rounding in the logarithm.
+_NOISE = 2e-14
+
+
+class Masses(NamedTuple):
+    """What each integrand (a row) can contribute over each cell (a column), as logarithms."""
+
+    most: Reals
+    unresolved: Reals
+    """The part of that which a rule of the usual order could fail to see."""
+    typical: Reals
+    """By the median of the samples, which one lucky sample on a peak cannot inflate."""
+    seen: Reals
+    """By the largest finite sample."""
+    unbounded: Flags
+    undefined: Flags
+    """Whether a root or a logarithm was taken of a negative sample."""
+
+
+class Bounds:
+    """A node is opaque if only its values are known: an inner integral, or a special function."""
+
+    def __init__(self, graph: Graph, bodies: Sequence[Node], variable: int, gaussian: bool) -> None:
+        self.bodies, self._gaussian = list(bodies), gaussian
+        self.opaque: list[Node] = []
+        self.constants: list[Node] = []
+        self.elementary: list[Node] = []
+        """Those that vary, and hold nothing opaque."""
+        self._variable, self._polynomials = variable, Polynomials(graph, variable)
+        seen, stack = set(), list(bodies)
+        while stack:
+            if (node := stack.pop()) not in seen:
+                seen.add(node)
+                stack += node.args if self._is_transparent(node) else ()
+        self._steps: list[Node] = []
+        clouded: set[Node] = set()
+        for node in sorted(seen, key=lambda node: node.order):
+            if variable not in node.free:
+                self.constants.append(node)
+            elif not self._is_transparent(node):
+                self.opaque.append(node)
+                clouded.add(node)
+            else:
+                self._steps.append(node)
+                clear = clouded.isdisjoint(node.args)
+                self.elementary.append(node) if clear else clouded.add(node)
+
+    def _is_transparent(self, node: Node) -> bool:
+        known = node.op in _ARITHMETIC or (node.op == "call" and node.data in spans.FUNCTIONS)
+        return known and self._variable in node.free
+
+    def over(
+        self,
+        lower: Reals,
+        upper: Reals,
+        member: Indices,
+        constants: Mapping[Node, Signed],
+        sampling: Sampling,
+        steepest: float,
+    ) -> Masses:
+        """A rule is taken to resolve an integrand whose logarithm ranges over `steepest`."""
+        points = lower * (1 - _SHARES) + upper * _SHARES
+        t = spans.smooth(*spans.signed(points))
+        known = {
+            node: spans.constant(*(part[member] if len(part) > 1 else part for part in number))
+            for node, number in constants.items()
+        }
+        if self.opaque:
+            for node, values in sampling(points[1:-1].ravel(), np.tile(member, SAMPLES)).items():
+                known[node] = spans.sampled(*(part.reshape(SAMPLES, -1) for part in values))
+        for node in self._steps:
+            known[node] = t if node.op == "variable" else self._span(node, known)
+        weight = spans.FUNCTIONS["phi"](t) if self._gaussian else None
+        offset = np.log(upper - lower)
+        if self._gaussian:
+            offset -= _NOISE * np.minimum(lower**2, upper**2)
+        none = np.zeros(len(lower), dtype=bool)
+        singular = reduce(np.logical_or, (known[n].top == np.inf for n in self.elementary), none)
+        rows = []
+        for body in self.bodies:
+            f = known[body] if self._variable in body.free else spans.select(t, *[known[body]] * 2)
+            rows.append(_masses(f, weight, offset, steepest, singular))
+        return Masses(*map(np.array, zip(*rows, strict=True)))
+
+    def _span(self, node: Node, known: Mapping[Node, Span]) -> Span:
+        x, *others = (known[arg] for arg in node.args)
+        varying = all(self._variable in arg.free for arg in node.args)
+        if node.op in ("add", "sub"):
+            term = others[0] if node.op == "add" else spans.negative(others[0])
+            return spans.add(x, term, self._polynomials.degree(node) == 1)
+        if node.op in ("mul", "div"):
+            factor = others[0] if node.op == "mul" else spans.power(others[0], Fraction(-1))
+            return spans.multiply(x, factor, varying)
+        if node.op == "power":
+            return spans.power(x, node.data)
+        if node.op == "select":
+            return spans.select(x, *others)
+        if node.op == "call":
+            return spans.FUNCTIONS[node.data](x)
+        return spans.negative(x) if node.op == "neg" else x
+
+
+def _masses(
+    f: Span, weight: Span | None, offset: Reals, steepest: float, singular: Flags
+) -> Masses:
+    whole = f if weight is None else spans.multiply(f, weight)
+    samples = whole.log[1:-1] + 0 * whole.sign[1:-1]
+    finite = np.where(samples < np.inf, samples, -np.inf)
+    # Doubles have cancelled to nothing there, and smaller cells would show no more.
+    blind = ~(samples[1:-1] < np.inf).any(axis=0)
+    seen, unbounded = finite.max(axis=0), (whole.top == np.inf) & ~blind
+    most = np.where(blind | unbounded, seen, whole.top)
+    gentle = whole.top - whole.bottom < steepest
+    unresolved = np.fmin(most, np.where(gentle, whole.rough_log + most, np.inf))
+    if weight is None:
+        unresolved = np.fmin(unresolved, f.rough)
+    else:
+        gentle = weight.top - weight.bottom < steepest
+        unresolved = np.fmin(unresolved, np.where(gentle, f.rough + weight.top, np.inf))
+    unresolved[blind] = -np.inf
+    typical = np.sort(finite, axis=0)[SAMPLES // 2]
+    masses = (part + offset for part in (most, unresolved, typical, seen))
+    return Masses(*masses, unbounded & singular, np.isnan(f.sign[1 + SAMPLES // 2]))

@@ -1,0 +1,33 @@
+"""The ways in which an integral can fail to have a value, or to give it."""
+
+from replica.errors import NoSolutionError, PrecisionError
+
+
+class DivergentIntegralError(NoSolutionError):
+    def __init__(self, message: str = "") -> None:
+        super().__init__(
+            message
+            or "An average diverges, or its tail falls too slowly to be followed: make the loss, "
+            "prior or integrand fall faster."
+        )
+
+    @classmethod
+    def at_pole(cls, place: float | None) -> "DivergentIntegralError":
+        where = "" if place is None else f" where its variable is {place:.6g}"
+        return cls(
+            f"An average diverges, since the integrand has a pole{where}: keep its denominator "
+            "away from zero."
+        )
+
+
+class UnlocatedFeatureError(PrecisionError):
+    """An integrand has a feature that no grid can be sure to see."""
+
+
+class TooMuchWorkError(PrecisionError):
+    def __init__(self, message: str = "") -> None:
+        super().__init__(
+            message
+            or "The averages need more nodes than the limit allows: ask for fewer digits, or "
+            "nest fewer averages."
+        )

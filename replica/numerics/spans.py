@@ -1,0 +1,386 @@
+"""What a value can do across a cell of its variable: its range, and how much of it is rough.
+
+A value is smooth on a cell if it changes only on the scale of that cell, so that a few samples show
+all of it. That is passed up a graph by induction: a function of a smooth argument is smooth if the
+argument's range keeps clear of where the function turns abruptly. Whatever is not known to be
+smooth is bounded instead, by interval arithmetic. Steep values such as exp(10⁶·t) are smooth in
+their logarithm, so that is followed too.
+
+Numbers are held as a sign and the logarithm of their size. That cannot overflow, and keeps what a
+value such as cosh(10⁻²⁰) or tanh(100) differs from 1 by.
+"""
+
+from collections.abc import Callable
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+Reals = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Signed = tuple[Reals, Reals]
+"""Signs, which are NaN outside a function's domain, and the logarithms of the sizes."""
+
+SAMPLES = 9
+SATURATED = 1e300
+"""Stands for any logarithm that is larger still."""
+
+_SWAPPED = np.array([-1, *range(1, SAMPLES + 1), 0])
+# Over such a range of its argument, or such a ratio far from zero, no function here turns abruptly.
+_TAME_WIDTH, _TAME_RATIO, _WIDEST = 3.5, np.log(4.2), 60.0
+_TAME_LOGARITHM, _TAME_POWER = 8.0, 8
+_ROUNDING = 2.0**-50
+
+
+class Span:
+    """Rows: a lower bound, evenly spaced samples, and an upper bound. A column is a cell."""
+
+    def __init__(self, sign: Reals, log: Reals, rough: Reals, rough_log: Reals) -> None:
+        self.sign, self.log = sign, log
+        self.rough = rough
+        """The logarithm of a bound on the value's distance from a smooth function."""
+        self.rough_log = rough_log
+        """The same for the logarithm of the value."""
+        self.tower: Reals | float = -np.inf
+        """Where `log` is saturated, the logarithm of its true size."""
+
+    @cached_property
+    def definite(self) -> Flags:
+        return self.sign[0] * self.sign[-1] > 0
+
+    @cached_property
+    def top(self) -> Reals:
+        return np.maximum(self.log[0], self.log[-1])
+
+    @cached_property
+    def bottom(self) -> Reals:
+        return np.where(self.definite, np.minimum(self.log[0], self.log[-1]), -np.inf)
+
+    @cached_property
+    def values(self) -> Reals:
+        return self.sign * np.exp(np.minimum(self.log, np.log(SATURATED)))
+
+    @cached_property
+    def tame(self) -> Flags:
+        return _is_tame(self.values[0], self.values[-1])
+
+
+def smooth(sign: Reals, log: Reals) -> Span:
+    """From rows whose first and last are true bounds, as for the variable or a constant."""
+    none = np.full(log.shape[1], -np.inf)
+    return _settled(sign, log, none, -none)
+
+
+def constant(sign: Reals, log: Reals) -> Span:
+    rows, none = (SAMPLES + 2, len(log)), np.full(len(log), -np.inf)
+    return Span(
+        np.broadcast_to(sign, rows), np.broadcast_to(log, rows), none, np.where(sign, none, np.inf)
+    )
+
+
+def sampled(sign: Reals, log: Reals) -> Span:
+    """A function that cannot be looked into, and is taken to be as its samples show it."""
+    edge = np.ones((1, log.shape[1]))
+    none, even = -np.inf * edge[0], np.abs(sign.sum(axis=0)) == SAMPLES
+    sign, log = np.vstack([-edge, sign, edge]), np.vstack([np.inf * edge, log, np.inf * edge])
+    return _settled(sign, log, none, np.where(even, none, np.inf), tighten=True)
+
+
+def signed(x: Reals) -> Signed:
+    return np.sign(x), np.log(np.abs(x))
+
+
+def negative(x: Span) -> Span:
+    return _kin(Span(-x.sign[_SWAPPED], x.log[_SWAPPED], x.rough, x.rough_log), x)
+
+
+def size(x: Span) -> Span:
+    """|x|, for a bound on an error: its kink is not worth resolving."""
+    sign, log = np.abs(x.sign), x.log.copy()
+    sign[0], sign[-1], log[0], log[-1] = x.definite, x.top > -np.inf, x.bottom, x.top
+    return _kin(Span(sign, log, x.rough, x.rough_log), x)
+
+
+def add(a: Span, b: Span, linear: bool = False) -> Span:
+    """A `linear` sum is made to vanish at a cell's end if it does to rounding."""
+    sign, log = _sum((a.sign, a.log), (b.sign, b.log))
+    if linear:
+        larger = np.maximum(a.log, b.log)
+        lost = log < larger + np.log(4 * _ROUNDING * (1 + np.abs(larger)))
+        sign[lost], log[lost] = 0, -np.inf
+        return smooth(sign, log)
+    # ln|a + b| is ln|a| plus a function of ln|b/a| that turns, or is singular, where that is zero.
+    both = np.logaddexp(a.rough_log, b.rough_log)
+    lower, upper = _hull(a.log[1:-1] - b.log[1:-1], np.exp(both))
+    lead, alike = np.maximum(np.maximum(lower, -upper), 0), a.sign[0] == b.sign[0]
+    tame = _is_tame(lower, upper) & (alike | (upper - lower < 3 * lead))
+    rough_log = np.logaddexp(both, np.where(tame, -np.inf, -lead))
+    rough_log -= np.where(alike, 0, np.log(-np.expm1(-lead)))
+    for large, small in ((a, b), (b, a)):
+        share = small.top - large.bottom
+        beside = np.logaddexp(large.rough_log, share + 1)
+        rough_log = np.fmin(rough_log, np.where(share < -1, beside, np.inf))
+    rough = np.logaddexp(a.rough, b.rough)
+    return _kin(_settled(sign, log, rough, rough_log, tighten=True), a, b)
+
+
+def multiply(a: Span, b: Span, tighten: bool = True) -> Span:
+    """Only factors that both vary can make the plain bounds too wide."""
+    sign, log = a.sign * b.sign, np.where(a.sign * b.sign == 0, -np.inf, a.log + b.log)
+    (a_up, a_down), (b_up, b_down) = _extents(a), _extents(b)
+    up, down = np.fmax(a_up + b_up, a_down + b_down), np.fmax(a_up + b_down, a_down + b_up)
+    least = a.bottom + b.bottom
+    for row, side, reach in ((0, -1, down), (-1, 1, up)):
+        reaches = reach > -np.inf
+        log[row] = np.where(reaches, reach, np.fmax(least, -np.inf))
+        sign[row] = np.where(reaches, side, -side * (least > -np.inf))
+    rough = np.logaddexp(np.fmax(a.rough + b.top, -np.inf), np.fmax(b.rough + a.top, -np.inf))
+    return _kin(_settled(sign, log, rough, np.logaddexp(a.rough_log, b.rough_log), tighten), a, b)
+
+
+def power(x: Span, exponent: Fraction) -> Span:
+    p = float(exponent)
+    if exponent.denominator > 1:
+        x = _within_domain(x)
+    elif exponent % 2 == 0:
+        x = size(x)
+    sign, log = x.sign.copy(), x.log * p
+    if p < 0:
+        lower, upper = x.sign[0], x.sign[-1]
+        sign, log = np.where(sign == 0, 1, sign)[_SWAPPED], log[_SWAPPED]
+        for row, side, pole in ((0, -1, (lower < 0) & (upper >= 0)), (-1, 1, ~x.definite)):
+            sign[row, pole], log[row, pole] = side, np.inf
+    whole = exponent.denominator == 1 and 0 < p <= _TAME_POWER
+    rough = x.rough + (p - 1) * x.top + np.log(p) if whole else np.full_like(x.rough, np.inf)
+    return _kin(_settled(sign, log, rough, x.rough_log + np.log(abs(p))), x)
+
+
+def select(test: Span, above: Span, below: Span) -> Span:
+    upper, lower = (test.sign[0] >= 0) & (test.sign[-1] > 0), test.sign[-1] <= 0
+    shape = np.broadcast_shapes(test.log.shape, above.log.shape, below.log.shape)
+    chosen = np.broadcast_to(upper | ((test.sign > 0) & ~lower), shape).copy()
+    chosen[0] = upper | (~lower & _is_less(above, below, 0))
+    chosen[-1] = upper | (~lower & _is_less(below, above, -1))
+    sign, log = np.where(chosen, above.sign, below.sign), np.where(chosen, above.log, below.log)
+    sign[1:-1] += 0 * test.sign[1:-1]
+    rough, rough_log = (
+        np.where(upper, a, np.where(lower, b, np.inf))
+        for a, b in ((above.rough, below.rough), (above.rough_log, below.rough_log))
+    )
+    return _kin(_settled(sign, log, rough, rough_log), above, below)
+
+
+def _exp(x: Span) -> Span:
+    return _exponential(x, x.values, x.rough, x.log)
+
+
+def _phi(x: Span) -> Span:
+    return multiply(_exp(multiply(power(x, Fraction(2)), _MINUS_HALF, False)), _PEAK, False)
+
+
+def _cosh(x: Span) -> Span:
+    y = size(x)
+    near = np.log1p(2 * np.sinh(y.values / 2) ** 2)
+    rough_log = np.logaddexp(x.rough, _turn(x))
+    return _exponential(x, np.where(y.values < 30, near, y.values - np.log(2)), rough_log, y.log)
+
+
+def _tail(x: Span) -> Span:
+    y = negative(x)
+    # ln H is smooth on every scale where it falls, and flat on the other side.
+    falls = (x.sign[0] > 0) & (x.top - x.bottom < _TAME_RATIO)
+    turn = np.where(x.tame | falls, -np.inf, np.inf)
+    rough_log = np.logaddexp(x.rough + np.maximum(x.top, 0) + 1, turn)
+    return _exponential(x, special.log_ndtr(y.values), rough_log, 2 * y.log)
+
+
+def _exponential(x: Span, log: Reals, rough_log: Reals, tower: Reals) -> Span:
+    log, unbounded = np.clip(log, -SATURATED, SATURATED), x.top == np.inf
+    log[-1] = np.where(unbounded & (log[-1] == SATURATED), np.inf, log[-1])
+    span = _settled(1 + 0 * x.sign, log, np.full_like(rough_log, np.inf), rough_log)
+    span.tower = tower
+    return span
+
+
+def _log(x: Span) -> Span:
+    inside = _within_domain(x)
+    sign, log = signed(inside.log)
+    saturated = (np.abs(inside.log) >= SATURATED / 1e3) & np.isfinite(inside.log)
+    if saturated.any():
+        tower = np.broadcast_to(x.tower, log.shape).copy()
+        tower[[0, -1]] = np.where(inside.log[[0, -1]] * [[-1], [1]] > 0, tower.max(axis=0), 0)
+        log = np.where(saturated, np.fmax(log, tower), log)
+    return _settled(sign + 0 * inside.sign, log, x.rough_log, np.full_like(x.rough, np.inf))
+
+
+def _odd(log_of: Callable[[Reals], Reals], slope: float = 1.0) -> Callable[[Span], Span]:
+    """A rising function that turns near zero alone. `log_of` gives ln f(x) for x > 0."""
+
+    def apply(x: Span) -> Span:
+        log = np.where(x.log < -30, x.log + np.log(slope), log_of(np.abs(x.values)))
+        steepest = np.maximum(np.maximum(log[0], log[-1]), 0) + 1
+        rough = np.where(x.tame, x.rough + steepest, np.inf)
+        small = np.where(x.top < 0, np.logaddexp(x.rough_log, 2 * x.top), np.inf)
+        large = np.where(x.bottom > 0, np.logaddexp(x.rough + 1, _turn(x)), np.inf)
+        return _settled(x.sign.copy(), log, rough, np.fmin(small, large))
+
+    return apply
+
+
+def _asinh(x: Span) -> Span:
+    root = power(add(power(x, Fraction(2)), _ONE), Fraction(1, 2))
+    return select(x, _log(add(root, x)), negative(_log(add(root, negative(x)))))
+
+
+def _atan(x: Span) -> Span:
+    sign, log = signed(np.arctan(x.values))
+    rough = np.fmin(np.where(x.tame, x.rough, np.inf), _far_ratio(x))
+    return _settled(sign, log, rough, np.full_like(rough, np.inf))
+
+
+def _wave(function: Callable[[Reals], Reals]) -> Callable[[Span], Span]:
+    def apply(x: Span) -> Span:
+        values = function(x.values)
+        values[0], values[-1] = -1, 1
+        rough = np.where(x.values[-1] - x.values[0] < _TAME_WIDTH, x.rough, np.inf)
+        rough[x.top > 30] = np.inf
+        return _settled(*signed(values), rough, np.full_like(rough, np.inf), tighten=True)
+
+    return apply
+
+
+def _log_tanh(x: Reals) -> Reals:
+    return np.where(x < 1, np.log(np.tanh(x)), np.log1p(-2 * special.expit(-2 * x)))
+
+
+FUNCTIONS: dict[str, Callable[[Span], Span]] = {
+    "exp": _exp,
+    "log": _log,
+    "phi": _phi,
+    "H": _tail,
+    "cosh": _cosh,
+    "abs": size,
+    "sinh": _odd(lambda x: x + np.log(-np.expm1(-2 * x) / 2)),
+    "tanh": _odd(_log_tanh),
+    "erf": _odd(
+        lambda x: np.where(x < 1, np.log(special.erf(x)), np.log1p(-special.erfc(x))),
+        2 / np.sqrt(np.pi),
+    ),
+    "asinh": _asinh,
+    "atan": _atan,
+    "sin": _wave(np.sin),
+    "cos": _wave(np.cos),
+    "tan": lambda x: multiply(FUNCTIONS["sin"](x), power(FUNCTIONS["cos"](x), Fraction(-1))),
+}
+
+
+def _is_tame(lower: Reals, upper: Reals) -> Flags:
+    nearest = np.maximum(np.maximum(lower, -upper), 0)
+    return (upper - lower < np.clip(3.2 * nearest, _TAME_WIDTH, _WIDEST)) & (nearest < 1e14)
+
+
+def _turn(x: Span) -> Reals:
+    """The roughness of a term that falls at least as exp(-|x|) away from zero."""
+    return np.where(x.tame, -np.inf, np.where(x.definite, 1 - np.exp(x.bottom), np.inf))
+
+
+def _far_ratio(x: Span) -> Reals:
+    """The roughness of a term that falls as 1/x."""
+    return np.where(x.top - x.bottom < _TAME_RATIO, x.rough_log - np.maximum(x.bottom, 0), np.inf)
+
+
+def _within_domain(x: Span) -> Span:
+    """For a root or a logarithm: a negative sample has no value, and a negative bound is 0."""
+    sign, log = np.where(x.sign < 0, np.nan, x.sign), x.log.copy()
+    for row in (0, -1):
+        outside = x.sign[row] < 0
+        sign[row, outside], log[row, outside] = 0, -np.inf
+    return _kin(Span(sign, log, x.rough, x.rough_log), x)
+
+
+def _kin(span: Span, *parents: Span) -> Span:
+    for parent in parents:
+        if isinstance(parent.tower, np.ndarray):
+            span.tower = np.fmax(span.tower, parent.tower)
+    return span
+
+
+def _extents(x: Span) -> tuple[Reals, Reals]:
+    """The logarithms of how far x may lie above zero, and below."""
+    return np.where(x.sign[-1] > 0, x.log[-1], -np.inf), np.where(x.sign[0] < 0, x.log[0], -np.inf)
+
+
+def _is_less(a: Span, b: Span, row: int) -> Flags:
+    return _below((a.sign[row], a.log[row]), (b.sign[row], b.log[row]))
+
+
+def _below(a: Signed, b: Signed) -> Flags:
+    return (a[0] < b[0]) | ((a[0] == b[0]) & (a[0] * (a[1] - b[1]) < 0))
+
+
+def _sum(a: Signed, b: Signed) -> Signed:
+    gap = np.fmin(-np.abs(a[1] - b[1]), 0)
+    share, opposite = np.exp(gap), a[0] * b[0] < 0
+    change = np.log1p(np.where(opposite, -share, share))
+    if (close := opposite & (gap > -0.5)).any():
+        change[close] = np.log(-np.expm1(gap[close]))
+    log = np.maximum(a[1], b[1]) + change
+    return np.where(a[1] >= b[1], a[0], b[0]) * (log != -np.inf) + 0 * (a[0] + b[0]), log
+
+
+def _hull(samples: Reals, rough: Reals) -> tuple[Reals, Reals]:
+    """The range of a smooth function, which can pass its samples only where it may turn."""
+    steps = samples[1:] - samples[:-1]
+    bend = np.abs(steps[1:] - steps[:-1]).max(axis=0)
+    margin = np.maximum(bend - np.abs(steps).min(axis=0), 0) / 2 + 4 * rough
+    return samples.min(axis=0) - margin, samples.max(axis=0) + margin
+
+
+def _narrow(sign: Reals, log: Reals, lower: Signed, upper: Signed, sound: Flags) -> None:
+    for row, bound, better in (
+        (0, lower, _below((sign[0], log[0]), lower)),
+        (-1, upper, _below(upper, (sign[-1], log[-1]))),
+    ):
+        better &= sound
+        np.copyto(sign[row], bound[0], where=better)
+        np.copyto(log[row], bound[1], where=better)
+
+
+def _settled(
+    sign: Reals, log: Reals, rough: Reals, rough_log: Reals, tighten: bool = False
+) -> Span:
+    """With its bounds narrowed to what smoothness allows, and each roughness to what the rest do.
+
+    Interval arithmetic alone forgets that the x in φ(x)/H(x) is one x.
+    """
+    if (lost := np.isnan(sign[0] + sign[-1]) | np.isnan(log[0]) | np.isnan(log[-1])).any():
+        sign[0, lost], sign[-1, lost], log[0, lost], log[-1, lost] = -1, 1, np.inf, np.inf
+    rough, rough_log = np.fmin(rough, np.inf), np.fmin(rough_log, np.inf)
+    if tighten:
+        side, (least, most) = sign[1], _hull(log[1:-1], np.exp(rough_log))
+        sound = (np.abs(sign[1:-1].sum(axis=0)) == SAMPLES) & (most - least < np.inf)
+        ends = np.where(side > 0, least, most), np.where(side > 0, most, least)
+        _narrow(sign, log, (side, ends[0]), (side, ends[1]), sound)
+        scale = log[1:-1].max(axis=0)
+        least, most = _hull(sign[1:-1] * np.exp(log[1:-1] - scale), np.exp(rough - scale))
+        # A value close to 1 is known better than its samples can say here.
+        sound = (most - least < np.inf) & (most - least > 1e-9)
+        lower, upper = ((s, size + scale) for s, size in map(signed, (least, most)))
+        _narrow(sign, log, lower, upper, sound)
+    span = Span(sign, log, rough, rough_log)
+    top, spread = span.top, np.fmin(span.top - span.bottom, np.inf)
+    width = top + np.log(np.where(span.definite, -np.expm1(-spread), 2))
+    from_log = np.where((spread < _TAME_LOGARITHM) & (rough_log < 0), rough_log + top + 1, np.inf)
+    from_value = np.where(spread < _TAME_RATIO, rough - span.bottom, np.inf)
+    span.rough = np.fmin(np.fmin(rough, width), from_log)
+    span.rough_log = np.where(
+        span.definite, np.fmin(np.fmin(rough_log, np.log(spread)), from_value), np.inf
+    )
+    return span
+
+
+_ONE, _MINUS_HALF, _PEAK = (
+    constant(*signed(np.array([value]))) for value in (1.0, -0.5, (2 * np.pi) ** -0.5)
+)
