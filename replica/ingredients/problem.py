@@ -14,6 +14,9 @@ from replica.ingredients.distribution import Distribution
 W, Y, Z, FIELD = sp.symbols("_w _y _z _h")
 """One weight, the label, the teacher's field and the student's field."""
 
+SIGN = sp.sign(FIELD)
+"""The answer of a student who is told no better."""
+
 
 class _Symbolic:
     """Substitution and free symbols, for a dataclass whose fields have them."""
@@ -96,3 +99,5 @@ class Problem(_Symbolic):
     loss: sp.Expr
     """An expression in Y and FIELD."""
     temperature: sp.Expr
+    answer: sp.Expr = SIGN
+    """The label ±1 that a student gives, as an expression in FIELD. A real output ignores it."""

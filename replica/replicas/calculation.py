@@ -14,7 +14,7 @@ from replica.symbolic.average import Average
 from replica.symbolic.expectation import expectation
 from replica.symbolic.gaussian import gaussian_mean
 from replica.symbolic.statement import Domain, Statement, gaps
-from replica.symbolic.switch import Switch, switched
+from replica.symbolic.switch import switched
 
 
 class Calculation:
@@ -51,15 +51,15 @@ class Calculation:
     def cost(self, label: sp.Expr) -> sp.Expr:
         return self.loss.xreplace({Y: label})
 
-    @staticmethod
-    def missed(label: sp.Expr) -> sp.Expr:
-        return Switch(-label * FIELD, 1, 0)
+    def missed(self, label: sp.Expr) -> sp.Expr:
+        return losses.missed(self.problem.answer, label)
 
     @cached_property
     def _symmetries(self) -> dict[str, bool]:
         if isinstance(self.source, Regressor):
             return {"residual": depends_on_residual(self.loss)}
-        return {"even": losses.is_even(self.loss, self.positive)}
+        odd = losses.is_odd(self.problem.answer, self.positive)
+        return {"even": odd and losses.is_even(self.loss, self.positive)}
 
     def over_examples(self, f: OfLabel, variance: sp.Expr, closed: bool = True) -> sp.Expr:
         """The mean of something with the symmetries of the loss, given a field of this variance."""
@@ -70,7 +70,8 @@ class Calculation:
         """The same for an expression in the student's whole FIELD."""
         return self.over_examples(lambda label: f(label).xreplace({FIELD: OMEGA}), self.norm)
 
-    def generalization_error(self, norm: sp.Expr, threshold: sp.Expr = sp.S.Zero) -> sp.Expr | None:
+    def generalization_error(self, norm: sp.Expr, answer: sp.Expr) -> sp.Expr | None:
+        """For a field of this variance, which a classifier turns into this answer."""
         source = self.source
         if isinstance(source, Regressor):
             slope = self.overlap / self.teacher_norm
@@ -83,20 +84,24 @@ class Calculation:
         elif not isinstance(source, Clusters):
             return None
         channel = Channel(source, self.overlap, norm, self.teacher_norm, self.positive)
-        return channel.mean(lambda y: Switch(y * (threshold - OMEGA), 1, 0), even=threshold == 0)
+        return channel.mean(
+            lambda label: losses.missed(answer, label).xreplace({FIELD: OMEGA}),
+            even=losses.is_odd(answer, self.positive),
+        )
 
     def errors(
         self, eps_t: OfLabel, loss_t: OfLabel, mean: Callable[[OfLabel], sp.Expr]
     ) -> dict[str, sp.Expr]:
         """The errors that make sense for this source. `mean` averages over the training set."""
-        eps_g = self.generalization_error(self.norm)
+        eps_g = self.generalization_error(self.norm, self.problem.answer)
         found = {} if eps_g is None else {"eps_g": eps_g}
         training = sp.S.Zero if self.hard else mean(loss_t)
         if not isinstance(self.source, Regressor):
-            counts = losses.is_zero_in_pieces(
-                self.cost(sp.S.One) - self.missed(sp.S.One), FIELD, self.positive
+            counts = all(
+                losses.is_zero_in_pieces(self.cost(y) - self.missed(y), FIELD, self.positive)
+                for y in losses.LABELS
             )
-            found["eps_t"] = training if counts and self._symmetries["even"] else mean(eps_t)
+            found["eps_t"] = training if counts else mean(eps_t)
         return {**found, "loss_g": self.over_new_examples(self.cost), "loss_t": training}
 
     def perfect_learning(

@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import UnsupportedError
-from replica.ingredients.problem import FIELD, Classifier, Y, Z
+from replica.ingredients.problem import FIELD, SIGN, Classifier, Source, Y, Z
 from replica.symbolic.breakpoints import Piece, joined, pieces
 from replica.symbolic.functions import H
 from replica.symbolic.signs import Positive
@@ -102,6 +102,23 @@ def is_balanced(teacher: Classifier, positive: Positive) -> bool:
 
 def noiseless(teacher: Classifier) -> Classifier:
     return Classifier(teacher.weights, Switch(switched(teacher.probability) - sp.S.Half, 1, 0))
+
+
+def likeliest(source: Source) -> sp.Expr:
+    """The teacher's most probable label, before any flip, as an expression in FIELD."""
+    if not isinstance(source, Classifier):
+        return SIGN
+    return Switch(switched(source.probability).xreplace({Z: FIELD}) - sp.S.Half, 1, -1)
+
+
+def missed(answer: sp.Expr, label: sp.Expr) -> sp.Expr:
+    """1 for the fields at which the answer is not this label, and 0 for the others."""
+    return Switch(-label * switched(answer), 1, 0)
+
+
+def is_odd(answer: sp.Expr, positive: Positive) -> bool:
+    """Whether flipping the field flips the answer."""
+    return is_zero_in_pieces(answer + answer.xreplace({FIELD: -FIELD}), FIELD, positive)
 
 
 def likelihood(teacher: Classifier, label: sp.Expr) -> sp.Expr:

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 
 import sympy as sp
 
-from replica.ingredients.problem import FIELD, Classifier, Problem, Regressor, Z
+from replica.ingredients.problem import FIELD, SIGN, Classifier, Problem, Regressor, Z
 from replica.replicas import losses, names
 from replica.replicas.ansatz import Quenched
 from replica.replicas.calculation import Calculation, closed
@@ -184,6 +184,7 @@ class QuenchedCalculation(Calculation):
 
     def _thermal_error(self, label: sp.Expr) -> sp.Expr:
         if self.cold:
+            assert self.problem.answer == SIGN, "A posterior is never a ground state."
             return self._proximal(label).beyond_zero(-int(label))
         return self._thermal(self.missed(label), label)
 
@@ -239,17 +240,14 @@ class QuenchedCalculation(Calculation):
 
     def _bayes_error(self) -> dict[str, sp.Expr]:
         """The posterior's mean field is OMEGA, which is all that a monotonic rule needs."""
-        source, threshold = self.source, sp.S.Zero
+        source, answer = self.source, losses.likeliest(self.source)
         if not self.matched:
             return {}
-        if isinstance(source, Classifier):
-            rule = pieces(losses.noiseless(source).probability, Z, self.positive) or []
-            if [label for *_, label in rule] != [0, 1]:
-                return {}
-            threshold = rule[0][1]
-        elif isinstance(source, Regressor) and mean_output(source) != Z:
+        if isinstance(source, Regressor) and mean_output(source) != Z:
             return {}
-        return {"eps_bayes": self.generalization_error(self.levels[0], threshold)}
+        if (rule := pieces(answer, FIELD, self.positive)) is None or len(rule) > 2:
+            return {}
+        return {"eps_bayes": self.generalization_error(self.levels[0], answer)}
 
     def _near_perfect(self) -> list[dict[sp.Symbol, sp.Expr]]:
         near = [self.teacher_norm * (1 - sp.Rational(1, 10**k)) for k in (3, 6)]

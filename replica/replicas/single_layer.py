@@ -1,6 +1,7 @@
 """The base of every model that is a prior, a source of examples and a loss."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import sympy as sp
@@ -11,9 +12,10 @@ from replica.ingredients.problem import Problem
 from replica.model import Model
 from replica.replicas import names
 from replica.replicas.ansatz import ANSATZE, HIGH_TEMPERATURE
+from replica.replicas.posterior import posterior
 from replica.replicas.regimes import calculations, is_convex, theories
 from replica.replicas.steps import Steps
-from replica.symbolic.statement import Domain, Statement
+from replica.symbolic.statement import Domain, Statement, gaps
 
 ALPHA = Control(names.alpha, sp.S.Zero)
 TEMPERATURE = Control(names.T, sp.S.Zero, default=sp.S.Zero)
@@ -39,7 +41,7 @@ class SingleLayer(Model):
             raise unknown_name("ansatz", ansatz, ANSATZE)
         self._ansatz, self._bayes = ANSATZE[ansatz.lower()], bayes
         if self._ansatz == HIGH_TEMPERATURE:
-            problem = Problem(problem.prior, problem.source, problem.loss, sp.S.One)
+            problem = replace(problem, temperature=sp.S.One)
         known = {control.name: control for control in (ALPHA, TEMPERATURE, *usual)}
         symbols = sorted(problem.free_symbols, key=str)
         for symbol in symbols:
@@ -70,12 +72,9 @@ class SingleLayer(Model):
         """The problem with the controls that rest at a default of zero taken out."""
         resting = [c for c in self._controls.values() if c.default == 0 and values[c.name] == 0]
         problem = self._general.xreplace({control.symbol: sp.S.Zero for control in resting})
-        if self._bayes and problem.loss.has(sp.zoo):
-            # A noiseless teacher's posterior is the version space.
-            ruled_out = problem.loss.xreplace({sp.zoo: sp.S.One})
-            problem = Problem(problem.prior, problem.source, ruled_out, sp.S.Zero)
         kept = (control for control in self._controls.values() if control not in resting)
-        return problem, {control.symbol: (control.lower, control.upper) for control in kept}
+        domains = {control.symbol: (control.lower, control.upper) for control in kept}
+        return posterior(problem, frozenset(gaps(domains))) if self._bayes else problem, domains
 
     def _statements(self, values: Values) -> Sequence[Statement]:
         key = tuple((name, value) for name, value in values.items() if name != ALPHA.name)

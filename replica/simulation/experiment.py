@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 import sympy as sp
@@ -71,6 +72,12 @@ class Experiment(ABC):
     size: int | None
     method: str
     """A word or two for the reader of the result."""
+    revision: ClassVar[int] = 0
+    """Raise it when `run` comes to measure something else, so that saved sets are run again."""
+
+    def superseded(self) -> Sequence["Experiment"]:
+        """What stood for this experiment in the checkpoints that do not record their calls."""
+        return ()
 
     @abstractmethod
     def run(self, rng: np.random.Generator) -> Trial:

@@ -13,7 +13,7 @@ from replica.simulation.billiard import Billiard, widest_margin
 from replica.simulation.chains import COLD
 from replica.simulation.enumeration import MAX_SIEVED_STATES, MAX_STATES, enumerated, sieved
 from replica.simulation.experiment import Array, Setup
-from replica.simulation.functions import Wall, is_convex, jumps
+from replica.simulation.functions import Wall, is_convex, jumps, stable
 from replica.simulation.laws import atoms, draw_weights
 from replica.simulation.metropolis import Hamiltonian, SingleSite
 from replica.simulation.minimization import minimized
@@ -128,6 +128,9 @@ class Learner:
         if not cold:
             return [METROPOLIS, TEMPERING] if self._is_convex() else [TEMPERING, METROPOLIS]
         if isinstance(self.prior, Distribution) and self.wall:
+            return [TEMPERING, METROPOLIS]
+        if not isinstance(self.prior, Penalty) and stable(self.loss).diff(FIELD) == 0:
+            # A loss made of steps is least on whole regions, which the prior weighs.
             return [TEMPERING, METROPOLIS]
         if jumps(self.loss, FIELD):
             raise UnsupportedError(

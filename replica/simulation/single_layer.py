@@ -1,6 +1,6 @@
 """The experiment for any single-layer `Problem`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import sympy as sp
@@ -9,6 +9,7 @@ from replica.errors import InputError, UnsupportedError
 from replica.ingredients.distribution import Distribution
 from replica.ingredients.problem import (
     FIELD,
+    SIGN,
     Classifier,
     Clusters,
     Penalty,
@@ -25,6 +26,7 @@ from replica.simulation.experiment import Array, Experiment, Setup, Trial, draw_
 from replica.simulation.functions import compiled, wall_of
 from replica.simulation.learner import MAX_MINIMIZED_WEIGHTS, Learner
 from replica.simulation.training import TrainingSet, missed, mutual_overlap
+from replica.symbolic.breakpoints import joined, pieces
 
 TEST_EXAMPLES = 16_384
 """For each training set, shared out among its students."""
@@ -43,7 +45,15 @@ def experiment(problem: Problem, alpha: sp.Expr, setup: Setup) -> Experiment:
     )
     learner = Learner(prior, loss, temperature, wall, (1, size))
     learner = learner.configured(setup, examples, teacher_fits)
-    return SingleLayer(size, learner.method, examples, source, learner)
+    return SingleLayer(size, learner.method, examples, source, learner, _plain(problem.answer))
+
+
+def _plain(answer: sp.Expr) -> sp.Expr:
+    """One form for each answer, however it was written."""
+    parts = pieces(answer, FIELD)
+    if parts == pieces(SIGN, FIELD):
+        return SIGN
+    return answer if parts is None else joined(parts, FIELD)
 
 
 def _finite(loss: sp.Expr, temperature: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
@@ -56,13 +66,23 @@ def _finite(loss: sp.Expr, temperature: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     return step, sp.S.Zero
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class SingleLayer(Experiment):
     size: int
     method: str
     examples: float
     source: Source
     learner: Learner
+    answer: sp.Expr = SIGN
+
+    def __repr__(self) -> str:
+        # The usual answer is left out, as it is in the checkpoints of release 0.1.0.
+        shown = {**vars(self), "answer": None if self.answer == SIGN else self.answer}
+        listed = ", ".join(f"{n}={value!r}" for n, value in shown.items() if value is not None)
+        return f"SingleLayer({listed})"
+
+    def superseded(self) -> list[Experiment]:
+        return [] if self.answer == SIGN else [replace(self, answer=SIGN)]
 
     def run(self, rng: np.random.Generator) -> Trial:
         size, source = self.size, self.source
@@ -107,9 +127,12 @@ class SingleLayer(Experiment):
         if len(examples.labels):
             fields = students @ examples.inputs[0].T
             if not isinstance(source, Regressor):
-                values["eps_t"] = missed(examples.labels, fields)
+                values["eps_t"] = self._missed(examples.labels, fields)
             values["loss_t"] = examples.loss(examples.labels, fields).mean(axis=-1)
         return values
+
+    def _missed(self, labels: Array, fields: Array) -> Array:
+        return missed(labels, compiled(self.answer, FIELD)(fields))
 
     def _test(
         self,
@@ -129,7 +152,7 @@ class SingleLayer(Experiment):
         if isinstance(source, Regressor):
             errors = np.mean((fields - laws.mean(source.output, z)) ** 2, axis=-1) / 2
         elif isinstance(source, Classifier):
-            errors = missed(np.where(compiled(source.probability, Z)(z) > 0.5, 1, -1), fields)
+            errors = self._missed(np.where(compiled(source.probability, Z)(z) > 0.5, 1, -1), fields)
         else:
-            errors = missed(labels, fields)
+            errors = self._missed(labels, fields)
         return {"eps_g": errors, "loss_g": examples.loss(labels, fields).mean(axis=-1)}
