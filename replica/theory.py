@@ -9,7 +9,8 @@ import sympy as sp
 from replica.controls import Control, Values
 from replica.errors import unknown_name
 from replica.model import Model
-from replica.symbolic.limits import boundary_state, scaling_limit
+from replica.phases.limiting import boundary_state, scaling_limit
+from replica.progress import working
 from replica.symbolic.reading import Domains, Reader, check_determined, read_extremum
 from replica.symbolic.statement import Domain, Statement
 
@@ -41,7 +42,7 @@ class Theory(Model):
         conjugates: parameters that are integrated along the imaginary axis, and so are neither.
         conditions: formulas, by name, that are not negative where the theory is valid.
         boundary: states that compete with the saddle points, such as {"perfect": {R: 1}}. Their
-            values are limits; where SymPy finds none, give it by name beside the parameters.
+            values are limits; where none is found, give it by name beside the parameters.
         equations: in place of a free entropy, one equation for each order parameter.
         energy: in place of a free entropy, at T = 0: minus it is made stationary.
         guesses: starting points to try besides those of the search.
@@ -154,9 +155,9 @@ class Theory(Model):
             raise unknown_name("control", str(control), self.controls)
         reader = Reader(self._statement)
         new = reader.domains(order_parameters, "order parameter")
-        scaled = scaling_limit(
-            self._statement, control, reader.assignment(scaling or {}, "scaling"), new
-        )
+        with working("limit"):
+            rule = reader.assignment(scaling or {}, "scaling")
+            scaled = scaling_limit(self._statement, control, rule, new)
         return Theory._of(
             replace(scaled, extremum=read_extremum(extremum, scaled.order_parameters))
         )

@@ -22,6 +22,12 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(cls, value: arb, error: arb, digits: int) -> "Estimate":
+        whole = (
+            arb(value.mid(), error.abs_upper()).unique_fmpz() if 0.5 < abs(value) < 1e6 else None
+        )
+        if whole is not None and abs(whole) < 10 ** (digits // 2):
+            # So that a root at 3 equals 3.
+            value, error = arb(whole), error + abs(value - whole)
         return cls(Value(raw(value), digits), Value(raw(error.abs_upper()), ERROR_DIGITS))
 
     @classmethod

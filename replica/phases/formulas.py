@@ -4,10 +4,12 @@ import sympy as sp
 
 from replica.controls import Values
 from replica.errors import NoSolutionError
+from replica.numerics.approach import limit_of
 from replica.numerics.estimates import Estimate
 from replica.numerics.evaluate import evaluate
-from replica.symbolic.limits import limit_of
+from replica.symbolic.binding import Binding
 from replica.symbolic.statement import Statement
+from replica.symbolic.substitution import UNDEFINED, strictly
 
 _LONGEST_EXACT_BITS = 3000
 _LARGEST_EXACT_EXPONENT = 10_000
@@ -32,15 +34,16 @@ def formula_values(
 
 
 def _is_undefined(number: sp.Expr) -> bool:
-    return bool(number.has(sp.nan, sp.zoo, sp.AccumBounds))
+    return bool(number.has(*UNDEFINED))
 
 
 def _value(
     name: str, expr: sp.Expr, rule: dict[sp.Symbol, sp.Expr], statement: Statement
 ) -> sp.Expr:
     """`expr` at these controls, or its limit there if that is 0/0."""
-    number = _substituted(expr, rule)
-    if not _is_undefined(number):
+    number = substituted(expr, rule)
+    ends = {c: value for c, value in rule.items() if value in statement.controls[c]}
+    if not _is_undefined(number) and not _may_sharpen(expr, ends):
         return number
     step = sp.Dummy(positive=True)
 
@@ -58,29 +61,40 @@ def _value(
     paths.append([{c: approaching(c, sides(c)[0]) for c in at_ends}])
     paths += [[{c: approaching(c, s)} for s in sides(c)] for c in present if c not in at_ends]
     for approaches in paths:
-        limits = {_limit(_substituted(expr, {**rule, **path}), step) for path in approaches}
+        limits = {_limit(substituted(expr, {**rule, **path}), step) for path in approaches}
         if len(limits) == 1 and not _is_undefined(found := limits.pop()):
             return found
-    raise NoSolutionError(f"{name} has no value and no limit here: move the controls slightly.")
+    raise NoSolutionError(
+        f"{name} has no value here, and no limit was found: move the controls slightly."
+    )
 
 
-def _substituted(expr: sp.Expr, rule: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
+def _may_sharpen(expr: sp.Expr, ends: dict[sp.Symbol, sp.Expr]) -> bool:
+    """Whether a denominator in an integrand loses its floor, as that of a/(a² + t²) does."""
+    return any(
+        power.exp.is_negative and power.base.has(part.variable) and power.base.has(*ends)
+        for part in (expr.atoms(Binding) if ends else ())
+        for power in part.body.atoms(sp.Pow)
+    )
+
+
+def substituted(expr: sp.Expr, rule: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
     try:
         # A power such as (3/4)**(10**12) is left for Arb: its exact value would fill the memory.
         huge = {
             power: sp.exp(exponent * sp.UnevaluatedExpr(sp.log(base)))
             for power in expr.atoms(sp.Pow)
             if power.exp.free_symbols
-            for base, exponent in [[_substituted(part, rule) for part in power.args]]
+            for base, exponent in [[substituted(part, rule) for part in power.args]]
             if exponent.is_Rational and abs(exponent) > _LARGEST_EXACT_EXPONENT
             if base.is_number and base.is_positive and base != 1
         }
-        return expr.xreplace({**rule, **huge})
+        return strictly(expr.xreplace(huge), rule)
     except (TypeError, ValueError):
         # SymPy refuses to compare, or take the maximum of, a value that is 1/0.
         return sp.nan
 
 
 def _limit(expr: sp.Expr, step: sp.Symbol) -> sp.Expr:
-    found = None if _is_undefined(expr) else limit_of(expr, step)
+    found = None if _is_undefined(expr) else limit_of(expr, step, {})
     return sp.nan if found is None else found

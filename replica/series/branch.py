@@ -11,6 +11,7 @@ from fractions import Fraction
 
 import sympy as sp
 
+from replica.progress import advance
 from replica.series.expander import Expander, NoSeriesError
 from replica.series.field import Element, Field
 from replica.series.power_series import EXACT, UNIT, Series, TooShortError, combination, constant
@@ -185,6 +186,7 @@ class Branch:
 
     def _lengthen(self, order: int) -> None:
         while self.order < max(order, UNIT):
+            advance(f"at the term of order {math.ceil(self.order / UNIT)}")
             steps = self._steps(UNIT * math.ceil(self.order / UNIT))
             lowest = min(step.valuation for step in steps)
             if lowest < self.order:

@@ -11,9 +11,10 @@ from replica.errors import ReplicaError, UnsupportedError
 from replica.series.field import Element, Field
 from replica.series.power_series import UNIT, Series, TooShortError, combination, constant
 from replica.symbolic.average import Area, Average
-from replica.symbolic.binding import Binding
+from replica.symbolic.binding import Binding, outermost
 from replica.symbolic.breakpoints import at_breakpoints, on_side
 from replica.symbolic.functions import H, phi
+from replica.symbolic.gaussian import closed_mean
 from replica.symbolic.minimum import Minimizer, Minimum
 from replica.symbolic.switch import Switch
 
@@ -30,6 +31,15 @@ class NoSeriesError(UnsupportedError):
         )
 
 
+class _ExponentialError(NoSeriesError):
+    def __init__(self) -> None:
+        super().__init__("a term grows exponentially")
+
+
+class _Mills(sp.Function):
+    """H(1/y)/φ(1/y), which has a series in y."""
+
+
 class Expander:
     """`known` gives the series of some symbols. Nothing is expanded past `reach` relative terms."""
 
@@ -41,7 +51,13 @@ class Expander:
 
     def __call__(self, expr: sp.Expr) -> Series:
         if expr not in self._series:
-            self._series[expr] = self._new(expr)
+            try:
+                self._series[expr] = self._new(expr)
+            except (ZeroDivisionError, _ExponentialError):
+                if expr.is_Mul or expr.is_Pow or expr.is_Add or isinstance(expr, sp.log):
+                    self._series[expr] = self._beyond_powers(expr)
+                else:
+                    raise
         return self._series[expr]
 
     def _with(self, variable: sp.Symbol, series: Series) -> "Expander":
@@ -51,7 +67,8 @@ class Expander:
     def _new(self, expr: sp.Expr) -> Series:
         field = self.field
         if not expr.free_symbols & self.symbols:
-            return constant(field.element(expr))
+            odd = (a for a in outermost(expr, Average) if _cancels(a.body, a.variable))
+            return constant(field.element(expr.xreplace(dict.fromkeys(odd, sp.S.Zero))))
         if expr.is_Add:
             return combination(field, [(field.one, self(term)) for term in expr.args])
         if expr.is_Mul:
@@ -70,11 +87,62 @@ class Expander:
         if isinstance(expr, sp.exp):
             return self._exponential(self(expr.args[0]))
         if isinstance(expr, sp.log):
-            series = self._finite(self(expr.args[0]))
-            lead = sp.expand_log(sp.log(field.expression(series.leading)))
-            head = field.element(lead + LOG * sp.Rational(series.valuation, UNIT))
-            return constant(head) + series.relative().log1p()
+            return self._logarithm(self(expr.args[0]))
         return self._function(expr)
+
+    def _logarithm(self, series: Series) -> Series:
+        field, series = self.field, self._finite(series)
+        lead = sp.expand_log(sp.log(field.expression(series.leading)))
+        head = field.element(lead + LOG * sp.Rational(series.valuation, UNIT))
+        return constant(head) + series.relative().log1p()
+
+    def _beyond_powers(self, expr: sp.Expr) -> Series:
+        """For parts that are exponentially large or small, as in ln H(x) and φ(x)/H(x)."""
+        if isinstance(expr, sp.log):
+            exponent, rest = self._scaled(expr.args[0])
+            return self(exponent) + self._logarithm(self(rest))
+        exponent, rest = self._scaled(expr)
+        if rest == expr:
+            raise ZeroDivisionError
+        scale = self._exponential(self(exponent))
+        return scale * self(rest) if scale.terms else scale
+
+    def _scaled(self, expr: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+        """E and S with expr = exp(E)·S to every power, where S has a series."""
+        if expr.is_Mul:
+            exponents, rests = zip(*map(self._scaled, expr.args), strict=True)
+            return sp.Add(*exponents), sp.Mul(*rests)
+        if expr.is_Pow and expr.exp.is_Rational:
+            exponent, rest = self._scaled(expr.base)
+            return exponent * expr.exp, rest**expr.exp
+        if expr.is_Add:
+            (top, total), *others = map(self._scaled, expr.args)
+            for exponent, rest in others:
+                if not (side := self._heading(sp.expand(exponent - top))):
+                    total += sp.exp(sp.expand(exponent - top)) * rest
+                elif side > 0:
+                    top, total = exponent, rest
+            return top, total
+        if expr.is_Pow:
+            expr = sp.exp(expr.exp * sp.log(expr.base), evaluate=False)
+        if isinstance(expr, sp.erfc):
+            return self._scaled(2 * H(sp.sqrt(2) * expr.args[0]))
+        if isinstance(expr, sp.exp | sp.cosh | sp.sinh | phi | H):
+            x = expr.args[0]
+            if (side := self._heading(x)) and isinstance(expr, sp.exp):
+                return x, sp.S.One
+            if side and isinstance(expr, sp.cosh | sp.sinh):
+                return side * x, sp.S.Half * (side if isinstance(expr, sp.sinh) else 1)
+            if side and isinstance(expr, phi):
+                return -(x**2) / 2, phi(0)
+            if side > 0:
+                return -(x**2) / 2, phi(0) * _Mills(1 / x)
+        return sp.S.Zero, expr
+
+    def _heading(self, expr: sp.Expr) -> int:
+        """The sign of the infinity that `expr` runs to as a power, or 0."""
+        series = self(expr)
+        return self._sign(series) if series.terms and series.valuation < 0 else 0
 
     def _finite(self, series: Series) -> Series:
         return series.cut(series.valuation + self.reach) if len(series.terms) > 1 else series
@@ -97,7 +165,7 @@ class Expander:
     def _exponential(self, series: Series) -> Series:
         if series.terms and series.valuation < 0:
             if self._sign(series) > 0:
-                raise NoSeriesError("a term grows exponentially")
+                raise _ExponentialError
             return Series(self.field, {})
         head, rest = self._split(series)
         power = sp.expand(head).coeff(LOG)
@@ -108,13 +176,20 @@ class Expander:
 
     def _function(self, expr: sp.Function) -> Series:
         x, argument = expr.args[-1], self(expr.args[-1])
+        if isinstance(expr, _Mills):
+            powers = self._powers_of(x)
+            moments = (self.field.number(_mills_coefficient(k)) for k in range(len(powers)))
+            order = self._split(argument)[1].order
+            return combination(self.field, list(zip(moments, powers, strict=True)), order)
         if argument.terms and argument.valuation < 0:
             sign = self._sign(argument)
             if isinstance(expr, sp.atan):
                 return self(sign * sp.pi / 2 - sp.atan(1 / x))
-            if isinstance(expr, H | phi | sp.tanh | sp.erf):
+            if isinstance(expr, H | phi | sp.tanh | sp.erf | sp.erfc):
                 # The rest is smaller than any power.
                 return self(expr.func(sign * sp.oo))
+            if isinstance(expr, sp.cosh | sp.sinh):
+                raise _ExponentialError
         if any(self(a).terms and self(a).valuation < 0 for a in expr.args):
             raise NoSeriesError(f"the argument of {expr.func} grows without bound")
         if isinstance(expr, sp.acos | sp.asin) and (end := self._split(argument)[0]) in (1, -1):
@@ -141,6 +216,8 @@ class Expander:
             if power.valuation >= order:
                 break
             derivative = _derivative(f, symbol, k) / math.factorial(k)
+            if len(heads) == 1 and _is_singular(derivative, heads):
+                derivative = _coefficient(f, symbol, heads[symbol], k)
             if others:
                 total += (
                     self._taylor(derivative, others[::-1], heads, order - power.valuation) * power
@@ -150,10 +227,9 @@ class Expander:
         return total + combination(self.field, parts, order)
 
     def _value(self, f: sp.Expr, heads: dict) -> Element:
-        value = sp.nan if f.has(sp.Derivative, sp.Subs) else f.xreplace(heads)
-        if value.has(sp.nan, sp.zoo):
-            raise NoSeriesError(f"{f.func} is not smooth where it is needed")
-        return self.field.element(value)
+        if _is_singular(f, heads):
+            raise NoSeriesError("a function is not smooth where it is needed")
+        return self.field.element(f.xreplace(heads))
 
     def _powers_of(self, argument: sp.Expr) -> list[Series]:
         if argument not in self._powers:
@@ -178,6 +254,7 @@ class Expander:
         self, series: Series, t: sp.Symbol, integral: Callable[[sp.Expr], sp.Expr]
     ) -> Series:
         field = self.field
+        field.has_integrated = True
 
         def term(element: Element) -> Element:
             parts = field.separated(element, t)
@@ -194,10 +271,10 @@ class Expander:
         near = [point for point in points if point not in far]
         body = on_side(body, t, far)
         if not near:
-            slopes = [self(form.diff(t)) for form in _affine_arguments(body, t)]
-            steepest = min(slopes, key=lambda series: series.valuation, default=None)
-            if steepest is not None and steepest.terms and steepest.valuation < 0:
-                return self._narrow(body, t, steepest)
+            rates = [(self(c), power) for c, power in _monomials(body, t)]
+            rate, power = min(rates, key=lambda r: r[0].valuation / r[1], default=(None, 1))
+            if rate is not None and rate.terms and rate.valuation < 0:
+                return self._narrow(body, t, rate, power)
             return self._moments(self._with(t, constant(field.element(t)))(body), t, 0)
         if len(near) > 1:
             raise NoSeriesError("an integrand has several kinks")
@@ -227,10 +304,10 @@ class Expander:
 
         return series.mapped(term)
 
-    def _narrow(self, body: sp.Expr, t: sp.Symbol, slope: Series) -> Series:
-        """An integrand that lives where slope·t is of order one, and sees a flat Gaussian."""
+    def _narrow(self, body: sp.Expr, t: sp.Symbol, rate: Series, power: int) -> Series:
+        """An integrand that lives where rate·t^power is of order one, and sees a flat Gaussian."""
         x = sp.Symbol("x") if t.name != "x" else t
-        width = self._finite(slope if self._sign(slope) > 0 else -slope) ** Fraction(-1)
+        width = self._finite(rate if self._sign(rate) > 0 else -rate) ** Fraction(-1, power)
         inside = self._with(t, constant(self.field.element(x)) * width)
 
         def integral(f: sp.Expr) -> sp.Expr:
@@ -241,7 +318,8 @@ class Expander:
                 raise NoSeriesError(
                     "an integrand is narrow in one place but has wide tails"
                 ) from None
-            return average
+            closed = closed_mean(average.body, x, sp.S.Zero, sp.S.One) if power > 1 else None
+            return average if closed is None else closed
 
         return self._integrated(inside(body * phi(t)), x, integral) * width
 
@@ -253,6 +331,24 @@ def _derivative(f: sp.Expr, symbol: sp.Symbol, count: int) -> sp.Expr:
         if count
         else f
     )
+
+
+def _is_singular(f: sp.Expr, heads: dict) -> bool:
+    return bool(f.has(sp.Derivative, sp.Subs) or f.xreplace(heads).has(sp.nan, sp.zoo))
+
+
+@lru_cache(maxsize=256)
+def _coefficient(f: sp.Expr, x: sp.Symbol, head: sp.Expr, count: int) -> sp.Expr:
+    """By SymPy's own series, where its derivative is 0/0, as that of LambertW is at zero."""
+    try:
+        polynomial = f.xreplace({x: head + x}).series(x, 0, count + 1).removeO()
+    except (NotImplementedError, ValueError, sp.PoleError):
+        return sp.nan
+    return polynomial.coeff(x, count) if polynomial.is_polynomial(x) else sp.nan
+
+
+def _mills_coefficient(power: int) -> int:
+    return (-1) ** (power // 2) * int(sp.factorial2(power - 2)) if power % 2 else 0
 
 
 def _moment(power: int, side: int) -> sp.Expr:
@@ -267,11 +363,14 @@ def _cancels(f: sp.Expr, t: sp.Symbol) -> bool:
     return bool(regular) and sp.factor_terms(f.xreplace({t: -t})) == -sp.factor_terms(f)
 
 
-def _affine_arguments(body: sp.Expr, t: sp.Symbol) -> list[sp.Expr]:
+def _monomials(body: sp.Expr, t: sp.Symbol) -> list[tuple[sp.Expr, int]]:
+    """The terms c·tᵏ of the functions' polynomial arguments, as pairs (c, k)."""
     arguments = {a for call in body.atoms(sp.Function) for a in call.args if t in a.free_symbols}
-    free = body.free_symbols
-    return [
-        a
-        for a in sp.ordered(arguments)
-        if a.free_symbols <= free and a.is_polynomial(t) and not a.diff(t).has(t)
-    ]
+    found, free = [], body.free_symbols
+    for argument in sp.ordered(arguments):
+        if argument.free_symbols <= free and argument.is_polynomial(t):
+            slope, power = argument.diff(t), 1
+            while slope != 0:
+                found.append((slope.xreplace({t: sp.S.Zero}), power))
+                slope, power = slope.diff(t) / (power + 1), power + 1
+    return found

@@ -17,6 +17,7 @@ from replica.series.branch import Branch, Equations, Leading
 from replica.series.expander import LOG, NoSeriesError
 from replica.series.field import Element, Field, OutOfGeneratorsError
 from replica.series.power_series import UNIT, Series
+from replica.series.remainder import Approach, is_costly
 from replica.symbolic.average import in_primitives
 from replica.symbolic.statement import Statement
 
@@ -54,6 +55,7 @@ class _Problem:
         if not (lower <= 0 < upper if centre == 0 else upper == sp.oo):
             raise InputError(f"{variable} cannot approach {centre}: it is from {lower} to {upper}.")
         self.statement, self.variable, self.centre = statement, variable, centre
+        self._whole = statement
         self.exponent = 1 if centre == 0 else -1
         stated = [*statement.outputs.values(), *statement.given_equations]
         free = set().union(*(expr.free_symbols for expr in stated)) - {variable, *statement.domains}
@@ -103,23 +105,28 @@ class _Problem:
             try:
                 leading = self.leading or self.equations.singular(make_field, self.hints)
                 branch = Branch(self.equations, leading, make_field({}))
-                return self._written(
-                    branch.expanded(expr, UNIT * (math.floor(order) + 1)), order, digits
-                )
+                series = branch.expanded(expr, UNIT * (math.floor(order) + 1))
+                return self._written(series, observable, order, digits)
             except OutOfGeneratorsError:
                 continue
             except ZeroDivisionError:
                 raise NoSeriesError("a denominator is smaller than any power") from None
         raise NoSeriesError("its coefficients hold too many different constants")
 
-    def _written(self, series: Series, order: sp.Rational, digits: int | None) -> sp.Expr:
+    def _written(
+        self, series: Series, observable: str, order: sp.Rational, digits: int | None
+    ) -> sp.Expr:
         field, x = series.field, self.variable
         shown = {k: c for k, c in series.terms.items() if k <= order * UNIT}
         first_omitted = next((k for k in series.terms if k not in shown), series.order)
         for k, element in series.terms.items():
             if k <= first_omitted:
                 _require_convergence(field, element)
-        terms, logarithm = [], self.exponent * sp.log(x)
+        if field.has_integrated or not is_costly(self._whole):
+            terms = {Fraction(k, UNIT): field.expression(c) for k, c in shown.items()}
+            approach = Approach(self._whole, self.sample, self.variable, self.exponent)
+            approach.hold(observable, terms, Fraction(first_omitted, UNIT))
+        written, logarithm = [], self.exponent * sp.log(x)
         for k, element in shown.items():
             for power, part in field.powers(element, LOG) or [(0, element)]:
                 small = len(part.numerator) < _SHORT_ENOUGH_TO_FACTOR
@@ -127,11 +134,11 @@ class _Problem:
                 coefficient = coefficient.xreplace({LOG: logarithm})
                 if digits is not None:
                     coefficient = evaluated(coefficient, digits)
-                terms.append(
+                written.append(
                     coefficient * logarithm**power * x ** sp.Rational(self.exponent * k, UNIT)
                 )
         rest = x ** sp.Rational(self.exponent * first_omitted, UNIT)
-        return sp.Add(*terms) + sp.Order(rest, (x, self.centre))
+        return sp.Add(*written) + sp.Order(rest, (x, self.centre))
 
 
 def _require_convergence(field: Field, coefficient: Element) -> None:

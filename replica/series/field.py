@@ -69,6 +69,8 @@ class Field:
         self.generators = self.context.gens()
         self._unit = self.context.constant(1)
         self.zero, self.one = self.number(0), self.number(1)
+        self.has_integrated = False
+        """Whether terms were integrated that are no polynomials, and so may hide a layer."""
         self.meanings: dict[int, sp.Expr] = {}
         self._known: dict[sp.Expr, Element] = {}
         self._relations: list[tuple[int, int, Polynomial]] = []

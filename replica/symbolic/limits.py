@@ -1,117 +1,148 @@
-"""Limits of a statement that are statements again: a boundary state, or T → 0."""
+"""What an expression may tend to as a positive step goes to zero.
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+SymPy's `limit` is sometimes wrong, and a limit need not pass through an average. So these are
+candidates, which `replica.numerics.approach` holds against values.
+"""
+
+from collections.abc import Iterator, Mapping
 
 import sympy as sp
 
-from replica.errors import InputError, UnsupportedError
-from replica.symbolic.average import Average
+from replica.errors import UnsupportedError
+from replica.symbolic.average import Average, in_primitives
 from replica.symbolic.binding import Binding, outermost
-from replica.symbolic.statement import Domain, Statement
+from replica.symbolic.substitution import UNDEFINED, is_regular
+from replica.symbolic.switch import KINKED, Switch
+
+Domains = Mapping[sp.Symbol, tuple[sp.Expr, sp.Expr]]
+
+_FAILURES = (NotImplementedError, ValueError, TypeError, RecursionError, sp.PoleError)
+_STEPS = (sp.floor, sp.ceiling, sp.frac, sp.Mod, sp.atan2, sp.acot, Switch, *KINKED)
+_MOST_SPLITS = 4
 
 
-def limit_of(expr: sp.Expr, step: sp.Symbol) -> sp.Expr | None:
-    """The limit as `step` → 0⁺, or None if SymPy finds none.
+def is_continuous(expr: sp.Expr, step: sp.Symbol) -> bool:
+    """Whether substituting zero evidently gives the limit."""
+    doubtful = (part for part in expr.atoms(Binding, *_STEPS) if part.has(step))
+    return not any(doubtful) and is_regular(expr, {step: sp.S.Zero})
 
-    An average that has no closed form passes only if its integrand is regular at the limit.
+
+def candidates(expr: sp.Expr, step: sp.Symbol, domains: Domains) -> Iterator[sp.Expr]:
+    """The plainest first. The other symbols are known to lie in their `domains`."""
+    if is_regular(expr, {step: sp.S.Zero}):
+        yield expr.xreplace({step: sp.S.Zero})
+    expr = in_primitives(expr)
+    try:
+        closed = expr.xreplace({a: a.doit() for a in outermost(expr, Average) if a.has(step)})
+    except UnsupportedError:
+        closed = expr
+    for bounded in (False, True):
+        there, back = _assumed(expr, domains, bounded)
+        for form in dict.fromkeys((closed, expr)):
+            for found in _through_averages(form.xreplace(there), step):
+                undecided = found.has(*UNDEFINED, sp.Limit, sp.I, sp.re, sp.im, sp.arg)
+                if not undecided and (found.is_infinite or not _is_partly_infinite(found)):
+                    yield _tidy(found.xreplace(back)) if bounded else found.xreplace(back)
+
+
+def _is_partly_infinite(expr: sp.Expr) -> bool:
+    return any(part in (sp.oo, -sp.oo) for part in outermost(expr, sp.Number))
+
+
+def _assumed(
+    expr: sp.Expr, domains: Domains, bounded: bool
+) -> tuple[dict[sp.Symbol, sp.Expr], dict[sp.Symbol, sp.Expr]]:
+    """Each symbol in terms of one that carries SymPy's assumptions, and the way back.
+
+    If `bounded`, the whole domain is expressed, and not just its sign.
     """
-    if step not in expr.free_symbols:
-        return expr
+    there, back = {}, {}
+    for symbol, (lower, upper) in domains.items():
+        p = sp.Dummy(positive=True)
+        if not bounded or (lower.is_infinite and upper.is_infinite):
+            side = 1 if lower.is_nonnegative else -1 if upper.is_nonpositive else 0
+            p = p if side else sp.Dummy(real=True)
+            value, back[p] = (side or 1) * p, (side or 1) * symbol
+        elif upper.is_infinite:
+            value, back[p] = lower + p, symbol - lower
+        elif lower.is_infinite:
+            value, back[p] = upper - p, upper - symbol
+        else:
+            value, back[p] = (lower + upper * p) / (1 + p), (symbol - lower) / (upper - symbol)
+        there[symbol] = value.xreplace(there)
+    return there, back
+
+
+def _tidy(expr: sp.Expr) -> sp.Expr:
+    if expr.is_rational_function():
+        return sp.factor(expr)
+    return expr.func(*map(_tidy, expr.args)) if expr.args else expr
+
+
+def _through_averages(expr: sp.Expr, step: sp.Symbol) -> Iterator[sp.Expr]:
+    moving = {part: sp.Dummy() for part in outermost(expr, Binding) if part.has(step)}
+    if not moving:
+        yield _in_cases(expr, step, _MOST_SPLITS)
+        return
+    if not all(isinstance(part, Average) for part in moving):
+        return
+    t, outer = sp.Dummy("t", real=True), expr.xreplace(moving)
+    bodies = {mask: part.body.xreplace({part.variable: t}) for part, mask in moving.items()}
+
+    def mean(body: sp.Expr) -> sp.Expr:
+        found = next(_through_averages(body, step), sp.nan)
+        return found if found.has(*UNDEFINED, sp.oo, -sp.oo) else Average(found, t).doit()
+
+    if not any(outer.diff(mask).has(*bodies) for mask in bodies):
+        # Under one average, terms that diverge can cancel.
+        yield mean(outer.xreplace(bodies))
+    means = {mask: mean(body) for mask, body in bodies.items()}
+    yield _in_cases(outer.xreplace(means), step, _MOST_SPLITS)
+
+
+def _in_cases(expr: sp.Expr, step: sp.Symbol, splits: int) -> sp.Expr:
+    """With a case for each sign of what decides where an argument goes, as x does in x/T."""
+    if expr.has(*UNDEFINED):
+        return sp.nan
+    masks = {part: sp.Dummy(real=True) for part in outermost(expr, Binding)}
+    expr, restore = expr.xreplace(masks), {mask: part for part, mask in masks.items()}
     try:
-        direct = expr.xreplace({step: sp.S.Zero})
-    except (TypeError, ValueError):
-        # SymPy refuses to compare, or take the maximum of, a value that is 1/0.
-        direct = sp.nan
-    if not direct.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.AccumBounds):
-        return direct
-    expr = expr.xreplace({a: a.doit() for a in outermost(expr, Average)})
-    bound = outermost(expr, Binding)
-    if any(step in part.free_symbols for part in bound):
-        return None
-    masks = {part: sp.Dummy() for part in bound}
+        while switch := next(iter(outermost(expr, Switch)), None):
+            lead = _lead(switch.args[0], step)[0]
+            if not (lead.is_positive or lead.is_nonpositive):
+                return _split(expr, lead, step, splits).xreplace(restore)
+            expr = expr.xreplace({switch: switch.args[1 if lead.is_positive else 2]})
+        for call in sp.ordered(expr.atoms(sp.Function) - expr.atoms(sp.log)):
+            lead, power = _lead(call.args[-1], step)
+            if power.is_negative and not (lead.is_positive or lead.is_negative):
+                return _split(expr, lead, step, splits).xreplace(restore)
+        return sp.limit(expr, step, 0, "+").xreplace(restore)
+    except _FAILURES:
+        return sp.nan
+
+
+def _lead(expr: sp.Expr, step: sp.Symbol) -> tuple[sp.Expr, sp.Expr]:
+    """The leading coefficient, up to a positive factor, and the leading power."""
+    if not expr.has(step):
+        return expr, sp.S.Zero
     try:
-        found = sp.limit(expr.xreplace(masks), step, 0, "+")
-    except (NotImplementedError, ValueError, TypeError, sp.PoleError):
-        return None
-    undecided = found.has(sp.nan, sp.zoo, sp.Limit, sp.AccumBounds)
-    if undecided or (found.has(sp.oo, -sp.oo) and found.free_symbols):
-        return None
-    return found.xreplace({dummy: part for part, dummy in masks.items()})
+        lead, power = expr.leadterm(step)
+    except _FAILURES:
+        limit = sp.limit(expr, step, 0, "+")
+        return limit, -sp.S.One if limit.is_infinite else sp.S.Zero
+    return lead.xreplace({sp.log(step): -sp.Dummy(positive=True)}), power
 
 
-def boundary_state(statement: Statement, name: str, place: Mapping[Any, sp.Expr]) -> Statement:
-    """The formulas of a state on the edge of the domain, approached from inside."""
-    step = sp.Dummy(positive=True)
-    path: dict[sp.Symbol, sp.Expr] = {}
-    for parameter, (lower, upper) in statement.order_parameters.items():
-        if parameter not in place:
-            raise InputError(f"The boundary state {name!r} needs a value for {parameter}.")
-        value, lower, upper = place[parameter], lower.xreplace(path), upper.xreplace(path)
-        path[parameter] = value
-        for end, side in ((lower, 1), (upper, -1)):
-            if value == end.xreplace({step: sp.S.Zero}):
-                path[parameter] = -side / step if end.is_infinite else end + side * step
-    values = {}
-    for output, expr in statement.outputs.items():
-        value = place.get(output, place.get(expr) if expr.is_Symbol else None)
-        if value is None and not expr.free_symbols & set(statement.conjugates):
-            value = limit_of(expr.xreplace(path), step)
-        if value is not None:
-            values[output] = value
-        elif output in ("free_entropy", "energy"):
-            raise UnsupportedError(
-                f"SymPy finds no limit of {output} at {name!r}: add it, as in {output!r}: 0."
-            )
-    return Statement(
-        free_entropy=values.pop("free_entropy", None),
-        energy=values.pop("energy", None),
-        controls=statement.controls,
-        observables=values,
-        approximation=statement.approximation,
-    )
-
-
-def scaling_limit(
-    statement: Statement,
-    control: sp.Symbol,
-    scaling: Mapping[sp.Symbol, sp.Expr],
-    new: Mapping[sp.Symbol, Domain],
-) -> Statement:
-    """The statement as `control` → 0⁺ with some parameters traded for `new` ones."""
-    step = sp.Dummy(positive=True)
-    positive = {s: sp.Dummy(positive=True) for s, (lower, _) in new.items() if lower == 0}
-    restore = {dummy: symbol for symbol, dummy in positive.items()}
-
-    def limit(expr: sp.Expr) -> sp.Expr | None:
-        found = limit_of(expr.xreplace(dict(scaling)).xreplace({control: step, **positive}), step)
-        return None if found is None else found.xreplace(restore)
-
-    def finite(formulas: Mapping[str, sp.Expr]) -> dict[str, sp.Expr]:
-        limits = {name: limit(expr) for name, expr in formulas.items()}
-        return {n: e for n, e in limits.items() if e is not None and not e.is_infinite}
-
-    def kept(domains: Mapping[sp.Symbol, Domain]) -> dict[sp.Symbol, Any]:
-        return {s: tuple(map(limit, ends)) for s, ends in domains.items() if s not in scaling}
-
-    free_entropy = statement.require("free_entropy")
-    potentials = finite({"free_entropy": free_entropy}) or finite(
-        {"energy": -control * free_entropy}
-    )
-    if not potentials:
-        raise UnsupportedError(
-            f"SymPy finds no limit of the free entropy as {control} → 0: state it directly."
-        )
-    return replace(
-        statement,
-        free_entropy=potentials.get("free_entropy"),
-        energy=potentials.get("energy"),
-        order_parameters={**new, **kept(statement.order_parameters)},
-        conjugates=kept(statement.conjugates),
-        controls={c: ends for c, ends in statement.controls.items() if c != control},
-        observables=finite({**{s.name: s for s in scaling}, **statement.observables}),
-        conditions=finite(statement.conditions),
-        boundary={},
-        guesses=(),
-    )
+def _split(expr: sp.Expr, lead: sp.Expr, step: sp.Symbol, splits: int) -> sp.Expr:
+    factors = sp.Mul.make_args(sp.factor_terms(lead))
+    test = next((f.as_base_exp()[0] for f in factors if not (f.is_positive or f.is_negative)), lead)
+    size = sp.Dummy(positive=True)
+    for symbol in sorted(test.free_symbols, key=lambda s: (bool(s.is_positive), s.sort_key())):
+        slope = test.diff(symbol)
+        if splits and not slope.has(symbol) and (slope.is_positive or slope.is_negative):
+            rest, arms = test.xreplace({symbol: sp.S.Zero}), []
+            for side in (1, -1):
+                case = expr.xreplace({symbol: (side * size - rest) / slope})
+                arms.append(_in_cases(case, step, splits - 1).xreplace({size: side * test}))
+            return arms[0] if sp.expand(arms[0] - arms[1]) == 0 else Switch(test, *arms)
+    return sp.nan

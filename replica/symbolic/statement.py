@@ -13,6 +13,7 @@ from replica.symbolic.average import in_primitives
 from replica.symbolic.binding import Binding
 from replica.symbolic.equations import Equations, aligned, arranged, latex, latex_name
 from replica.symbolic.gradient import gradient
+from replica.symbolic.substitution import strictly
 
 Domain = tuple[sp.Expr, sp.Expr]
 Derived = TypeVar("Derived")
@@ -164,7 +165,7 @@ class Statement:
         for control, value in rule.items():
             for symbol in sorted(value.free_symbols - set(controls), key=str):
                 controls[symbol] = self.controls[control] if value == symbol else (-sp.oo, sp.oo)
-        return self.substituted(rule, controls=controls)
+        return self.substituted(rule, strictly, controls=controls)
 
     def restricted(self, rule: Mapping[sp.Symbol, sp.Expr]) -> "Statement":
         """This statement on the subspace where some parameters take these values."""
@@ -183,12 +184,17 @@ class Statement:
         )
         return narrowed.substituted(dict(rule))
 
-    def substituted(self, rule: dict[sp.Symbol, sp.Expr], **changes: Any) -> "Statement":
+    def substituted(
+        self,
+        rule: dict[sp.Symbol, sp.Expr],
+        how: Callable[[sp.Expr, dict[sp.Symbol, sp.Expr]], sp.Expr] = sp.Expr.xreplace,
+        **changes: Any,
+    ) -> "Statement":
         def put(part: Any) -> Any:
             if isinstance(part, sp.Basic):
-                return part.xreplace(rule)
+                return how(part, rule)
             if isinstance(part, Statement):
-                return part.substituted(rule, **changes)
+                return part.substituted(rule, how, **changes)
             if isinstance(part, Mapping):
                 return {key: put(value) for key, value in part.items()}
             return tuple(map(put, part)) if isinstance(part, list | tuple) else part

@@ -1,0 +1,106 @@
+"""Limits of a statement that are statements again: a boundary state, or T → 0."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import sympy as sp
+
+from replica.errors import InputError, UnsupportedError
+from replica.numerics.approach import leading_term, limit_of
+from replica.symbolic.average import in_primitives
+from replica.symbolic.statement import Domain, Statement
+
+
+def boundary_state(statement: Statement, name: str, place: Mapping[Any, sp.Expr]) -> Statement:
+    """The formulas of a state on the edge of the domain, approached from inside."""
+    step = sp.Dummy(positive=True)
+    path: dict[sp.Symbol, sp.Expr] = {}
+    for parameter, (lower, upper) in statement.order_parameters.items():
+        if parameter not in place:
+            raise InputError(f"The boundary state {name!r} needs a value for {parameter}.")
+        value, lower, upper = place[parameter], lower.xreplace(path), upper.xreplace(path)
+        path[parameter] = value
+        for end, side in ((lower, 1), (upper, -1)):
+            if value == end.xreplace({step: sp.S.Zero}):
+                path[parameter] = -side / step if end.is_infinite else end + side * step
+    values = {}
+    for output, expr in statement.outputs.items():
+        value = place.get(output, place.get(expr) if expr.is_Symbol else None)
+        if value is None and not expr.free_symbols & set(statement.conjugates):
+            value = limit_of(expr.xreplace(path), step, statement.controls)
+        if value is not None:
+            values[output] = value
+        elif output in ("free_entropy", "energy"):
+            raise UnsupportedError(
+                f"No limit of {output} was found at {name!r}: add it, as in {output!r}: 0."
+            )
+    return Statement(
+        free_entropy=values.pop("free_entropy", None),
+        energy=values.pop("energy", None),
+        controls=statement.controls,
+        observables=values,
+        approximation=statement.approximation,
+    )
+
+
+def scaling_limit(
+    statement: Statement,
+    control: sp.Symbol,
+    scaling: Mapping[sp.Symbol, sp.Expr],
+    new: Mapping[sp.Symbol, Domain],
+) -> Statement:
+    """The statement as `control` → 0⁺ with some parameters traded for `new` ones."""
+    step = sp.Dummy(positive=True)
+    controls = {c: ends for c, ends in statement.controls.items() if c != control}
+
+    def scaled(expr: sp.Expr) -> sp.Expr:
+        return expr.xreplace(dict(scaling)).xreplace({control: step})
+
+    domains = {**controls, **new}
+    for symbol, ends in statement.domains.items():
+        if symbol not in scaling:
+            lower, upper = (limit_of(scaled(end), step, domains) for end in ends)
+            if lower is None or upper is None:
+                raise UnsupportedError(f"The domain of {symbol} has no limit: scale {symbol} too.")
+            domains[symbol] = lower, upper
+
+    def finite(formulas: Mapping[str, sp.Expr]) -> dict[str, sp.Expr]:
+        limits = {name: limit_of(scaled(expr), step, domains) for name, expr in formulas.items()}
+        return {n: e for n, e in limits.items() if e is not None and not e.is_infinite}
+
+    def lacking(what: str) -> UnsupportedError:
+        return UnsupportedError(
+            f"No limit of {what} as {control} → 0 was found that holds across the domains: check "
+            "the scaling, narrow a domain on which it depends, or state the limit directly."
+        )
+
+    free_entropy = statement.require("free_entropy")
+    potentials = finite({"free_entropy": free_entropy}) or finite(
+        {"energy": -control * free_entropy}
+    )
+    if not potentials:
+        raise lacking("the free entropy")
+    (potential,), equations = potentials.values(), []
+    kept = [symbol for symbol in statement.order_parameters if symbol not in scaling]
+    conjugates = [symbol for symbol in statement.conjugates if symbol not in scaling]
+    if not potential.free_symbols >= {*new, *kept, *conjugates}:
+        # A parameter that drops out is fixed at a later order, so each equation keeps its own.
+        whole = in_primitives(scaled(free_entropy))
+        for symbol in (*new, *kept, *conjugates):
+            if (equation := leading_term(whole.diff(symbol), step, domains)) is None:
+                raise lacking(f"the equation for {symbol}")
+            equations.append(equation)
+    return replace(
+        statement,
+        free_entropy=potentials.get("free_entropy"),
+        energy=potentials.get("energy"),
+        given_equations=equations,
+        order_parameters={symbol: domains[symbol] for symbol in (*new, *kept)},
+        conjugates={symbol: domains[symbol] for symbol in conjugates},
+        controls=controls,
+        observables=finite({**{s.name: s for s in scaling}, **statement.observables}),
+        conditions=finite(statement.conditions),
+        boundary={},
+        guesses=(),
+    )
