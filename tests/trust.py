@@ -1,9 +1,13 @@
-"""The trust campaign: random problems, each held against a second opinion.
+"""The trust campaign: random problems, each held against a route that does not use the engine.
 
-    python tests/trust.py solves --count 5000 --seed 0 --workers 2
+    python tests/trust.py grammar --count 3000 --seed 0 --workers 2
 
-The status is 1 on a wrong result, a crash or a hang. tests/engine/test_trust.py runs the first
-draws of each part.
+`grammar` mixes its parts `averages`, `roots`, `limits` and `series`, and a seed draws the same
+problem under either name. A draw that is not right is printed with a line that repeats it in
+`campaign.grammar.problems.ask`. The other parts aim at the models and at known kinds of feature.
+
+The status is 1 on a wrong result, a crash or a hang. tests/engine/test_trust.py and
+tests/engine/test_grammar.py run a few draws of each part.
 """
 
 import argparse
@@ -16,13 +20,14 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 from campaign import averages, expansions, landau, nested, solves
+from campaign.grammar import draws, report
 
 PARTS = {
     "solves": solves,
-    "averages": averages,
+    "features": averages,
     "nested": nested,
     "transitions": landau,
-    "series": expansions,
+    "expansions": expansions,
 }
 PATIENCE_SECONDS = 180
 
@@ -45,25 +50,31 @@ def guarded(part, seed):
     return seed, verdict, detail, time.process_time() - start
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", nargs="?", choices=PARTS, default="solves")
-    parser.add_argument("--count", type=int, default=5000)
-    parser.add_argument("--seed", type=int, default=0, help="the seed of the first draw")
-    parser.add_argument("--workers", type=int, default=1)
-    arguments = parser.parse_args()
+def campaign(part, seeds, workers):
     counts, slowest = Counter(), 0.0
-    with ProcessPoolExecutor(arguments.workers) as pool:
-        seeds = range(arguments.seed, arguments.seed + arguments.count)
-        outcomes = pool.map(partial(guarded, arguments.part), seeds, chunksize=5)
-        for seed, verdict, detail, seconds in outcomes:
+    with ProcessPoolExecutor(workers) as pool:
+        for seed, verdict, detail, seconds in pool.map(partial(guarded, part), seeds, chunksize=5):
             counts[verdict] += 1
             slowest = max(slowest, seconds)
             if verdict != "right" or seconds > 5:
-                drawn = PARTS[arguments.part].draw(seed)
+                drawn = PARTS[part].draw(seed)
                 print(f"{seed}: {verdict} in {seconds:.1f} s. {detail[:130]}", drawn, flush=True)
     print(dict(counts), f"slowest draw: {math.ceil(slowest)} s")
-    return int(any(verdict.isupper() for verdict in counts))
+    return any(verdict.isupper() for verdict in counts)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    names = ["grammar", *draws.PARTS, *PARTS]
+    parser.add_argument("part", nargs="?", choices=names, default="grammar")
+    parser.add_argument("--count", type=int, default=3000)
+    parser.add_argument("--seed", type=int, default=0, help="the seed of the first draw")
+    parser.add_argument("--workers", type=int, default=1)
+    arguments = parser.parse_args()
+    part, seeds = arguments.part, range(arguments.seed, arguments.seed + arguments.count)
+    if part in PARTS:
+        return int(campaign(part, seeds, arguments.workers))
+    return int(report.campaign(None if part == "grammar" else part, seeds, arguments.workers))
 
 
 if __name__ == "__main__":

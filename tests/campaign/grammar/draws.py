@@ -1,0 +1,37 @@
+"""From a seed to a problem, and from a problem to its verdict."""
+
+import random
+from contextlib import nullcontext, suppress
+
+from campaign.grammar import averages, limits, roots, series
+from campaign.grammar.balls import Unsettled
+from campaign.grammar.problems import CRASHED, REFUSED, RIGHTLY_REFUSED, ask
+from replica import ReplicaError
+
+PARTS = {"averages": averages, "roots": roots, "limits": limits, "series": series}
+SHARES = 5 * ["averages"] + 3 * ["roots"] + ["limits", "series"]
+
+
+def part_of(seed):
+    return SHARES[seed % len(SHARES)]
+
+
+def draw(part, seed):
+    """The family and the problem. A redraw stays in its family, so that hard ones keep a share."""
+    rng, families = random.Random(f"{part} {seed}"), PARTS[part].FAMILIES
+    (family,) = rng.choices(list(families), families.values())
+    while True:
+        with suppress(Unsettled):
+            return family.__name__, PARTS[part].draw(rng, family)
+
+
+def outcome(problem, watch=nullcontext):
+    """The verdict, and what was seen. The engine alone runs inside `watch`."""
+    try:
+        with watch():
+            answer = ask(problem.call)
+    except ReplicaError as refusal:
+        return (REFUSED if problem.has_answer else RIGHTLY_REFUSED), str(refusal)
+    except Exception as error:
+        return CRASHED, repr(error)
+    return problem.judge(answer)
