@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import InputError, unknown_name
-from replica.inputs import MAX_GRID, as_text, exact
+from replica.inputs import MAX_GRID, as_text, exact, require_flat
 
 Given = Mapping[Any, Any]
 """Values as a user gives them, keyed by name or by symbol."""
@@ -154,6 +154,7 @@ def _interval(control: Control, ends: tuple[Any, ...]) -> tuple[sp.Expr, sp.Expr
 def _grid(control: Control, values: Any) -> list[sp.Expr]:
     if not hasattr(values, "__len__"):
         raise InputError(f"Give the grid of {control.name} as a list or an array.")
+    require_flat(values, f"The grid of {control.name}")
     if not 0 < len(values) <= MAX_GRID:
         raise InputError(f"A grid of {control.name} has 1 to {MAX_GRID} points, not {len(values)}.")
     if type(values) is np.ndarray and values.dtype == float:

@@ -10,6 +10,7 @@ import mpmath
 import numpy as np
 import sympy as sp
 
+import replica.isolation  # noqa: F401  (Every model reads its inputs here, before it evaluates any.)
 from replica.errors import InputError
 from replica.internals import raw_of
 
@@ -45,6 +46,8 @@ def exact(value: object, name: str = "the value") -> sp.Expr:
     if isinstance(value, mpmath.mpf | type(mpmath.pi)):
         return _from_mpmath(value, name)
     if isinstance(value, np.ndarray) and value.ndim == 0:
+        if np.ma.is_masked(value):
+            raise InputError(f"{name} is masked: give a number, or leave out the masked entries.")
         return exact(value[()], name)
     raise InputError(f"{name} must be a real number, not {type(value).__name__}.")
 
@@ -57,6 +60,20 @@ def whole_number(value: object, name: str, lowest: int, highest: int) -> int:
             f"{name} must be a whole number from {lowest} to {highest}, not {as_text(number)}."
         )
     return int(number)
+
+
+def require_flat(values: object, name: str) -> None:
+    """Insists that an array has one axis and no masked entry. A frame would give its labels."""
+    if getattr(values, "ndim", 1) != 1:
+        raise InputError(
+            f"{name} must have one dimension, not the shape {np.shape(values)}: give one column, "
+            "or numpy.ravel of it."
+        )
+    if np.ma.is_masked(values):
+        raise InputError(
+            f"{name} is masked at entry {np.ma.getmaskarray(values).argmax()}: leave out the "
+            "masked entries with .compressed(), or fill them."
+        )
 
 
 def checked_digits(digits: object) -> int:

@@ -1,8 +1,6 @@
 """Arithmetic at any precision, on NumPy arrays of Arb's balls, whose radii bound the rounding."""
 
 import math
-import os
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
@@ -15,23 +13,16 @@ import sympy as sp
 from flint import arb, ctx, fmpq
 
 from replica.internals import evalf_bits, raw_of
+from replica.isolation import LOCK
 from replica.numerics.vocabulary import in_mpmath
 
 Array = Any
-
-_LOCK = threading.RLock()
-
-if hasattr(os, "register_at_fork"):
-    # A child has only the forking thread, so a lock that another held would never be released.
-    os.register_at_fork(
-        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
-    )
 
 
 @contextmanager
 def precision(bits: int) -> Iterator[None]:
     """Sets Arb's precision, which is global to the process, and keeps other threads out."""
-    with _LOCK:
+    with LOCK:
         before = ctx.prec
         try:
             ctx.prec = bits
