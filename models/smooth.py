@@ -18,7 +18,6 @@ from replica.results.smooth import Fit, Optimum
 from replica.simulation.experiment import Experiment, Setup
 from replica.smooth import data as rows
 from replica.smooth.derivatives import require_smooth
-from replica.smooth.descent import random_starts
 from replica.smooth.examples import Examples, distribution_of
 from replica.smooth.optimum import Expansion, Place, expansion, search
 from replica.smooth.propagation import propagated
@@ -157,9 +156,9 @@ class SmoothNetwork(Model):
             if symbol in self._allowed:
                 rows.require_among(symbol.name, column, self._allowed[symbol])
         guess = self._start or self._optimum
-        starts = [np.array(guess, dtype=float)] if guess else random_starts(len(self._weights), 3)
-        sample = rows.Sample(error, self._weights, symbols, columns)
-        return rows.fit(self._origin(values), sample, [w.name for w in self._weights], starts)
+        start = np.array(guess, dtype=float) if guess else None
+        named = dict(zip(symbols, columns, strict=True))
+        return rows.fit(self._origin(values), error, self._weights, named, start)
 
     def _solutions(self, values: Values, digits: int, start: Values | None) -> list[Point]:
         if start is not None:

@@ -1,21 +1,26 @@
 """The same quantities, estimated from a training set."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import sympy as sp
+from scipy.linalg import solve_triangular
 
-from replica.errors import InputError
+from replica.errors import InputError, NoSolutionError
 from replica.numerics.program import program
 from replica.results.record import Origin
 from replica.results.smooth import Fit
 from replica.simulation.experiment import Array
+from replica.smooth.conditioning import Columns, conditioned
 from replica.smooth.derivatives import Moments, Weights, integrands
-from replica.smooth.descent import lowest, require_minimum
+from replica.smooth.descent import descend, lowest, random_starts, require_minimum
 
 _NUMBERS_AT_ONCE = 4_000_000
 _ROWS_AT_ONCE = 16_384
+_NARROW = 1e-3
 
 
 def column_names(data: Any) -> list[Any]:
@@ -76,12 +81,52 @@ class Sample:
         return Moments.of(total / self.rows, self._size)  # type: ignore[arg-type]
 
 
-def fit(origin: Origin, sample: Sample, names: Sequence[str], starts: Sequence[Array]) -> Fit:
+def fit(
+    origin: Origin, error: sp.Expr, weights: Weights, columns: Columns, start: Array | None
+) -> Fit:
+    names = [weight.name for weight in weights]
+
+    def found(error: sp.Expr, columns: Columns, start: Array | None) -> Fit:
+        sample = Sample(error, weights, list(columns), list(columns.values()))
+        starts = random_starts(len(weights), 3) if start is None else [start]
+        return _fit(origin, sample, names, starts)
+
+    if (new := conditioned(error, weights, columns)) is not None:
+        # A failure is reported in the user's own weights, below.
+        with suppress(NoSolutionError):
+            guess = None if start is None else new.forward @ start
+            return _in_old_weights(found(new.error, new.columns, guess), new.forward)
+    try:
+        return found(error, columns, start)
+    except NoSolutionError as failure:
+        for symbol, column in columns.items():
+            if 0 < (spread := np.ptp(column)) < _NARROW * (size := np.abs(column).max()):
+                raise NoSolutionError(
+                    f"No minimum can be established while the column {symbol} varies by only "
+                    f"{spread / size:.1g} of its size: subtract its mean."
+                ) from failure
+        raise
+
+
+def _in_old_weights(result: Fit, forward: Array) -> Fit:
+    point = solve_triangular(forward, list(result.weights.values()))
+    return replace(
+        result,
+        weights=dict(zip(result.weights, map(float, point), strict=True)),
+        U=forward.T @ result.U @ forward,
+        V=forward.T @ result.V @ forward,
+    )
+
+
+def _fit(origin: Origin, sample: Sample, names: Sequence[str], starts: Sequence[Array]) -> Fit:
     size, rows = len(names), sample.rows
     if rows <= size:
         raise InputError(f"{rows} rows cannot determine {size} weights: give more rows.")
     point = lowest(sample.moments, starts, names)
-    value, _, U, _ = sample.moments(point)
+    require_minimum(sample.moments(point).U, names)
+    # A descent stops at a step that is small beside the weights, and one of them may be an epoch.
+    shift, (value, _, U, _), _ = descend(lambda shift: sample.moments(point + shift), 0 * point)
+    point = point + shift
     require_minimum(U, names)
     inverse, V = np.linalg.inv(U), np.zeros_like(U)
     folded = (2 * inverse - np.diag(inverse.diagonal()))[np.triu_indices(size)]

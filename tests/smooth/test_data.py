@@ -48,6 +48,43 @@ def test_the_prediction_does_not_depend_on_units(input_power, output_power, seed
     assert scaled.eps_g == pytest.approx(plain.eps_g * 100.0**output_power, rel=1e-7, abs=0)
 
 
+NEAR_ZERO, SCATTER = np.random.default_rng(0).standard_normal((2, 200))
+
+
+@pytest.mark.parametrize(("epoch", "spread"), [(1.7e9, 1e3), (1.7e9, 1), (1.7e18, 1e12), (-1e5, 1)])
+def test_a_line_through_time_stamps(epoch, spread):
+    stamps, labels = epoch + spread * NEAR_ZERO, 2 * NEAR_ZERO + SCATTER
+    fit = LINE.fit({"x": stamps, "y": labels})
+    slope, height = np.polyfit(stamps - epoch, labels, 1)
+    assert fit.weights == pytest.approx({"w": slope, "b": height - slope * epoch}, rel=1e-6, abs=0)
+    assert fit.eps_g == pytest.approx(LINE.fit({"x": stamps - epoch, "y": labels}).eps_g, rel=1e-6)
+    design = np.c_[stamps, np.ones(200)]
+    np.testing.assert_allclose(fit.U, design.T @ design / 200, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        sp.log(1 + sp.exp(-sp.sign(y) * (w * x + b))),
+        sp.log(sp.cosh(w * x + b - y)),
+        (w * x + b - y) ** 2 + 10**5 * w**2,
+        (w * (x - b) - y) ** 2,
+    ],
+)
+def test_other_errors_do_not_depend_on_the_epoch(error):
+    network, stamps = SmoothNetwork(error, [w, b]), 1.7e9 + 1e3 * NEAR_ZERO
+    far, near = (network.fit({"x": stamps - zero, "y": NEAR_ZERO + SCATTER}) for zero in (0, 1.7e9))
+    assert (far.eps_g, far.weights["w"]) == pytest.approx((near.eps_g, near.weights["w"]), rel=1e-7)
+
+
+def test_an_error_that_cancels_on_time_stamps_asks_for_them_centred():
+    network = SmoothNetwork(sp.expand((w * x + b - y) ** 2 / 2), [w, b])
+    with pytest.raises(NoSolutionError, match="column x varies.*subtract its mean"):
+        network.fit({"x": 1.7e9 + 1e3 * NEAR_ZERO, "y": SCATTER})
+    centred = {"x": 1e3 * (NEAR_ZERO - NEAR_ZERO.mean()), "y": SCATTER}
+    assert network.fit(centred).eps_g == pytest.approx(LINE.fit(centred).eps_g)
+
+
 def test_a_fit_is_stored_and_warns_of_few_rows(tmp_path):
     fit = LINE.fit(np.rec.fromarrays([[0, 1, 2, 9], [1, 0, 3, 1]], names="x,y"))
     assert "NOT RELIABLE" in repr(fit)
