@@ -9,6 +9,7 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import ReplicaError, UnsupportedError
+from replica.executors import checked_executor, submitted
 from replica.inputs import as_text
 from replica.numerics.problem import as_float
 from replica.phases.batches import Outcome, solved_together
@@ -30,6 +31,7 @@ _STRANDS_PER_THEORY = 1000
 
 def curve(sweep: Sweep, digits: int, others: bool, executor: Executor | None) -> Curve:
     """What cannot be computed is listed with its reason, and costs none of the rest."""
+    executor = checked_executor(executor)
     rows: dict[sp.Expr, int] = {}
     order = [rows.setdefault(value, len(rows)) for value in sweep.span]
     work = _Work(replace(sweep, span=list(rows)), digits, others)
@@ -66,17 +68,13 @@ class _Work:
         """In pieces that do not depend on the number of workers, so that the digits do not."""
         pieces = _pieces(self.ascending, max(_COSTLY_BATCH, -(-len(self.at) // 64)))
         parts = (_Work(self.sweep.over(rows), self.digits, self.others) for rows in pieces)
-        futures = [executor.submit(part.run) for part in parts]
-        try:
+        with submitted(executor, [part.run for part in parts]) as futures:
             for rows, future in zip(pieces, progress(futures, "curve"), strict=True):
                 for row, found in zip(rows, future.result(), strict=True):
                     if isinstance(found, list):
                         # Strands are numbered within a piece, and mean nothing across pieces.
                         found = [sample._replace(strand=_LONE_STRAND) for sample in found]
                     self.outcomes[row] = found
-        finally:
-            for future in futures:
-                future.cancel()
 
     def run(self) -> list[Outcome]:
         try:

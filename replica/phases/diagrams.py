@@ -1,11 +1,14 @@
 """Transitions traced through a second control."""
 
 from concurrent.futures import Executor
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from replica.controls import Request
 from replica.errors import ReplicaError
+from replica.executors import checked_executor, submitted
 from replica.inputs import as_text
 from replica.phases.sweep import Sweep
 from replica.phases.transitions import transitions
@@ -17,22 +20,20 @@ from replica.results.transition import Transitions
 def phase_diagram(
     model: Any, request: Request, digits: int, executor: Executor | None
 ) -> PhaseDiagram:
+    executor = checked_executor(executor)
     ((across, interval),) = request.intervals.items()
     ((name, grid),) = request.grids.items()
     outer = Sweep(model, model.controls[name], grid, request.fixed)
     inner = Sweep(model, model.controls[across], interval, {})
-    sweeps = [replace(inner, fixed=outer.values(value)) for value in grid]
-    futures = [executor.submit(_cut, sweep, digits) for sweep in sweeps] if executor else []
+    tasks = [partial(_cut, replace(inner, fixed=outer.values(value)), digits) for value in grid]
     outcomes: list[Transitions | ReplicaError] = []
     try:
-        for k in progress(range(len(grid)), "phase diagram"):
-            outcomes.append(futures[k].result() if futures else _cut(sweeps[k], digits))
+        with nullcontext([]) if executor is None else submitted(executor, tasks) as futures:
+            for k in progress(range(len(grid)), "phase diagram"):
+                outcomes.append(futures[k].result() if futures else tasks[k]())
     except KeyboardInterrupt:
         if not outcomes:
             raise
-    finally:
-        for future in futures:
-            future.cancel()
     outcomes += [ReplicaError("Interrupted.")] * (len(grid) - len(outcomes))
     pairs = list(zip(grid, outcomes, strict=True))
     cuts = tuple((value, cut) for value, cut in pairs if isinstance(cut, Transitions))

@@ -2,7 +2,9 @@
 
 import json
 import os
-from dataclasses import asdict
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from replica.errors import InputError
@@ -13,7 +15,14 @@ from replica.simulation.experiment import Trial
 Key = tuple[str, int]
 """The fingerprint of an experiment with its seed, and the number of the training set."""
 
-_HEADER = json.dumps({"format": FORMAT, "kind": "checkpoint"})
+_HEADER = {"format": FORMAT, "kind": "checkpoint"}
+
+
+@dataclass(frozen=True)
+class Saved:
+    trials: dict[Key, Trial] = field(default_factory=dict)
+    fingerprints: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """For each call, the experiments that it has stood for."""
 
 
 class Checkpoint:
@@ -24,23 +33,47 @@ class Checkpoint:
             raise InputError(f"checkpoint must be the name of a file, not {path!r}.")
         self._path = Path(path).expanduser()
 
-    def read(self) -> dict[Key, Trial]:
-        """The trials saved so far. Starts the file if there is none."""
+    def read(self) -> Saved:
+        """What is saved so far. Starts the file if there is none."""
         try:
-            lines = self._path.read_bytes().splitlines()
+            text = self._path.read_text(encoding="utf-8-sig", errors="replace")
         except FileNotFoundError:
-            lines = []
+            text = ""
         except OSError as error:
             raise InputError(f"Cannot read {self._path}: {error.strerror or error}.") from error
-        if not lines:
-            write_text(self._path, _HEADER)
-        elif lines[0] != _HEADER.encode():
-            raise InputError(f"{self._path} exists and is not a checkpoint: name another file.")
-        return dict(filter(None, map(_entry, lines[1:])))
+        lines, saved = [line for line in text.split("\n") if line.strip()], Saved()
+        if lines:
+            self._check(lines[0])
+        else:
+            write_text(self._path, json.dumps(_HEADER))
+        for key, call, trial in filter(None, map(_entry, lines[1:])):
+            saved.trials[key] = trial
+            saved.fingerprints[call].add(key[0])
+        return saved
 
-    def append(self, trials: dict[Key, Trial]) -> None:
+    def _check(self, first_line: str) -> None:
+        try:
+            header = json.loads(first_line)
+        except (ValueError, RecursionError):
+            header = None
+        if not isinstance(header, dict) or header.get("kind") != _HEADER["kind"]:
+            raise InputError(
+                f"{self._path} exists and is not a checkpoint, which is UTF-8 text with the first "
+                f"line {json.dumps(_HEADER)}: name another file, or save this one in that form."
+            )
+        if header.get("format") != FORMAT:
+            raise InputError(
+                f"{self._path} has format {header.get('format')!r} and this release reads format "
+                f"{FORMAT}: upgrade replica-toolkit."
+            )
+
+    def append(self, trials: Mapping[Key, Trial], calls: Mapping[str, str]) -> None:
+        """`calls` has the call behind each fingerprint."""
         # The newline comes first, to close a line that a kill tore.
-        text = "".join("\n" + json.dumps([*key, asdict(trial)]) for key, trial in trials.items())
+        text = "".join(
+            "\n" + json.dumps([*key, {**asdict(trial), "call": calls[key[0]]}])
+            for key, trial in trials.items()
+        )
         try:
             with self._path.open("a", encoding="ascii") as file:
                 file.write(text)
@@ -48,7 +81,7 @@ class Checkpoint:
             raise InputError(f"Cannot write {self._path}: {error.strerror or error}.") from error
 
 
-def _entry(line: bytes) -> tuple[Key, Trial] | None:
+def _entry(line: str) -> tuple[Key, str, Trial] | None:
     """None for a damaged line, whose trial is then run again."""
     try:
         fingerprint, index, saved = json.loads(line)
@@ -59,6 +92,6 @@ def _entry(line: bytes) -> tuple[Key, Trial] | None:
             str(saved["failure"]),
             str(saved["remark"]),
         )
-        return (str(fingerprint), int(index)), trial
-    except (ValueError, TypeError, KeyError, AttributeError):
+        return (str(fingerprint), int(index)), str(saved.get("call", "")), trial
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
         return None

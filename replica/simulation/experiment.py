@@ -76,7 +76,7 @@ class Experiment(ABC):
     """Raise it when `run` comes to measure something else, so that saved sets are run again."""
 
     def superseded(self) -> Sequence["Experiment"]:
-        """What stood for this experiment in the checkpoints that do not record their calls."""
+        """What the same call meant in release 0.1.0, whose checkpoints do not record the calls."""
         return ()
 
     @abstractmethod

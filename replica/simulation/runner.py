@@ -1,10 +1,11 @@
 """Runs an experiment on many training sets, here or on an executor."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, as_completed
+from concurrent.futures import Executor, Future, as_completed
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import sha256
 from importlib import import_module
 from typing import Any
@@ -13,17 +14,17 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from replica.controls import Request, Values, substitute
-from replica.errors import InputError, PrecisionError, ReplicaError
-from replica.inputs import whole_number
+from replica.errors import InputError, PrecisionError
+from replica.executors import checked_executor, submitted
+from replica.inputs import require_flat, whole_number
 from replica.progress import progress
 from replica.results.record import Origin
 from replica.results.simulation import Simulation
 from replica.results.simulations import Simulations
 from replica.results.writing import FilePath
-from replica.simulation.checkpoint import Checkpoint, Key
+from replica.simulation.checkpoint import Checkpoint, Key, Saved
 from replica.simulation.experiment import Experiment, Setup, Trial
 from replica.simulation.summary import summarize
-from replica.version import __version__
 
 MAX_TRIALS = 2_000_000
 MAX_SIZE = 1_000_000
@@ -31,6 +32,10 @@ MIN_SWEEPS, MAX_SWEEPS = 16, 1_000_000
 
 _TASKS_PER_JOB = 64
 _LARGEST_TASK = 32
+
+# Part of every fingerprint. It is not the version: to change it would orphan every saved set.
+_FINGERPRINTS = "0.1.0"
+_OUTDATED = "The experiment has changed since its sets were saved, so they are run again."
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Job:
     experiment: Experiment
     values: Values
     seed: int
+    call: str
+    """A digest of what the user asked for, which outlasts a change of the experiment."""
 
     @cached_property
     def stream(self) -> int:
@@ -49,7 +56,8 @@ class Job:
 
     @cached_property
     def fingerprint(self) -> str:
-        return _digest(__version__, self.experiment, self.stream, self.seed)
+        revision = [self.experiment.revision] if self.experiment.revision else []
+        return _digest(_FINGERPRINTS, self.experiment, self.stream, self.seed, *revision)
 
     def trial(self, index: int) -> Trial:
         sequence = np.random.SeedSequence(self.seed, spawn_key=(self.stream, index))
@@ -82,17 +90,27 @@ def simulate(
     if len(points) * len(sizes) * samples > MAX_TRIALS:
         raise InputError(f"This call is past the limit of {MAX_TRIALS} training sets: split it.")
     jobs = [
-        Job(build(values, Setup(each, method, sweeps, start)), values, seed)
-        for each in sizes
+        Job(build(values, setup), values, seed, _call(origin(values), setup, seed))
+        for setup in (Setup(each, method, sweeps, start) for each in sizes)
         for values in points
     ]
-    trials = _trials(jobs, samples, _checked_executor(executor), checkpoint)
+    executor = checked_executor(executor)
+    file = None if checkpoint is None else Checkpoint(checkpoint)
+    saved = file.read() if file else Saved()
+    outdated = [_is_outdated(job, samples, saved) for job in jobs]
+    if any(outdated):
+        warnings.warn(_OUTDATED, stacklevel=3)
+    trials = _trials(jobs, samples, executor, file, saved)
     runs = [
         _result(job, origin(job.values), [trials[job.fingerprint, i] for i in range(samples)])
         for job in jobs
     ]
     if not any(runs):
         raise PrecisionError(next(iter(runs[0].notes), "The experiment measured nothing."))
+    runs = [
+        replace(run, notes=(*run.notes, _OUTDATED)) if again else run
+        for run, again in zip(runs, outdated, strict=True)
+    ]
     if not (request.grids or many_sizes):
         return runs[0]
     control = next(iter(request.grids), None)
@@ -112,28 +130,26 @@ def _points(request: Request) -> list[Values]:
     ]
 
 
+def _call(origin: Origin, setup: Setup, seed: int) -> str:
+    return _digest(origin.model, sorted(origin.parameters.items()), setup, seed)
+
+
 def _sizes(given: Any) -> list[int | None]:
+    require_flat(given, "The list of sizes")
     if not 0 < len(given) <= 100:
         raise InputError(f"A list of sizes has 1 to 100 entries, not {len(given)}.")
     sizes = (None if n is None else whole_number(n, "size", 1, MAX_SIZE) for n in given)
     return list(dict.fromkeys(sizes))
 
 
-def _checked_executor(executor: Any) -> Executor | None:
-    if hasattr(executor, "get_executor"):  # A Dask client, whose own futures are of another kind.
-        return executor.get_executor(pure=False)
-    if executor is not None and not isinstance(executor, Executor):
-        raise InputError(
-            f"executor must be a concurrent.futures.Executor or a Dask client, not {executor!r}."
-        )
-    return executor
-
-
 def _trials(
-    jobs: Sequence[Job], samples: int, executor: Executor | None, path: FilePath | None
+    jobs: Sequence[Job],
+    samples: int,
+    executor: Executor | None,
+    checkpoint: Checkpoint | None,
+    saved: Saved,
 ) -> dict[Key, Trial]:
-    checkpoint = None if path is None else Checkpoint(path)
-    done = checkpoint.read() if checkpoint else {}
+    done, calls = dict(saved.trials), {job.fingerprint: job.call for job in jobs}
     step = 1 if executor is None else min(-(-samples // _TASKS_PER_JOB), _LARGEST_TASK)
     tasks = []
     for job in jobs:
@@ -143,9 +159,19 @@ def _trials(
         for _ in progress(tasks, "simulating"):
             trials = next(finished)
             if checkpoint:
-                checkpoint.append(trials)
+                checkpoint.append(trials, calls)
             done |= trials
     return done
+
+
+def _is_outdated(job: Job, samples: int, saved: Saved) -> bool:
+    """Whether a set must be run that the same call had saved, when it meant another experiment."""
+    earlier = {replace(job, experiment=old).fingerprint for old in job.experiment.superseded()}
+    return any(
+        (fingerprint, index) in saved.trials and (job.fingerprint, index) not in saved.trials
+        for fingerprint in earlier | saved.fingerprints[job.call]
+        for index in range(samples)
+    )
 
 
 def _finished(
@@ -154,18 +180,10 @@ def _finished(
     if executor is None:
         yield from (_run(*task) for task in tasks)
         return
-    futures = []
-    try:
-        for task in tasks:
-            futures.append(executor.submit(_run_on_worker, *task))
-        yield from (future.result() for future in as_completed(futures))
-    except BrokenExecutor as error:
-        raise ReplicaError(
-            "A worker died, perhaps for lack of memory: use fewer, and a checkpoint to resume from."
-        ) from error
-    finally:
-        for future in futures:
-            future.cancel()
+    with submitted(executor, [partial(_run_on_worker, *task) for task in tasks]) as futures:
+        # Only the standard futures can be awaited together.
+        standard = all(isinstance(future, Future) for future in futures)
+        yield from (future.result() for future in (as_completed(futures) if standard else futures))
 
 
 def _run(job: Job, indices: list[int]) -> dict[Key, Trial]:

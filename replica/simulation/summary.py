@@ -15,7 +15,7 @@ MAX_LEFT_OUT = 0.1
 """Past this share of training sets, the rest are a selected sample and are not averaged either."""
 
 _SETS_FOR_DRIFT = 16
-_UNMIXED = f"the chains did not mix (R̂ > {MAX_SCALE_REDUCTION}): raise sweeps or lower size"
+_UNMIXED = f"the chains did not mix (R-hat > {MAX_SCALE_REDUCTION}): raise sweeps or lower size"
 
 
 @dataclass(frozen=True)
