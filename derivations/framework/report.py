@@ -13,6 +13,7 @@ from replica.derivations.framework.comparison import FAILS, Compare
 from replica.derivations.framework.entries import Outcome, Step
 from replica.results.record import Document, Origin, Record
 from replica.results.table import Table
+from replica.spelling import printable
 
 CROSS_CHECKS = "cross-checks"
 
@@ -51,6 +52,9 @@ class Report(Record):
         return f"Entries: {len(self.outcomes)}" + (f" ({tally})." if tally else ".")
 
     def __repr__(self) -> str:
+        return printable(self._whole_text())
+
+    def _whole_text(self) -> str:
         return "\n\n".join([*map(self._text, self.sections), self.summary()])
 
     def _text(self, section: Section) -> str:

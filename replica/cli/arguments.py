@@ -2,12 +2,14 @@
 
 import inspect
 import json
-import runpy
+import sys
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
-from replica.errors import InputError, ReplicaError, unknown_name
+from replica.cli.model_file import run_file
+from replica.cli.streams import say
+from replica.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     from replica.model import Model
@@ -47,13 +49,18 @@ def add_forms(parser: ArgumentParser, latex: bool = False) -> None:
         forms.add_argument("--latex", action="store_true", help="print LaTeX")
 
 
+def is_document(arguments: Namespace) -> bool:
+    """Whether the output is for a program to read."""
+    return any(getattr(arguments, form, False) for form in ("json", "latex"))
+
+
 def show(result: Any, arguments: Namespace) -> int:
-    print(result.to_json() if arguments.json else result)
+    say(result.to_json() if arguments.json else result)
     return 0
 
 
 def show_document(document: dict[str, Any]) -> None:
-    print(json.dumps(document, indent=1, ensure_ascii=False))
+    say(json.dumps(document, indent=1, ensure_ascii=False))
 
 
 def model_classes() -> dict[str, type["Model"]]:
@@ -86,7 +93,9 @@ def read_model(arguments: Namespace) -> tuple["Model", dict[str, Any]]:
     """The model, and its controls: START:STOP as an interval, START:STOP:COUNT as a grid."""
     given = _assignments(arguments.assignments)
     if ".py" in arguments.model:
-        model, own = _from_file(arguments.model), {}
+        # What the file prints would spoil a document.
+        with redirect_stdout(sys.stderr if is_document(arguments) else sys.stdout):
+            model, own = _from_file(arguments.model), {}
     else:
         kind: Any = _named(arguments.model)
         own = structure(kind)
@@ -137,15 +146,7 @@ def _from_file(reference: str) -> "Model":
     path, _, name = reference.rpartition(":")
     if not path.endswith(".py"):
         raise InputError(f"Name the model in the file, as in {reference.rstrip(':')}:model.")
-    if not Path(path).is_file():
-        raise InputError(f"There is no file {path}.")
-    try:
-        namespace = runpy.run_path(path)
-    except ReplicaError:
-        raise
-    except Exception as error:
-        raise InputError(f"{path} fails with {type(error).__name__}: {error}") from error
-    found = {key: value for key, value in namespace.items() if isinstance(value, Model)}
+    found = {key: value for key, value in run_file(path).items() if isinstance(value, Model)}
     if name not in found:
         raise unknown_name(f"model in {path},", name, found)
     return found[name]

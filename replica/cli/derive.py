@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from replica.cli.streams import say
 from replica.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def run(arguments: Namespace) -> int:
     if arguments.output is not None:
         _make_directory(arguments.output)
     report = cross_check() if crossing else derive(arguments.paper, arguments.equation)
-    print(report.to_latex() if arguments.latex else report.to_json() if arguments.json else report)
+    say(report.to_latex() if arguments.latex else report.to_json() if arguments.json else report)
     if arguments.output is not None:
         _write_report(report, arguments.output)
         if not crossing and arguments.equation is None:
@@ -62,7 +63,7 @@ def _make_directory(directory: Path) -> None:
 def _write_report(report: "Report", directory: Path) -> None:
     from replica.results.writing import write_text
 
-    write_text(directory / "report.txt", f"{report}\n")
+    write_text(directory / "report.txt", f"{report._whole_text()}\n")
     write_text(directory / "report.tex", report.to_latex())
     report.to_json(directory / "report.json")
 

@@ -1,6 +1,5 @@
 """Picks the command, and turns every failure into one sentence and an exit status."""
 
-import os
 import sys
 import warnings
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
@@ -8,6 +7,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NoReturn
 
+from replica.cli.arguments import is_document
+from replica.cli.streams import complain, configure, say
 from replica.errors import InputError, ReplicaError, unknown_name
 from replica.version import __version__
 
@@ -31,34 +32,35 @@ class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[0].upper()}{message[1:]}: see `{self.prog} --help`.")
 
+    def print_help(self, file: object = None) -> None:
+        say(self.format_help().rstrip())
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+        configure(stream)
     try:
         with warnings.catch_warnings():
             # A result prints what it would warn of.
             warnings.simplefilter("ignore", UserWarning)
             return dispatch(words)
     except ReplicaError as error:
-        print(f"replica: {error}", file=sys.stderr)
+        complain(error)
         return _MISTAKE if isinstance(error, InputError) else _FAILED
     except KeyboardInterrupt:
-        print("replica: Interrupted.", file=sys.stderr)
+        complain("Interrupted.")
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _FAILED
 
 
 def dispatch(words: list[str]) -> int:
     if words == ["--version"]:
-        print(f"replica {__version__}")
+        say(f"replica {__version__}")
         return 0
     if not words or words[0] in ("-h", "--help", "help"):
-        print(_overview())
+        say(_overview())
         return 0
     if words[0] not in COMMANDS:
         raise unknown_name("command", words[0], COMMANDS)
@@ -70,7 +72,10 @@ def dispatch(words: list[str]) -> int:
         formatter_class=RawDescriptionHelpFormatter,
     )
     command.add_arguments(parser)
-    return int(command.run(parser.parse_intermixed_args(words[1:])))
+    arguments = parser.parse_intermixed_args(words[1:])
+    if is_document(arguments):
+        configure(sys.stdout, "utf-8")
+    return int(command.run(arguments))
 
 
 def _command(name: str) -> Any:

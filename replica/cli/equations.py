@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from replica.cli.arguments import add_forms, add_model, read_model, show_document
+from replica.cli.streams import say
 
 HELP = "print a model's free entropy and saddle-point equations"
 EXAMPLE = "replica equations perceptron T=T --latex    (T=T keeps a control symbolic)"
@@ -28,5 +29,5 @@ def run(arguments: Namespace) -> int:
             {**origin.document("equations"), "equations": equations, "formulas": formulas}
         )
     else:
-        print(theory._statement.latex().strip("$") if arguments.latex else theory)
+        say(theory._statement.latex().strip("$") if arguments.latex else theory)
     return 0

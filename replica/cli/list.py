@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from replica.cli.arguments import add_forms, model_classes, show_document, structure
+from replica.cli.streams import say
 
 HELP = "list the models, with their structure and controls"
 EXAMPLE = "replica list"
@@ -29,9 +30,9 @@ def run(arguments: Namespace) -> int:
         show_document({**Origin("").document("list"), "models": entries})
         return 0
     for entry in entries:
-        print(f"{entry['name']}\n  {entry['about']}")
-        print(
+        say(f"{entry['name']}\n  {entry['about']}")
+        say(
             "  " + "; ".join(f"{key}: {', '.join(entry[key])}" for key in ("structure", "controls"))
         )
-    print("\nweights=gaussian brings the control decay, and teacher=linear brings noise.")
+    say("\nweights=gaussian brings the control decay, and teacher=linear brings noise.")
     return 0

@@ -1,5 +1,6 @@
 """Writes a curve or an experiment to the file that `-o` names, in the form that its suffix asks."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,16 @@ def check_output(path: Path | None) -> None:
         raise InputError(f"Cannot write {path}: end its name in one of {SUFFIXES}.")
     if path and not path.expanduser().parent.is_dir():
         raise InputError(f"Cannot write {path}: there is no directory {path.parent}.")
+
+
+def check_apart(path: Path | None, checkpoint: Path | None) -> None:
+    """Insists that writing the output would leave the checkpoint alone."""
+    if path is None or checkpoint is None:
+        return
+    first, second = (os.path.realpath(each.expanduser()) for each in (path, checkpoint))
+    exist = os.path.exists(first) and os.path.exists(second)
+    if os.path.samefile(first, second) if exist else first == second:
+        raise InputError(f"-o {path} would overwrite the checkpoint: give them different files.")
 
 
 def write_output(result: Any, path: Path, plotted: str | None) -> None:

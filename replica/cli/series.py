@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from replica.cli.arguments import add_digits, add_forms, add_model, read_model, show_document
+from replica.cli.streams import say
 
 HELP = "expand an observable exactly, about zero or infinity"
 EXAMPLE = "replica series committee eps_g --order 2"
@@ -57,5 +58,5 @@ def run(arguments: Namespace) -> int:
     )
     for k, form in enumerate([terms] if numeric == terms else [terms, numeric]):
         line = " + ".join(map(printer, [*form, *rest])).replace("+ -", "- ") or "0"
-        print(f"{' ' * len(name) if k else name} = {line}")
+        say(f"{' ' * len(name) if k else name} = {line}")
     return 0

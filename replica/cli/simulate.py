@@ -2,17 +2,21 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from concurrent.futures import Executor
 from contextlib import nullcontext
 from pathlib import Path
 
 from replica.cli.arguments import add_forms, add_model, read_model, show
-from replica.cli.output import SUFFIXES, check_output, write_output
+from replica.cli.model_file import last_file, prepare_worker
+from replica.cli.output import SUFFIXES, check_apart, check_output, write_output
+from replica.cli.streams import complain
 from replica.errors import InputError
 
 HELP = "run the experiment at a finite size"
 EXAMPLE = "replica simulate perceptron alpha=1 --size 50 --samples 40 --seed 0"
 
 MAX_WORKERS = 1024
+_MAX_WORKERS_ON_WINDOWS = 61
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -34,19 +38,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     """The status is 1 if some points were not averaged; the others are still shown."""
-    from concurrent.futures import ProcessPoolExecutor
-
     from replica.inputs import whole_number
     from replica.results.simulation import Simulation
 
     check_output(arguments.output)
+    check_apart(arguments.output, arguments.checkpoint)
     sizes = [None] if arguments.size is None else arguments.size.split(",")
     if arguments.extrapolate and len(set(sizes)) < 2:
         raise InputError("--extrapolate needs several sizes, as in --size 25,50,100.")
     workers = whole_number(arguments.workers, "workers", 1, MAX_WORKERS)
     model, controls = read_model(arguments)
     options = ("samples", "seed", "method", "sweeps", "start", "checkpoint")
-    with ProcessPoolExecutor(workers) if workers > 1 else nullcontext() as executor:
+    with _pool(workers) if workers > 1 else nullcontext() as executor:
         result = model.simulate(
             controls,
             size=sizes if len(sizes) > 1 else sizes[0],
@@ -55,12 +58,25 @@ def run(arguments: Namespace) -> int:
         )
     complete = isinstance(result, Simulation) or all(result)
     if not complete:
-        print("replica: some points were not averaged: see their notes.", file=sys.stderr)
+        complain("some points were not averaged: see their notes.")
     try:
         result = result.extrapolate() if arguments.extrapolate else result
-    finally:
-        # Before anything else can fail, so that a long run is not lost.
+    except BaseException:
+        show(result, arguments)  # Whatever fails, a long run is not lost.
+        raise
+    try:
         show(result, arguments)
-    if arguments.output:
-        write_output(result, arguments.output, arguments.plot)
+    finally:
+        if arguments.output:
+            # Where case is ignored, two names are known to be one file only once it exists.
+            check_apart(arguments.output, arguments.checkpoint)
+            write_output(result, arguments.output, arguments.plot)
     return 0 if complete else 1
+
+
+def _pool(workers: int) -> Executor:
+    from concurrent.futures import ProcessPoolExecutor
+
+    if sys.platform == "win32":
+        workers = min(workers, _MAX_WORKERS_ON_WINDOWS)
+    return ProcessPoolExecutor(workers, initializer=prepare_worker, initargs=(last_file(),))

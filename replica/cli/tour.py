@@ -2,6 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from replica.cli.streams import say
+
 HELP = "derive 4.5 and 4.8, solve to 50 digits, and cross-check against Sollich"
 EXAMPLE = "replica tour"
 
@@ -23,6 +25,6 @@ def run(arguments: Namespace) -> int:
 
     status = 0
     for stop in _STOPS:
-        print(f"\n$ replica {stop}", flush=True)
+        say(f"\n$ replica {stop}")
         status |= dispatch(stop.split())
     return status

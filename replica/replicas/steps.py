@@ -7,6 +7,7 @@ import sympy as sp
 from replica.replicas.annealed import AnnealedCalculation
 from replica.replicas.names import alpha
 from replica.replicas.quenched import QuenchedCalculation
+from replica.spelling import printable
 from replica.symbolic.equations import aligned, latex, latex_text, text
 
 
@@ -37,7 +38,7 @@ class Steps(Mapping[str, sp.Expr]):
         return len(self._steps)
 
     def __repr__(self) -> str:
-        return "\n".join(f"{name} = {text(expr)}" for name, expr in self.items())
+        return printable("\n".join(f"{name} = {text(expr)}" for name, expr in self.items()))
 
     def _repr_latex_(self) -> str:
         rows = [(_TITLES.get(name, latex_text(name)), latex(expr)) for name, expr in self.items()]

@@ -13,6 +13,7 @@ from replica.results.point import UnknownValueError
 from replica.results.record import Document, Origin, Record
 from replica.results.table import Table, Tabular
 from replica.results.writing import FilePath
+from replica.spelling import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,9 +44,9 @@ class Measurement:
 
     def __repr__(self) -> str:
         if self.error <= _ROUNDING * abs(self.mean):
-            return f"{self.mean:.9g} ± 0"
+            return printable(f"{self.mean:.9g} ± 0")
         places = max(1 - math.floor(math.log10(self.error)), 0)
-        return f"{self.mean:.{places}f} ± {self.error:.{places}f}"
+        return printable(f"{self.mean:.{places}f} ± {self.error:.{places}f}")
 
 
 @dataclass(frozen=True, repr=False)
@@ -146,7 +147,7 @@ class Simulation(Record, Mapping[str, Measurement]):
 
     def table(self) -> Table:
         rows = [[name, repr(value)] for name, value in self.measurements.items()]
-        mixing = [] if self.mixing is None else [f"Mixing: R̂ is at most {self.mixing:.3f}."]
+        mixing = [] if self.mixing is None else [f"Mixing: R-hat is at most {self.mixing:.3f}."]
         return Table(self.title, (), rows, [*mixing, *self.notes])
 
     def document(self) -> Document:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 
+from replica.spelling import printable
+
 
 @dataclass(frozen=True)
 class Table:
@@ -39,7 +41,7 @@ class Tabular:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return str(self.table())
+        return printable(str(self.table()))
 
     def _repr_html_(self) -> str:
         return self.table().html()

@@ -9,6 +9,7 @@ from replica.results.point import Point, UnknownValueError, read_value
 from replica.results.record import Document, Origin, Record
 from replica.results.table import Table
 from replica.results.value import Value
+from replica.spelling import printable
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,7 +52,7 @@ class Transition:
 
     def __repr__(self) -> str:
         reasons = "; ".join(text for text in (self.condition, self.caveat) if text)
-        return f"{self.kind} at {self.control} = {self.value} ({reasons})"
+        return printable(f"{self.kind} at {self.control} = {self.value} ({reasons})")
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,0 +1,29 @@
+"""Text that `print` can write, whatever the encoding of standard output."""
+
+import codecs
+import sys
+import unicodedata
+
+_SPELLED = "replica.spelled"
+_SIGNS = {"±": "+/-", "→": "->", "−": "-", "∞": "oo", "≤": "<=", "≥": ">=", "²": "^2", "′": "'"}
+
+
+def printable(text: str) -> str:
+    """`text` with the characters that standard output lacks spelled out, as in alpha -> oo."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, _SPELLED).decode(encoding)
+
+
+def _spelled(character: str) -> str:
+    *script, letter = unicodedata.name(character, "?").replace("LAMDA", "LAMBDA").split()
+    if script[:1] == ["GREEK"] and "LETTER" in script:
+        return letter.lower() if character.islower() else letter.title()
+    return _SIGNS.get(character) or ascii(character)[1:-1]
+
+
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    return "".join(map(_spelled, error.object[error.start : error.end])), error.end
+
+
+codecs.register_error(_SPELLED, _spell_out)
