@@ -8,7 +8,7 @@ import numpy as np
 from replica.numerics.bounds import Masses
 from replica.numerics.cells import RESOLUTION, Cells, Measure, by_member
 from replica.numerics.failures import DivergentIntegralError, UnlocatedFeatureError
-from replica.numerics.grids import LN10, Array, Grid, Terrain, cusp_site, proposed_edges
+from replica.numerics.grids import LN10, Array, Terrain, cusp_site, proposed_edges
 from replica.numerics.singularities import has_pole, zeros_between
 from replica.numerics.spans import Flags, Reals
 
@@ -57,9 +57,9 @@ class Chart:
             horizon = np.where(escaping, np.minimum(horizon * horizon, limit), horizon)
         self._left = self._cells.masses.unresolved
 
-    def serves(self, grid: Grid) -> bool:
-        """Whether this grid has a node wherever it matters. Its convergence is measured apart."""
-        cells, nodes = self._cells, self._columns(self._terrain.arithmetic.floats(grid.nodes))
+    def serves(self, nodes: Reals) -> bool:
+        """Whether a grid has a node wherever it matters. Its convergence is measured apart."""
+        cells, nodes = self._cells, self._columns(nodes)
         outside = (cells.upper < nodes.min(axis=0)[cells.member]) | (
             cells.lower > nodes.max(axis=0)[cells.member]
         )

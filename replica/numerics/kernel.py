@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from replica.numerics.bounds import Bounds, Indices
+from replica.numerics.bounds import Bounds, Indices, Masses
 from replica.numerics.cells import Measure
 from replica.numerics.charts import Chart
 from replica.numerics.failures import TooMuchWorkError
@@ -37,6 +37,8 @@ _MOST_PROGRAMS = 16
 _PROBE_DIGITS = 13
 _SAMPLE_DIGITS = 6
 _TYPICAL_NODES = 50
+_SPAN_COST = 1000
+"""Bounding a node over a cell takes as long as so many operations on doubles."""
 
 
 class Kernel:
@@ -299,8 +301,14 @@ class _Batch:
         constants = {node: signed_logs(flat[node] * np.ones(1)) for node in bounds.constants}
         sampling = partial(self._loop.opaque_at, flat)
 
+        cost = _SPAN_COST * len(bounds.elementary) * rule.arithmetic.work_limit / Floats.work_limit
+
+        def over(steepest: float, lower: Reals, upper: Reals, member: Indices) -> Masses:
+            rule.charge(cost * len(lower))
+            return bounds.over(lower, upper, member, constants, sampling, steepest)
+
         def measure(steepest: float) -> Measure:
-            return partial(bounds.over, constants=constants, sampling=sampling, steepest=steepest)
+            return partial(over, steepest)
 
         digits = max(rule.digits, rule.tail_digits)
         return Chart(measure, bool(bounds.opaque), terrain, self._shape, digits)

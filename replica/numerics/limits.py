@@ -9,6 +9,7 @@ from flint import arb
 
 from replica.errors import NoSolutionError, PrecisionError
 from replica.internals import raw_of
+from replica.numerics.acceptance import lacking
 from replica.numerics.balls import from_raw, log10, precision
 from replica.numerics.estimates import Estimate
 from replica.numerics.problem import Known, RootProblem, as_ball
@@ -100,7 +101,7 @@ class _Trend:
     def limit(self, digits: int, deep: bool) -> Estimate | None:
         last, change, noise = self.last, self.change, self.noise
         converging = change <= self.earlier / 2 or change <= 2 * noise
-        if converging and log10(change + noise) <= log10(last) - digits - 1:
+        if converging and lacking(log10(last), log10(change + noise), digits + 1) <= 0:
             return Estimate.of(last, change + noise, digits)
         vanishing = abs(last) <= abs(self.second) / 100 or abs(last) <= noise
         if vanishing and log10(abs(last) + noise) < -digits - 2:

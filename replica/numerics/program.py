@@ -24,8 +24,10 @@ class Program:
         self._kernel = Kernel(graph, [lower(expr) for expr in exprs])
         self.cost = len(lower.known)
 
-    def __call__(self, inputs: Sequence[Any], arithmetic: Any = Floats) -> list[Any]:
-        rule = Rule(arithmetic, 0.3 * arithmetic.bits())
+    def __call__(
+        self, inputs: Sequence[Any], arithmetic: Any = Floats, rule: Rule | None = None
+    ) -> list[Any]:
+        rule = rule or Rule(arithmetic, 0.3 * arithmetic.bits())
         values = self._kernel(dict(zip(self._names, inputs, strict=True)), rule)
         with np.errstate(all="ignore"):
             return [plain(value) for value in values]

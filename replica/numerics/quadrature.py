@@ -52,7 +52,7 @@ class Rule:
     staggered: bool = False
     """Use other nodes, as the second opinion on a result must."""
     follows: bool = False
-    """True if `needs` comes from a rule that has run, so that a grid which sufficed is not watched."""
+    """True if `needs` comes from a rule that has run: a grid that sufficed is then not watched."""
     tail_digits: float = 0.0
     """The grid reaches as far as these digits need, if they are more than `digits`."""
     densest: float = 16.0
@@ -60,6 +60,8 @@ class Rule:
     needs: dict[Hashable, Needs] = field(default_factory=dict)
     effort: float = 1.0
     work: float = 0.0
+    offered: Array | None = None
+    """Another rule's nodes. Nothing is then summed, and `needs` tells whether they mislead."""
 
     def charge(self, operations: float) -> None:
         self.work += operations * (1 + self.arithmetic.bits() / 1000) ** 1.5
@@ -93,6 +95,9 @@ class Integrands(Protocol):
 
 def integrate(integrands: Integrands, terrain: Terrain, rule: Rule) -> list[Array]:
     arithmetic, needs = rule.arithmetic, rule.needs.setdefault(integrands.key, Needs())
+    if rule.offered is not None:
+        needs.misled |= not integrands.chart(terrain).serves(terrain.column(rule.offered))
+        return [arithmetic.lift(0.0)] * len(integrands.watches)
     watched = [k for k, watch in enumerate(integrands.watches) if watch != Watch.NOT]
     chart, refinements = None, 0
     distrusted = needs.misled or terrain.is_doubtful or (rule.follows and bool(needs.charted))
@@ -108,9 +113,11 @@ def integrate(integrands: Integrands, terrain: Terrain, rule: Rule) -> list[Arra
             chart.impose(heeded, integrands.arguments, rule.staggered)
         density = min(needs.density, rule.densest)
         nodes = grid(terrain, rule.digits, density * rule.effort, rule.staggered)
-        if audited and chart is None and not (chart := integrands.chart(terrain)).serves(nodes):
-            distrusted = needs.misled = True
-            continue
+        if audited and chart is None:
+            chart = integrands.chart(terrain)
+            if not chart.serves(arithmetic.floats(nodes.nodes)):
+                distrusted = needs.misled = True
+                continue
         values = integrands(nodes.nodes, nodes.table)
         terms, scales = zip(
             *(arithmetic.normalised(v * nodes.weights) for v in values), strict=True

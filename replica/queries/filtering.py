@@ -9,7 +9,8 @@ from flint import arb
 
 from replica.errors import InputError, PrecisionError
 from replica.internals import raw_of
-from replica.numerics.balls import Balls, from_raw, precision
+from replica.numerics.acceptance import lacking
+from replica.numerics.balls import Balls, from_raw, log10, precision
 from replica.numerics.estimates import Estimate, split
 from replica.numerics.evaluate import evaluate
 from replica.numerics.problem import as_ball
@@ -68,7 +69,8 @@ class Filtering:
             fine = self._values(alpha, digits + guard)
             with precision(_bits(digits)):
                 errors = {name: abs(fine[name] - coarse[name]).mid() for name in fine}
-                if all(4 * 10**digits * errors[name] <= abs(fine[name]) for name in fine):
+                short = (lacking(log10(fine[n]), log10(errors[n]), digits) for n in fine)
+                if not any(lack > 0 for lack in short):
                     return {n: Estimate.of(x, errors[n], digits) for n, x in fine.items()}
             coarse = fine
         raise PrecisionError(f"The overlap does not settle to {digits} digits: ask for fewer.")

@@ -2,48 +2,55 @@
 
 A network sees its Gaussian inputs through a few fields, and is a polynomial in the rest. So the
 inputs are rotated to put the fields first, and a small exact rule covers the other directions.
+The fields get a product grid, which is cheap in several dimensions. It is only a proposal: where
+charts show that it misses something, the engine's nested integrals take over.
 """
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
-from replica.errors import UnsupportedError
-from replica.ingredients.distribution import Density, X
+from replica.ingredients.distribution import Density
 from replica.numerics.balls import Balls, precision
 from replica.numerics.floats import Floats
+from replica.numerics.grids import LN10, Array
 from replica.numerics.program import Program
+from replica.numerics.quadrature import Needs, Rule
 from replica.smooth import grids
-from replica.smooth.closed import Laws, reduced
+from replica.smooth.closed import reduced
 from replica.smooth.derivatives import Weights
-from replica.smooth.examples import Examples
-from replica.symbolic.breakpoints import at_breakpoints
-from replica.symbolic.functions import phi
-from replica.symbolic.switch import Switch, switched
+from replica.smooth.examples import Examples, Law
+from replica.smooth.fields import fields_of, split_at_kinks
+from replica.smooth.integrals import Integrals, with_parts
+from replica.symbolic.switch import switched
 
 _MOST_NODES = 2e6
 _MOST_OPERATIONS = {Floats: 4e8, Balls: 1e8}
 _NUMBERS_AT_ONCE = {Floats: 4e6, Balls: 3e5}
+_LINES, _AUDIT_DEPTH = 4, 40.0
 
 
 class Cubature:
     def __init__(self, exprs: Sequence[sp.Expr], examples: Examples, weights: Weights) -> None:
         found, laws = reduced(exprs, examples)
-        found, laws, self._cuts = _split_at_kinks([switched(expr) for expr in found], laws)
+        found, laws, self._cuts = split_at_kinks([switched(expr) for expr in found], laws)
         self._others = {symbol: law for symbol, law in laws.items() if law is not None}
         gaussians = [symbol for symbol, law in laws.items() if law is None]
-        fields, self._degree = _fields(found, gaussians, list(laws))
+        fields, self._degree = fields_of(found, gaussians, list(laws))
         self._size = len(gaussians)
         self._fields = Program([entry for field in fields for entry in field], weights)
         self._program = Program(found, [*weights, *self._others, *gaussians])
         self._count = len(found)
         self._kept: tuple[object, Any] = (None, None)
+        self._exprs, self._weights, self._gaussians = found, weights, gaussians
+        self._densities = {s: law for s, law in self._others.items() if isinstance(law, Density)}
+        self._made: dict[Hashable, Integrals] = {}
+        self._needs: dict[Hashable, Needs] = {}
 
     def __call__(self, weights: Any, step: float, depth: float, arithmetic: Any = Floats) -> Any:
-        """The means. With `Balls`, call it inside `precision`."""
+        """The means on the product grid. With `Balls`, call it inside `precision`."""
         rank, basis = self._basis(weights, arithmetic)
         nodes, masses = self._grid(rank, step, depth, arithmetic)
         rows = max(int(_NUMBERS_AT_ONCE[arithmetic] / self._program.cost), 1)
@@ -56,6 +63,66 @@ class Cubature:
             with np.errstate(all="ignore"):
                 totals = totals + [np.sum(value * mass) for value in values]
         return totals
+
+    def nested(self, weights: Array, step: float, depth: float, arithmetic: Any = Floats) -> Array:
+        """The same by nested integrals, at each node of the choices and of the exact rule."""
+        rank, basis = self._basis(weights, arithmetic)
+        basis = arithmetic.lift(np.eye(self._size)) if basis is None else basis
+        choices = {s: law for s, law in self._others.items() if s not in self._densities}
+        if rank not in self._made:
+            given = [*self._weights, *choices]
+            self._made[rank] = Integrals(self._exprs, given, self._densities, self._gaussians, rank)
+        rules = [grids.axis(law, [], step, depth) for law in choices.values()]
+        nodes, masses = self._product(rules, rank, depth, arithmetic)
+        chosen, turned = np.split(nodes, [len(choices)])
+        origins = basis[rank:].T @ turned + arithmetic.lift(0.0)
+        columns = [row[0] if len(masses) == 1 else row for row in (*chosen, *origins)]
+        # Charts of inner integrals are too dear for every step of a search.
+        audited = arithmetic is Balls or rank + len(self._densities) == 1
+        rule = Rule(arithmetic, depth / LN10, staggered=audited, needs=self._needs)
+        rule.effort = max(0.4 / step, 1) ** 0.5
+        values = self._made[rank].program(
+            [*weights, *columns, *basis[:rank].ravel()], arithmetic, rule
+        )
+        with np.errstate(all="ignore"):
+            return np.array([np.sum(value * masses) for value in values])
+
+    def is_resolved(self, weights: Array, step: float) -> bool:
+        """Whether a grid of this step misses nothing, on a few typical lines along each axis."""
+        rank, basis = self._basis(weights, Floats)
+        basis = np.eye(self._size) if basis is None else basis
+        rng = np.random.default_rng(0)
+        axes = {s: self._axis(law, s, step) for s, law in self._others.items()}
+        others = {
+            symbol: rng.choice(nodes[0], _LINES, p=masses / masses.sum())
+            for symbol, (nodes, masses) in axes.items()
+        }
+        inputs = rng.standard_normal((self._size, _LINES))
+        for symbol in self._densities:
+            fixed = [row for s, row in others.items() if s != symbol]
+            if not self._line(symbol).are_served([*weights, *fixed, *inputs], axes[symbol][0][0]):
+                return False
+        return all(
+            self._line(None).are_served(
+                [*weights, *others.values(), *(inputs - np.outer(unit, unit @ inputs)), *unit],
+                self._axis(None, None, step).nodes[0],
+            )
+            for unit in basis[:rank]
+        )
+
+    def _line(self, symbol: sp.Symbol | None) -> Integrals:
+        """Along one variable, or else along a direction among the Gaussians."""
+        if symbol not in self._made:
+            given = [*self._weights, *(s for s in self._others if s != symbol)]
+            laws = {} if symbol is None else {symbol: self._densities[symbol]}
+            parts = with_parts(self._exprs[0])
+            self._made[symbol] = Integrals(parts, given, laws, self._gaussians, int(not laws))
+        return self._made[symbol]
+
+    def _axis(self, law: Law, symbol: sp.Symbol | None, step: float) -> grids.Grid:
+        with precision(128):
+            rule = grids.axis(law, self._cuts.get(symbol, []), step, _AUDIT_DEPTH)
+            return grids.Grid(*map(Balls.floats, rule))
 
     def _basis(self, weights: Any, arithmetic: Any) -> tuple[int, Any]:
         """How many directions need a grid, and an orthonormal basis that begins with them."""
@@ -81,90 +148,21 @@ class Cubature:
         key, grid = self._kept
         if key == (rank, step, depth, arithmetic.bits()):
             return grid
-        most = min(_MOST_NODES, _MOST_OPERATIONS[arithmetic] / self._program.cost)
-        most /= max(arithmetic.bits() / 300, 1) ** 2
         with precision(max(arithmetic.bits(), int(depth / np.log(2)) + 64)):
             axes = [grids.axis(law, self._cuts[s], step, depth) for s, law in self._others.items()]
             axes += [grids.axis(None, [], step, depth)] * rank
-            rules = [*axes, grids.symmetric(self._size - rank, self._degree)]
-            if arithmetic is Floats:
-                rules = [grids.Grid(*map(Balls.floats, rule)) for rule in rules]
-            grid = grids.tensor(rules[:-1], depth, most, rules[-1])
+        grid = self._product(axes, rank, depth, arithmetic)
         self._kept = ((rank, step, depth, arithmetic.bits()), grid)
         return grid
 
-
-def _split_at_kinks(
-    exprs: list[sp.Expr], laws: Laws
-) -> tuple[list[sp.Expr], Laws, dict[sp.Symbol, list[sp.Expr]]]:
-    """Turns a kink in a Gaussian field onto one axis, and finds where each axis is to be cut."""
-    continuous = {symbol for symbol, law in laws.items() if not isinstance(law, tuple)}
-    gaussians = [symbol for symbol, law in laws.items() if law is None]
-
-    def edges() -> list[sp.Expr]:
-        found = {kink.args[0] for expr in exprs for kink in expr.atoms(Switch)}
-        return sorted(found, key=sp.default_sort_key)
-
-    oblique = next((x for x in edges() if len(x.free_symbols & continuous) > 1), sp.S.Zero)
-    normal = sp.Matrix([oblique.diff(symbol) for symbol in gaussians])
-    if any(normal) and not normal.free_symbols:
-        normal[next(k for k, entry in enumerate(normal) if entry)] += normal.norm()
-        x = sp.Matrix(gaussians)
-        mirrored = x - 2 * normal * normal.dot(x) / normal.dot(normal)
-        rule = {symbol: sp.expand(image) for symbol, image in zip(x, mirrored, strict=True)}
-        exprs = [
-            expr.xreplace(rule).replace(Switch, lambda x, a, b: Switch(_tidy(x, gaussians), a, b))
-            for expr in exprs
-        ]
-    laws, cuts = dict(laws), {symbol: list[sp.Expr]() for symbol in laws}
-    for edge in edges():
-        if len(edge.free_symbols) > 1 and edge.free_symbols & continuous:
-            raise UnsupportedError(
-                "The kinks in the inputs must each lie along one variable, or all along one "
-                "Gaussian field: smooth them, or estimate the law from drawn examples with fit."
-            )
-        for symbol in edge.free_symbols & continuous:
-            cuts[symbol] += at_breakpoints(Switch(edge, 1, 0), symbol)[1]
-            laws[symbol] = laws[symbol] or Density(sp.S.One, phi(X), -sp.oo, sp.oo)
-    for symbol, law in laws.items():
-        if isinstance(law, Density):
-            cuts[symbol] += at_breakpoints(law.pdf, X)[1]
-    return exprs, laws, cuts
-
-
-def _tidy(edge: sp.Expr, variables: Sequence[sp.Symbol]) -> sp.Expr:
-    return sp.collect(sp.expand(edge), variables, sp.simplify)
-
-
-def _fields(
-    exprs: Sequence[sp.Expr], gaussians: Sequence[sp.Symbol], variables: Sequence[sp.Symbol]
-) -> tuple[list[tuple[sp.Expr, ...]], int]:
-    """The linear forms inside the functions in `exprs`, and the polynomial degree outside them."""
-    fields: dict[tuple[sp.Expr, ...], None] = {}
-
-    @cache
-    def inside(expr: sp.Expr) -> None:
-        linear = []
-        for term in sp.Add.make_args(expr):
-            if not term.has(*gaussians):
-                continue
-            if any(term.diff(symbol).has(*variables) for symbol in gaussians):
-                for argument in term.args:
-                    inside(argument)
-            else:
-                linear.append(term)
-        if linear:
-            fields[tuple(sp.Add(*linear).diff(symbol) for symbol in gaussians)] = None
-
-    @cache
-    def degree(expr: sp.Expr) -> int:
-        if expr.is_Add or expr.is_Mul:
-            return (max if expr.is_Add else sum)(map(degree, expr.args))
-        if expr.is_Pow and expr.exp.is_Integer and expr.exp > 0:
-            return degree(expr.base) * int(expr.exp)
-        for argument in expr.args:
-            inside(argument)
-        return int(expr in gaussians)
-
-    highest = max(map(degree, exprs))
-    return list(fields), highest
+    def _product(
+        self, axes: list[grids.Grid], rank: int, depth: float, arithmetic: Any
+    ) -> grids.Grid:
+        """With the exact rule for the directions past `rank`."""
+        most = min(_MOST_NODES, _MOST_OPERATIONS[arithmetic] / self._program.cost)
+        most /= max(arithmetic.bits() / 300, 1) ** 2
+        with precision(max(arithmetic.bits(), int(depth / np.log(2)) + 64)):
+            rules = [*axes, grids.symmetric(self._size - rank, self._degree)]
+            if arithmetic is Floats:
+                rules = [grids.Grid(*map(Balls.floats, rule)) for rule in rules]
+            return grids.tensor(rules[:-1], depth, most, rules[-1])

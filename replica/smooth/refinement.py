@@ -1,6 +1,6 @@
 """The minimum and the moments about it, numerically, with measured errors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,9 +9,11 @@ import sympy as sp
 from flint import arb, arb_mat
 
 from replica.errors import NoSolutionError, PrecisionError
-from replica.numerics.balls import Balls, precision
+from replica.numerics.acceptance import lacking
+from replica.numerics.balls import Balls, log10, precision
 from replica.numerics.estimates import Estimate
 from replica.numerics.problem import as_ball
+from replica.progress import advance
 from replica.results.value import Value
 from replica.simulation.experiment import Array
 from replica.smooth.cubature import Cubature
@@ -22,7 +24,10 @@ from replica.smooth.grids import TooManyNodesError
 
 _MOST_GRIDS = 22
 _FINER, _DEEPER = 1.3, 1.1
-_SEARCH_DEPTH = 24.0
+_SEARCH_DEPTH, _FINEST = 24.0, 0.05
+
+Means = Callable[..., Array]
+"""`Cubature.__call__`, or `Cubature.nested`."""
 
 
 class Landscape:
@@ -30,18 +35,20 @@ class Landscape:
 
     def __init__(self, examples: Examples, weights: Weights) -> None:
         self._names = [weight.name for weight in weights]
-        self._means = Cubature(integrands(examples.error, weights), examples, weights)
+        self._cubature = Cubature(integrands(examples.error, weights), examples, weights)
 
     def search(self, starts: Sequence[Array]) -> Array:
         """The minimum to a few digits, on grids that are refined until it stays in place."""
+        means = self._means_at(starts[0])
         try:
-            point = lowest(partial(self._rough, 0.4), starts, self._names)
+            point = lowest(partial(_rough, means, 0.4), starts, self._names)
         except NoSolutionError:
             self.require_convergence(starts[0])
             raise
-        for step in (0.27, 0.18, 0.12, 0.08, 0.05):
+        means = self._means_at(point)
+        for step in (0.27, 0.18, 0.12, 0.08, _FINEST):
             try:
-                before, (point, *_) = point, descend(partial(self._rough, step), point)
+                before, (point, *_) = point, descend(partial(_rough, means, step), point)
             except TooManyNodesError:
                 break
             if np.linalg.norm(point - before) <= 1e-5 * np.linalg.norm(point) + 1e-12:
@@ -50,8 +57,14 @@ class Landscape:
 
     def require_convergence(self, point: Array) -> None:
         """Insists that rarer and rarer examples add less and less to every mean."""
+        if (means := self._means_at(point)) != self._cubature:
+            # Charts follow the tails to their end. Only Arb can tell a pole from a cusp.
+            if not np.isfinite(means(point, 0.8, _SEARCH_DEPTH)).all():
+                with precision(128):
+                    means(Balls.lift(point), 0.8, _SEARCH_DEPTH, Balls)
+            return
         try:
-            near, middle, far = (self._means(point, 0.8, depth) for depth in (20.0, 45.0, 100.0))
+            near, middle, far = (means(point, 0.8, depth) for depth in (20.0, 45.0, 100.0))
         except TooManyNodesError:
             return
         with np.errstate(invalid="ignore"):
@@ -71,26 +84,31 @@ class Landscape:
         of spacing, of tails and of the minimum together.
         """
         self.require_convergence(np.array(point, dtype=float))
-        depth = 2.31 * (digits + 5) + 6
+        means, depth = self._means_at(np.array(point, dtype=float)), 2.31 * (digits + 5) + 6
         step, before = min(0.5, np.pi * np.sqrt(2 / depth)), None
         for _ in range(_MOST_GRIDS):
+            advance(f"refining to {digits} digits")
             with precision(int(1.6 * depth) + 64):
                 weights = np.array([as_ball(entry) for entry in point], dtype=object)
-                outputs = self._outputs(weights, step, depth)
-                if before is not None and (found := _settled(outputs, before, digits)):
-                    return found
+                outputs = self._outputs(means(weights, step, depth, Balls), weights)
+                found = before and _settled(outputs, before, digits)
                 point = point if fixed else [entry.mid() for entry in outputs[: len(point)]]
+            if found and (
+                means != self._cubature or self._cubature.is_resolved(weights.astype(float), step)
+            ):
+                return found
             step, depth, before = step / _FINER, depth * _DEEPER, outputs
         raise PrecisionError(
             "The minimum and its averages do not settle: check that no average diverges and that "
-            "the minimum is not degenerate, or ask for fewer digits."
+            "the minimum is not degenerate."
         )
 
-    def _rough(self, step: float, point: Array) -> Moments:
-        return Moments.of(self._means(point, step, _SEARCH_DEPTH), len(point))
+    def _means_at(self, point: Array) -> Means:
+        """The product grid, unless even a fine one would miss something at these weights."""
+        cubature = self._cubature
+        return cubature if cubature.is_resolved(point, _FINEST) else cubature.nested
 
-    def _outputs(self, weights: Any, step: float, depth: float) -> list[arb]:
-        means = self._means(weights, step, depth, Balls)
+    def _outputs(self, means: Array, weights: Array) -> list[arb]:
         if not all(mean.is_finite() for mean in means):
             raise NoSolutionError(
                 "The error or a derivative has no finite value for some inputs, so the average "
@@ -103,12 +121,17 @@ class Landscape:
         return [*(weights - inverse @ gradient), value, np.sum(V * inverse), *U[upper], *V[upper]]
 
 
+def _rough(means: Means, step: float, point: Array) -> Moments:
+    advance("seeking the minimum")
+    return Moments.of(means(point, step, _SEARCH_DEPTH), len(point))
+
+
 def _settled(now: Sequence[arb], before: Sequence[arb], digits: int) -> list[Estimate] | None:
     unit, scale = arb(10) ** -digits / 10, max(abs(value.mid()) for value in now)
     estimates = []
     for value, old in zip(now, before, strict=True):
         error = (value - old).abs_upper()
-        if not error <= unit * abs(value.mid()):
+        if not (error.is_zero() or lacking(log10(value.mid()), log10(error), digits) <= 0):
             if not (abs(value.mid()) <= 2 * error and error <= unit * scale):
                 return None
             value, error = arb(0), 3 * error
