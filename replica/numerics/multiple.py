@@ -27,6 +27,7 @@ def multiple_root(step_at: Step, x: list[arb], depth: float) -> list[arb]:
         return [(a - s).mid() for a, s in zip(point, step, strict=True)]
 
     step, least, stalls = step_at(x, 10), 0.0, 0
+    first = size(step)
     while (length := size(step)) > -depth - 2:
         stalls, least = (0, length) if length < least - 0.02 else (stalls + 1, least)
         if stalls > _PATIENCE or length > 0:
@@ -40,6 +41,7 @@ def multiple_root(step_at: Step, x: list[arb], depth: float) -> list[arb]:
             there = step_at(trial := ahead(x, leaps), digits)
             if size(there) < size(step):
                 x, step = trial, there
-    if length > -float("inf") and not size(step_at(ahead(x, step), depth + 10)) < length - 0.01:
+    # Steps that were tiny from the start, as those of exp(-10³⁰⁰·x) are, have shown nothing yet.
+    if length > first - 10 and not size(step_at(ahead(x, step), depth + 10)) < length - 0.01:
         raise FalseRootError
     return x

@@ -146,7 +146,11 @@ class Refinement:
             ]
             if all(settled):
                 if jacobian is not None and not self._contracts(x, jacobian, level):
-                    raise _NoContractionError
+                    if self.guard >= ceiling or self.problem.graph.has("integral"):
+                        raise _NoContractionError
+                    # A steep equation is linear only on a narrower box.
+                    self.guard = ceiling
+                    continue
                 estimates = map(self._estimate, values, errors)
                 named = dict(zip(self.problem.outputs, estimates, strict=True))
                 return Root(x, named, self.is_multiple)

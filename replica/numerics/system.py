@@ -87,6 +87,11 @@ class System:
                 self._gaps[self.lower.sums[gap]] = gap
 
     @cached_property
+    def is_elementary(self) -> bool:
+        """Whether the equations are free of averages, minimizers and special functions."""
+        return not self.saddle.costly and not any(node.height for node in self.residuals)
+
+    @cached_property
     def infinite(self) -> dict[str, sp.Expr]:
         """The outputs that the statement itself gives as infinite."""
         return {n: e for n, e in self.statement.outputs.items() if e in (sp.oo, -sp.oo)}

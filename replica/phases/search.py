@@ -9,6 +9,7 @@ import numpy as np
 from replica.numerics.newton import DEEP, FARTHEST, Evaluator, newton, solved
 from replica.numerics.problem import Known
 from replica.numerics.system import System
+from replica.phases.brackets import bracketed
 from replica.phases.breaking import broken_root
 from replica.phases.homotopy import Homotopy
 from replica.phases.starts import central, guessed, scanned, scattered
@@ -37,7 +38,10 @@ def roots(system: System, known: Known, persistent: bool = False) -> Array:
         return broken_root(system, known, symmetric, roots(symmetric, known))
     found = np.zeros((0, len(system.names)))
     advance("searching for solutions")
-    for look, suffices in _Search(system, known).ways(persistent):
+    search = _Search(system, known)
+    if search.is_elementary and statement.searched and not statement.unique:
+        return _beside(bracketed(system, known), search.from_guesses())
+    for look, suffices in search.ways(persistent):
         found = _distinct(np.concatenate([found, look()]))
         if len(found) and (suffices or statement.unique or not statement.searched):
             break
@@ -58,12 +62,13 @@ class _Search:
         self.system, self.known, self.count = system, known, len(system.names)
         self.frugal, self.origin = system.saddle.costly, np.zeros((1, self.count))
         self.evaluate = Evaluator(known, _DIGITS, densest=2)
+        self.is_elementary = self.count == 1 and system.is_elementary
 
     def ways(self, persistent: bool) -> Iterator[tuple[Callable[[], Array], bool]]:
         """The ways to look, the surest first, each with whether to stop if any root is known."""
         statement = self.system.statement
         if statement.guesses:
-            yield self._from_guesses, False
+            yield self.from_guesses, False
         if self.count > 1 and statement.extremum and not statement.conjugates:
             yield self._steered, self.frugal
         yield self._from_origin, False
@@ -80,7 +85,7 @@ class _Search:
     def _polished(self, *found: Array) -> Array:
         return _polished(self.system, _distinct(np.concatenate(found)), self.known)
 
-    def _from_guesses(self) -> Array:
+    def from_guesses(self) -> Array:
         careful = Evaluator(self.known, _DIGITS + 2, DEEP, densest=2)
         starts, steps = guessed(self.system, self.known), 40 if self.frugal else 80
         return self._polished(
@@ -113,6 +118,8 @@ class _Search:
 
     def _widely(self) -> Array:
         system, count, frugal = self.system, self.count, self.frugal
+        if self.is_elementary:
+            return bracketed(system, self.known)
         if count == 1:
             starts, few = scanned(system, self.evaluate)
         else:
@@ -123,11 +130,7 @@ class _Search:
         # A root at which every term vanishes, such as m = 0, is a root of the plain equations only.
         plain = reach(system.saddle, np.concatenate([self.origin, few]), most_steps=12)
         reached = reach(system.balanced, starts, most_steps=22)
-        kept = reached.converged
-        if count == 1 and not system.graph.has("integral"):
-            # Far out, rounding can keep a row circling a root that Arb will find.
-            kept |= (abs(reached.x[:, 0]) > 2 * DEEP) & (abs(reached.x[:, 0]) <= farthest)
-        return self._polished(reached.x[kept], plain.roots)
+        return self._polished(reached.roots, plain.roots)
 
     def _from_milder_controls(self) -> Array:
         path = Homotopy(self.system, self.known)
@@ -159,6 +162,12 @@ def _polished(system: System, found: Array, known: Known) -> Array:
     steps = solved(*careful.linearised(system.saddle, suspects)[::-1])
     near = np.abs(steps).max(axis=1) < 0.3
     return np.concatenate([x[~doubtful], (suspects - steps)[near]])
+
+
+def _beside(sure: Array, others: Array) -> Array:
+    """Bracketed roots are distinct however close they lie."""
+    new = np.abs(others - sure.T).min(axis=1, initial=np.inf) > _SAME
+    return -np.sort(-np.concatenate([sure, others[new]]), axis=0)
 
 
 def _distinct(found: Array) -> Array:

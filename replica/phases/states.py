@@ -11,6 +11,7 @@ from mpmath.libmp import finf, fninf
 from replica.controls import Values
 from replica.errors import PrecisionError
 from replica.internals import raw_of
+from replica.numerics.acceptance import MARGIN
 from replica.numerics.certify import certified
 from replica.numerics.estimates import Estimate, FalseRootError, split
 from replica.phases import phase as stability
@@ -25,6 +26,7 @@ Array = Any
 CLOSE = 1e-7
 """Potentials closer than this, relative to their size, are compared at higher precision."""
 _TIE_DIGITS = 30
+_SAME = 1e-9
 
 
 @dataclass(eq=False)
@@ -138,9 +140,22 @@ def _without_twins(states: list[State]) -> list[State]:
     kept: list[State] = []
     for state in states:
         kin = (other for other in kept if other.phase is state.phase)
-        if all(np.abs(other.x - state.x).max(initial=0) > 1e-9 for other in kin):
+        if not any(_are_twins(state, other) for other in kin):
             kept.append(state)
     return kept
+
+
+def _are_twins(a: State, b: State) -> bool:
+    """Near zero, coordinates that are close can still belong to values that are not."""
+    if np.abs(a.x - b.x).max(initial=0) > _SAME:
+        return False
+    pairs = [[(s.estimates or {}).get(p.name) for s in (a, b)] for p in a.phase.system.symbols]
+    return all(
+        abs(float(x.value) - float(y.value))
+        <= _SAME * abs(float(x.value)) + MARGIN * (float(x.error) + float(y.error))
+        for x, y in pairs
+        if x and y
+    )
 
 
 def _truly_tied(states: list[State], values: Values, digits: int) -> list[State]:

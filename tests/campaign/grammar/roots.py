@@ -138,7 +138,23 @@ def has_root(residual, centre, reach):
             if 0 in signs or {-1, 1} <= signs:
                 return True
         if None not in signs:
-            return False
+            return dips_through_zero(residual, centre, reach)
+    return None
+
+
+def dips_through_zero(residual, centre, reach, bits=8000):
+    """Two roots can lie on the sides of a kink, far closer than any digits asked for."""
+    with ctx.workprec(bits):
+        f = compiled(parse(residual))
+        for _ in range(bits // 3):
+            places = [(centre + reach * n / 8).mid() for n in range(-8, 9)]
+            values = [f(acb(x), False).real for x in places]
+            if not (all(v > 0 for v in values) or all(v < 0 for v in values)):
+                return True if all(v > 0 or v < 0 for v in values) else None
+            least = min(range(len(places)), key=lambda k: abs(values[k]).mid())
+            if least in (0, len(places) - 1) or abs(values[least]) > 0.9 * abs(values[0]):
+                return False
+            centre, reach = places[least], reach / 8
     return None
 
 

@@ -1,0 +1,152 @@
+"""The roots of one equation without averages, from the signs of its factors on a grid.
+
+The grid closes in on every change of sign and every dip. It does so for the arguments of the
+equation's functions too, since a narrow feature lies where one of those vanishes. A sign counts
+only if it exceeds the bound on its rounding, in doubles or else in Arb.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from replica.numerics.balls import Balls, precision
+from replica.numerics.floats import Floats, in_floats, signed_logs
+from replica.numerics.graph import Node
+from replica.numerics.kernel import Kernel
+from replica.numerics.newton import DEEP, FARTHEST
+from replica.numerics.problem import Known, as_ball, as_floats, derivative_along
+from replica.numerics.quadrature import Rule
+from replica.numerics.rounding import RoundingError
+from replica.numerics.spans import Reals
+from replica.numerics.system import System
+
+_SIDE = np.concatenate([np.arange(0.031, DEEP, 0.1), np.geomspace(DEEP, FARTHEST, 40)])
+_SMALLEST = 1e-30
+_NEAR_ZERO = np.geomspace(_SMALLEST, 0.02, 60)
+_EVENLY = np.arange(1, 24) / 24
+_AROUND = np.concatenate([side * 8.0 ** -np.arange(1, 11) for side in (-1, 1)])
+_BRACKET, _BOTTOM = 1e-10, 1e-14
+"""The relative widths to which a change of sign is followed, and a dip or a steep change."""
+_DIP, _STEEP = np.log(1.02), 6
+_MOST_ROUNDS, _MOST_CELLS = 30, 48
+_BITS = 640
+
+
+def bracketed(system: System, known: Known) -> Reals:
+    """A row for each change of sign, and for each dip that doubles cannot tell from a root."""
+    rows = system.statement.remembered((_Rows, system), lambda: _Rows(system))
+    lower, upper = system.statement.domains[system.symbols[0]]
+    # In such a domain a small coordinate is a small value, which keeps its own digits.
+    least, side = (_SMALLEST, np.append(_NEAR_ZERO, _SIDE)) if lower == -upper else (1.0, _SIDE)
+    grid, table = np.zeros(0), np.zeros((2, rows.count, 0))
+    more = np.concatenate([-side, [0.0], side])
+    with np.errstate(all="ignore"):
+        for _ in range(_MOST_ROUNDS):
+            grid, order = np.unique(np.append(grid, more), return_index=True)
+            table = np.concatenate([table, rows.at(more, known)], axis=2)[:, :, order]
+            traces = [_Trace(grid, *row, least) for row in table.swapaxes(0, 1)]
+            more = np.setdiff1d(np.concatenate([[], *(trace.closer() for trace in traces)]), grid)
+            if not len(more):
+                break
+        found = np.concatenate([[], *(trace.zeros() for trace in traces[: rows.factors])])
+    return np.unique(found)[::-1, None]
+
+
+class _Rows:
+    """The factors of the equation that can vanish, and then those of its functions' arguments."""
+
+    def __init__(self, system: System) -> None:
+        graph, (self._name,) = system.graph, system.names
+        coordinate, along = graph.input(self._name), derivative_along(graph, self._name)
+
+        def varying(nodes: Iterator[Node]) -> list[Node]:
+            return [n for n in dict.fromkeys(nodes) if along(n) is not graph.zero]
+
+        factors = varying(_vanishing(system.residuals[0]))
+        inner = varying(f for x in _arguments(system.residuals[0]) for f in _vanishing(x))
+        nodes = list(dict.fromkeys([*factors, *inner]))
+        self.factors, self.count = len(factors), len(nodes)
+        self._values = Kernel(graph, nodes)
+        self._bounded = Kernel(graph, [*nodes, *map(RoundingError(graph, [coordinate]), nodes)])
+
+    def at(self, points: Reals, known: Known) -> Reals:
+        """Signs, NaN where they are unknown, and the logarithms of the sizes."""
+        found = self._bounded({**as_floats(known), self._name: points}, Rule(Floats, 13))
+        table = np.array([signed_logs(value * np.ones(len(points))) for value in found])
+        table = table.reshape(2, self.count, 2, len(points))
+        (sign, log), noise = table[0].swapaxes(0, 1), table[1, :, 1]
+        doubtful = np.flatnonzero(~(log > noise + 3).all(axis=0))
+        if len(doubtful):
+            with precision(_BITS):
+                inputs = {name: as_ball(value) for name, value in known.items()}
+                inputs[self._name] = Balls.lift(points[doubtful])
+                for row, value in enumerate(self._values(inputs, Rule(Balls, 13))):
+                    sure = [x.is_zero() or (x.is_finite() and x.rad() < abs(x) / 20) for x in value]
+                    signs, log[row, doubtful] = signed_logs(in_floats(value, (len(doubtful),)))
+                    sign[row, doubtful] = np.where(sure, signs, np.nan)
+        return np.array([sign, log])
+
+
+def _vanishing(node: Node) -> Iterator[Node]:
+    if node.op in ("mul", "neg", "hold") or (node.op == "call" and node.data == "abs"):
+        for arg in node.args:
+            yield from _vanishing(arg)
+    elif node.op == "div" or (node.op == "power" and node.data > 0):
+        yield from _vanishing(node.args[0])
+    elif node.op != "power" and not (node.op == "call" and node.nonnegative):
+        yield node
+
+
+def _arguments(root: Node) -> Iterator[Node]:
+    """Those of every function, power and switch, short of how a coordinate becomes a value."""
+    seen, stack = set[Node](), [root]
+    while stack:
+        if (node := stack.pop()) not in seen and node.op != "hold":
+            seen.add(node)
+            stack.extend(node.args)
+            if node.op in ("call", "power", "div", "select", "foreign"):
+                yield node.args[node.op == "div"]
+
+
+class _Trace:
+    """One row, at the points where its sign is known."""
+
+    def __init__(self, grid: Reals, sign: Reals, log: Reals, least: float) -> None:
+        zero = np.pad(sign == 0, 1, constant_values=True)
+        # Where it vanishes on a whole stretch, no root is isolated.
+        lone = zero[1:-1] & ~zero[:-2] & ~zero[2:]
+        self._exact, kept = grid[lone], lone | (np.abs(sign) == 1)
+        self._x, self._sign, self._log = x, sign, log = grid[kept], sign[kept], log[kept]
+        self._scale = np.maximum(np.abs(x), least)
+        self._changes = self._central(np.flatnonzero(sign[:-1] * sign[1:] < 0))
+        rises = np.array([log[:-2], log[2:]]) - log[1:-1]
+        dips = (rises[0] >= 0) & (rises[1] > 0) & (rises.max(axis=0) > _DIP)
+        dips &= np.abs(sign[:-2] + sign[1:-1] + sign[2:]) == 3
+        self._dips = self._central(1 + np.flatnonzero(dips))
+
+    def _central(self, cells: np.ndarray) -> np.ndarray:
+        return cells[np.argsort(np.abs(self._x[cells]))[:_MOST_CELLS]]
+
+    def _secants(self, cells: np.ndarray) -> Reals:
+        share = 1 / (1 + np.exp(self._log[cells + 1] - self._log[cells]))
+        return self._x[cells] + (self._x[cells + 1] - self._x[cells]) * np.nan_to_num(share)
+
+    def closer(self) -> Reals:
+        x, scale, cells, dips = self._x, self._scale, self._changes, self._dips
+        steep = np.abs(self._log[cells + 1] - self._log[cells]) > _STEEP
+        cells = cells[x[cells + 1] - x[cells] > np.where(steep, _BOTTOM, _BRACKET) * scale[cells]]
+        dips = dips[x[dips + 1] - x[dips - 1] > _BOTTOM * scale[dips]]
+        lower, upper = np.append(x[cells], x[dips - 1]), np.append(x[cells + 1], x[dips + 1])
+        even = lower[:, None] + (upper - lower)[:, None] * _EVENLY
+        offsets = (x[cells + 1] - x[cells])[:, None] * _AROUND
+        apart = np.abs(offsets) > _BRACKET / 20 * scale[cells, None]
+        return np.append(even, (self._secants(cells)[:, None] + offsets)[apart])
+
+    def zeros(self) -> Reals:
+        """Beside a root the size falls towards the change of sign, unlike at a pole or a jump."""
+        log, cells = self._log, self._changes
+        reach = 100 * (self._x[cells + 1] - self._x[cells])
+        places = self._x[cells] - reach, self._x[cells + 1] + reach
+        before, after = np.clip(np.searchsorted(self._x, places) - [[1], [0]], 0, len(log) - 1)
+        falls = (log[before] > log[cells] + 1) | (log[after] > log[cells + 1] + 1)
+        return np.concatenate([self._exact, self._secants(cells[falls]), self._x[self._dips]])
