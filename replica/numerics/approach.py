@@ -1,7 +1,10 @@
 """The limit of an expression as a step goes to zero: derived in SymPy, and held against values."""
 
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
+from typing import NamedTuple
 
 import sympy as sp
 from flint import arb
@@ -9,16 +12,17 @@ from flint import arb
 from replica.errors import ReplicaError
 from replica.internals import raw_of
 from replica.numerics.balls import from_raw, log10, precision
-from replica.numerics.evaluate import evaluate
+from replica.numerics.certify import certified
+from replica.numerics.evaluate import valuation
 from replica.symbolic.binding import Binding
-from replica.symbolic.limits import Domains, candidates, is_continuous
+from replica.symbolic.limits import Domains, candidates, closed, is_continuous
 
 Sample = dict[sp.Symbol, sp.Expr]
 
 # A symbol is tried in the middle of its domain and towards both ends.
 _ODDS = (Fraction(7, 11), Fraction(1, 23), Fraction(19, 2), Fraction(13, 6))
 # The nearer step is 10 to the minus this, by how deeply averages nest.
-_DEPTHS = ((120, 40, 12), (30, 12, 6), (8, 4))
+_DEPTHS = ((120, 40, 12), (30, 12, 6, 2), (8, 4))
 _DIGITS = 3
 
 
@@ -37,7 +41,7 @@ def limit_of(expr: sp.Expr, step: sp.Symbol, domains: Domains) -> sp.Expr | None
 def leading_term(expr: sp.Expr, step: sp.Symbol, domains: Domains) -> sp.Expr | None:
     """The c in c·stepᵏ. Values suggest k, and only the right one gives a finite c that is not 0."""
     for sample in samples(domains):
-        if (sizes := _sizes(expr.xreplace(sample), step)) and all(sizes[1:]):
+        if sizes := next(filter(all, _sizes(expr.xreplace(sample), step)), None):
             depth, far, near = sizes
             power = Fraction((log10(far) - log10(near)) * 2 / depth).limit_denominator(4)
             found = limit_of(expr / step ** sp.Rational(power), step, domains)
@@ -64,30 +68,43 @@ def samples(domains: Domains) -> Iterator[Sample]:
 
 def _is_approached(expr: sp.Expr, limit: sp.Expr, step: sp.Symbol, domains: Domains) -> bool:
     gap, judged = expr if limit.is_infinite else expr - limit, False
+    # A narrowing peak can carry a mass too small to be told from zero, which is then no evidence.
+    needs_value = limit == 0 and any(part.has(step) for part in closed(expr, step).atoms(Binding))
     for case in dict.fromkeys(gap.xreplace(sample) for sample in samples(domains)):
-        if sizes := _sizes(case, step):
-            _, far, near = sizes
+        if sizes := next((s for s in _sizes(case, step) if s.far != 0 or not needs_value), None):
             with precision(64):
                 if limit.is_infinite:
-                    holds = near * int(sp.sign(limit)) > 1.05 * abs(far)
+                    holds = sizes.near * int(sp.sign(limit)) > 1.05 * abs(sizes.far)
                 else:
-                    holds = abs(near) <= 0.95 * abs(far)
+                    holds = abs(sizes.near) <= 0.95 * abs(sizes.far)
             if not holds:
                 return False
             judged = True
     return judged
 
 
-def _sizes(expr: sp.Expr, step: sp.Symbol) -> tuple[int, arb, arb] | None:
-    """A depth, and the values at half of it and at it; None if they cannot be had."""
+class _Sizes(NamedTuple):
+    """The values at steps of 10 to the minus half the depth, and to the minus the depth."""
+
+    depth: int
+    far: arb
+    near: arb
+
+
+def _sizes(expr: sp.Expr, step: sp.Symbol) -> Iterator[_Sizes]:
+    """At each depth where they can be had, the deepest first."""
     bound = expr.atoms(Binding)
+    try:
+        # The step stays an input: given a number, SymPy would work out 2**(10**120).
+        problem = valuation({"The value": expr}, [step])
+    except (ReplicaError, TypeError, ValueError):
+        return
+
+    def at(decades: int) -> arb:
+        known = {step.name: sp.Rational(1, 10**decades)}
+        root = certified(problem, known, [], _DIGITS, depth=decades * math.log(10))
+        return from_raw(raw_of(root.estimates["The value"].value))
+
     for depth in _DEPTHS[bool(bound) + any(part.body.has(Binding) for part in bound)]:
-        # Unevaluated, or SymPy would work out 2**(10**120).
-        steps = [sp.UnevaluatedExpr(sp.Rational(1, 10**k)) for k in (depth // 2, depth)]
-        steps = [s.args[0] if bound else s for s in steps]
-        try:
-            far, near = (evaluate([expr.xreplace({step: s})], _DIGITS)[0].value for s in steps)
-        except (ReplicaError, TypeError, ValueError):
-            continue
-        return depth, from_raw(raw_of(far)), from_raw(raw_of(near))
-    return None
+        with suppress(ReplicaError):
+            yield _Sizes(depth, at(depth // 2), at(depth))

@@ -53,15 +53,20 @@ class FloatRoots:
         return Root(self.x[row], dict(zip(self._columns, estimates, strict=True)))
 
 
-def certified(problem: RootProblem, known: Known, start: Sequence[Any], digits: int) -> Root:
-    """The root near `start`, with every output right to `digits` digits, or told to be zero."""
+def certified(
+    problem: RootProblem, known: Known, start: Sequence[Any], digits: int, depth: float = 0
+) -> Root:
+    """The root near `start`, with every output right to `digits` digits, or told to be zero.
+
+    A known input may be as small as exp(-`depth`).
+    """
     if digits <= FLOAT_DIGITS:
         x = np.array([[float(v) for v in start]])
         for effort in (1.0, 1.5) if problem.costly else (1.0,):
             roots = certified_in_floats(problem, known, x, digits, effort)
             if roots.sound[0]:
                 return roots.root(0)
-    return Refinement(problem, known, start, digits).root()
+    return Refinement(problem, known, start, digits).at_depth(depth).root()
 
 
 def certified_in_floats(

@@ -1,6 +1,6 @@
 """The value of closed expressions, to the digits asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import sympy as sp
 
@@ -18,9 +18,15 @@ def evaluate(
 
     Errors call the expressions by their `names`.
     """
-    graph = Graph()
-    lower = Lowering(graph, {})
     if names is None:
         names = ["The value"] if len(exprs) == 1 else [f"Value {k + 1}" for k in range(len(exprs))]
-    outputs = {name: lower(expr) for name, expr in zip(names, exprs, strict=True)}
-    return list(certified(RootProblem(graph, [], [], outputs), {}, [], digits).estimates.values())
+    problem = valuation(dict(zip(names, exprs, strict=True)))
+    return list(certified(problem, {}, [], digits).estimates.values())
+
+
+def valuation(exprs: Mapping[str, sp.Expr], positive: Sequence[sp.Symbol] = ()) -> RootProblem:
+    """A problem without unknowns, whose inputs are the `positive` symbols, by their names."""
+    graph = Graph()
+    inputs = {symbol: graph.input(symbol.name) for symbol in positive}
+    lower = Lowering(graph, inputs, positive=frozenset(positive))
+    return RootProblem(graph, [], [], {name: lower(expr) for name, expr in exprs.items()})

@@ -5,6 +5,7 @@ candidates, which `replica.numerics.approach` holds against values.
 """
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 import sympy as sp
 
@@ -32,17 +33,22 @@ def candidates(expr: sp.Expr, step: sp.Symbol, domains: Domains) -> Iterator[sp.
     if is_regular(expr, {step: sp.S.Zero}):
         yield expr.xreplace({step: sp.S.Zero})
     expr = in_primitives(expr)
-    try:
-        closed = expr.xreplace({a: a.doit() for a in outermost(expr, Average) if a.has(step)})
-    except UnsupportedError:
-        closed = expr
+    forms = dict.fromkeys((closed(expr, step), expr))
     for bounded in (False, True):
         there, back = _assumed(expr, domains, bounded)
-        for form in dict.fromkeys((closed, expr)):
+        for form in forms:
             for found in _through_averages(form.xreplace(there), step):
                 undecided = found.has(*UNDEFINED, sp.Limit, sp.I, sp.re, sp.im, sp.arg)
                 if not undecided and (found.is_infinite or not _is_partly_infinite(found)):
                     yield _tidy(found.xreplace(back)) if bounded else found.xreplace(back)
+
+
+def closed(expr: sp.Expr, step: sp.Symbol) -> sp.Expr:
+    """With the averages that depend on the step in closed form, where they have one."""
+    try:
+        return expr.xreplace({a: a.doit() for a in outermost(expr, Average) if a.has(step)})
+    except UnsupportedError:
+        return expr
 
 
 def _is_partly_infinite(expr: sp.Expr) -> bool:
@@ -116,7 +122,34 @@ def _in_cases(expr: sp.Expr, step: sp.Symbol, splits: int) -> sp.Expr:
             lead, power = _lead(call.args[-1], step)
             if power.is_negative and not (lead.is_positive or lead.is_negative):
                 return _split(expr, lead, step, splits).xreplace(restore)
-        return sp.limit(expr, step, 0, "+").xreplace(restore)
+        return _by_parts(expr, step).xreplace(restore)
+    except _FAILURES:
+        return sp.nan
+
+
+@lru_cache(maxsize=1024)
+def _by_parts(expr: sp.Expr, step: sp.Symbol) -> sp.Expr:
+    """SymPy gets only the parts that are indeterminate: its time grows with every constant."""
+    if is_continuous(expr, step):
+        return expr.xreplace({step: sp.S.Zero})
+    if expr.is_Add or expr.is_Mul or expr.is_Pow or isinstance(expr, sp.Function):
+        stand_ins = {}
+        for part in expr.args:
+            found = _by_parts(part, step) if isinstance(part, sp.Expr) else sp.nan
+            vanishes = expr.is_Mul and found == 0
+            if not (vanishes or found.has(*UNDEFINED, sp.oo, -sp.oo, sp.Limit)):
+                stand_ins[part] = found
+        rest = [part for part in expr.args if part not in stand_ins]
+        if expr.is_Add or expr.is_Mul:
+            if any(part.has(step) for part in stand_ins):
+                return expr.func(*stand_ins.values(), _by_parts(expr.func(*rest), step))
+        elif not rest and not isinstance(expr, _STEPS):
+            masks = [sp.Dummy() for _ in expr.args]
+            rule = dict(zip(masks, map(stand_ins.get, expr.args), strict=True))
+            if is_regular(expr.func(*masks), rule):
+                return expr.func(*rule.values())
+    try:
+        return sp.limit(expr, step, 0, "+")
     except _FAILURES:
         return sp.nan
 
