@@ -45,7 +45,7 @@ def exact(value: object, name: str = "the value") -> sp.Expr:
         return _from_text(str(value), name)
     if isinstance(value, mpmath.mpf | type(mpmath.pi)):
         return _from_mpmath(value, name)
-    if isinstance(value, np.ndarray) and value.ndim == 0:
+    if isinstance(value, np.ndarray) and value.ndim == 0 and not value.dtype.names:
         if np.ma.is_masked(value):
             raise InputError(f"{name} is masked: give a number, or leave out the masked entries.")
         return exact(value[()], name)
@@ -69,6 +69,8 @@ def require_flat(values: object, name: str) -> None:
             f"{name} must have one dimension, not the shape {np.shape(values)}: give one column, "
             "or numpy.ravel of it."
         )
+    if isinstance(values, np.ndarray) and values.dtype.names:
+        raise InputError(f"{name} has the fields {', '.join(values.dtype.names)}: give one.")
     if np.ma.is_masked(values):
         raise InputError(
             f"{name} is masked at entry {np.ma.getmaskarray(values).argmax()}: leave out the "
