@@ -7,7 +7,6 @@ from replica.cli.arguments import add_digits, add_forms, add_model, read_model
 from replica.cli.output import SUFFIXES, check_output, write_output
 from replica.cli.streams import complain, say
 from replica.errors import InputError
-from replica.spelling import printable
 
 HELP = "solve a model along a grid of one control"
 EXAMPLE = "replica curve perceptron alpha=0:10:101 -o curve.png"
@@ -35,7 +34,7 @@ def run(arguments: Namespace) -> int:
         write_output(curve, arguments.output, arguments.plot)
     tabled = not (arguments.json or arguments.output)
     if arguments.json or tabled:
-        say(printable(str(curve.table(whole=True))) if tabled else curve.to_json())
+        say(curve.table(whole=True) if tabled else curve.to_json())
     # A table has its warnings under it.
     for warning in curve.warnings() if curve.missing or not tabled else ():
         complain(warning)

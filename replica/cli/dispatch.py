@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from replica.cli.arguments import is_document
-from replica.cli.streams import complain, configure, say
+from replica.cli.streams import complain, configure, say, settle
 from replica.errors import InputError, ReplicaError, unknown_name
 from replica.version import __version__
 
@@ -53,6 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
     except BrokenPipeError:
         return _FAILED
+    finally:
+        settle()
 
 
 def dispatch(words: list[str]) -> int:

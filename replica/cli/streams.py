@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TextIO
 
 from replica.errors import ReplicaError
+from replica.spelling import printable
 
 
 def configure(stream: TextIO, encoding: str | None = None) -> None:
@@ -17,7 +18,7 @@ def configure(stream: TextIO, encoding: str | None = None) -> None:
 def say(text: object) -> None:
     """Prints a result at once, so that a failure to write is known for what it is."""
     try:
-        print(text, flush=True)
+        print(printable(str(text)), flush=True)
     except OSError as error:
         _abandon(sys.stdout)
         if isinstance(error, BrokenPipeError):
@@ -29,10 +30,20 @@ def say(text: object) -> None:
 
 def complain(text: object) -> None:
     """If even this cannot be written, the exit status still tells."""
+    if sys.stderr is None:  # It is closed, and `print` would take standard output for it.
+        return
     try:
         print(f"replica: {text}", file=sys.stderr, flush=True)
     except OSError:
         _abandon(sys.stderr)
+
+
+def settle() -> None:
+    """Writes or drops what a model's own file has printed, which would fail again at exit."""
+    try:
+        print(end="", flush=True)
+    except OSError:
+        _abandon(sys.stdout)
 
 
 def _abandon(stream: TextIO) -> None:
