@@ -19,7 +19,7 @@ def run_file(path: str) -> dict[str, object]:
     if (folder := str(Path(path).resolve().parent)) not in sys.path:
         sys.path.append(folder)
     module = sys.modules[_MODULE] = ModuleType(_MODULE)
-    module.__file__ = path
+    module.__file__ = str(Path(path).absolute())
     try:
         exec(compile(Path(path).read_bytes(), path, "exec"), vars(module))
     except ReplicaError:
