@@ -73,3 +73,10 @@ def test_a_file_s_own_experiment_runs_on_workers(start, simulated, monkeypatch, 
     monkeypatch.setattr("concurrent.futures.ProcessPoolExecutor", pool)
     assert simulated("--workers=2") == simulated()
     assert capfd.readouterr().out == ""
+
+
+def test_a_file_as_windows_saves_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    source = "from replica.models import Perceptron\n\nmodèle = Perceptron()\n"
+    (tmp_path / "MINE.PY").write_text(source, encoding="utf-8-sig", newline="\r\n")
+    assert run(["equations", f"{tmp_path}/MINE.PY:modèle"]) == run("equations perceptron")

@@ -92,7 +92,7 @@ def structure(kind: type["Model"]) -> dict[str, Any]:
 def read_model(arguments: Namespace) -> tuple["Model", dict[str, Any]]:
     """The model, and its controls: START:STOP as an interval, START:STOP:COUNT as a grid."""
     given = _assignments(arguments.assignments)
-    if ".py" in arguments.model:
+    if ".py" in arguments.model.lower():
         # What the file prints would spoil a document.
         with redirect_stdout(sys.stderr if is_document(arguments) else sys.stdout):
             model, own = _from_file(arguments.model), {}
@@ -144,7 +144,7 @@ def _from_file(reference: str) -> "Model":
     from replica.model import Model
 
     path, _, name = reference.rpartition(":")
-    if not path.endswith(".py"):
+    if not path.lower().endswith(".py"):
         raise InputError(f"Name the model in the file, as in {reference.rstrip(':')}:model.")
     found = {key: value for key, value in run_file(path).items() if isinstance(value, Model)}
     if name not in found:

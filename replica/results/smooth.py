@@ -84,10 +84,14 @@ class Fit(Record):
 
     @classmethod
     def from_document(cls, document: Document) -> Self:
+        origin, weights = Origin.from_document(document), document["weights"]
+        # U and V follow the model's list of weights, and a tool may have sorted the keys.
+        listed = origin.parameters.get("weights", "")[1:-1].split(", ")
+        names = listed if sorted(listed) == sorted(weights) else weights
         return cls(
-            origin=Origin.from_document(document),
+            origin=origin,
             rows=int(document["rows"]),
-            weights={name: float(text) for name, text in document["weights"].items()},
+            weights={name: float(weights[name]) for name in names},
             U=np.array(document["U"], dtype=float),
             V=np.array(document["V"], dtype=float),
             **{name: float(document["values"][name]) for name in _STORED},

@@ -55,8 +55,9 @@ class Checkpoint:
         try:
             header = json.loads(first_line)
         except (ValueError, RecursionError):
-            header = None
-        if not isinstance(header, dict) or header.get("kind") != _HEADER["kind"]:
+            header = {}
+        numbered = isinstance(header, dict) and isinstance(header.get("format"), int)
+        if not numbered or header.get("kind") != _HEADER["kind"]:
             raise InputError(
                 f"{self._path} exists and is not a checkpoint, which is UTF-8 text with the first "
                 f"line {json.dumps(_HEADER)}: name another file, or save this one in that form."
