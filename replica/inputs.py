@@ -44,7 +44,7 @@ def exact(value: object, name: str = "the value") -> sp.Expr:
     if isinstance(value, str | Decimal):
         return _from_text(str(value), name)
     if isinstance(value, mpmath.mpf | type(mpmath.pi)):
-        return _from_mpmath(value, name)
+        return _from_mpf(value, name)
     if isinstance(value, np.ndarray) and value.ndim == 0 and not value.dtype.names:
         if np.ma.is_masked(value):
             raise InputError(f"{name} is masked: give a number, or leave out the masked entries.")
@@ -65,11 +65,14 @@ def whole_number(value: object, name: str, lowest: int, highest: int) -> int:
 def require_flat(values: object, name: str) -> None:
     """Insists that an array has one axis and no masked entry. A frame would give its labels."""
     if getattr(values, "ndim", 1) != 1:
+        shape = getattr(values, "shape", ())
         raise InputError(
-            f"{name} must have one dimension, not the shape {np.shape(values)}: give one column, "
+            f"{name} must have one dimension, not the shape {shape}: give one column, "
             "or numpy.ravel of it."
         )
-    if isinstance(values, np.ndarray) and values.dtype.names:
+    if not isinstance(values, np.ndarray):
+        return
+    if values.dtype.names:
         raise InputError(f"{name} has the fields {', '.join(values.dtype.names)}: give one.")
     if np.ma.is_masked(values):
         raise InputError(
@@ -125,7 +128,7 @@ def _decimal(text: str, name: str) -> tuple[int, int]:
     return Decimal(text).as_integer_ratio()
 
 
-def _from_mpmath(value: mpmath.mpf, name: str) -> sp.Expr:
+def _from_mpf(value: mpmath.mpf, name: str) -> sp.Expr:
     if not isinstance(value, mpmath.mpf):
         raise InputError(f"{name} is a lazy mpmath constant: use SymPy's, which is exact.")
     if not mpmath.isfinite(value):
