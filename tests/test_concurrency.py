@@ -118,6 +118,13 @@ def test_what_is_no_working_executor_is_named(method):
             getattr(Perceptron(), method)(**CALLS[method], executor=executor)
 
 
+def test_a_phase_diagram_is_the_same_on_an_executor():
+    binary, request = Perceptron(weights="binary"), {"alpha": (1, 1.4), "T": [0], "digits": 4}
+    with ThreadPoolExecutor(2) as pool:
+        spread = binary.phase_diagram(**request, executor=pool)
+    assert spread.lines() and spread.to_json() == binary.phase_diagram(**request).to_json()
+
+
 def test_a_model_that_cannot_reach_a_process_is_named():
     class Local(Perceptron):
         pass

@@ -1,7 +1,7 @@
 """Transitions traced through a second control."""
 
 from concurrent.futures import Executor
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -28,7 +28,8 @@ def phase_diagram(
     tasks = [partial(_cut, replace(inner, fixed=outer.values(value)), digits) for value in grid]
     outcomes: list[Transitions | ReplicaError] = []
     try:
-        with nullcontext([]) if executor is None else submitted(executor, tasks) as futures:
+        with ExitStack() as stack:
+            futures = [] if executor is None else stack.enter_context(submitted(executor, tasks))
             for k in progress(range(len(grid)), "phase diagram"):
                 outcomes.append(futures[k].result() if futures else tasks[k]())
     except KeyboardInterrupt:
