@@ -13,9 +13,9 @@ from replica.symbolic.switch import Switch
 
 
 def posterior(problem: Problem, positive: Positive) -> Problem:
-    """`problem`, whose loss is minus the log-likelihood, for a student who knows the teacher's rule.
+    """`problem`, whose loss is minus the log-likelihood, with students who answer as the teacher.
 
-    The student answers by that rule. A noiseless teacher's posterior is the version space.
+    A noiseless teacher's posterior is the version space.
     """
     source, loss = problem.source, problem.loss
     problem = replace(problem, answer=losses.likeliest(source))

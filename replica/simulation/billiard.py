@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from replica.simulation.experiment import Array
-from replica.simulation.functions import Wall
+from replica.simulation.functions import Threshold, Wall
 from replica.simulation.training import TrainingSet
 
 _SKIN = 1e-9
@@ -16,13 +16,14 @@ def glide(
     normals: Array,
     angles: Array | float,
     rng: np.random.Generator,
-    margin: float = 0.0,
+    margin: Array | float = 0.0,
     walls: NDArray[np.bool_] | None = None,
 ) -> tuple[Array, Array]:
     """Moves students[student, weight] in random directions, keeping normals @ w ≥ margin.
 
     Each travels through its angle, at most π/2, on its own sphere; the uniform measure on the
     allowed part is invariant. `walls[student, example]` selects the constraints that bind.
+    Each example may have its own margin.
     Returns the students and the number of times that each bounced.
     """
     count, size = students.shape
@@ -35,14 +36,15 @@ def glide(
     if not len(normals):
         return _turned(state, left)[:, 0], bounces
     rows, across = np.arange(count), np.ascontiguousarray(normals.T)
+    margins = np.broadcast_to(margin, len(normals)) if np.any(margin) else None
     for _ in range(20 * size + 1000):
         fields = (state.reshape(-1, size) @ across).reshape(count, 2, -1)
-        urgency = _urgency(fields[:, 0], fields[:, 1], margin)
+        urgency = _urgency(fields[:, 0], fields[:, 1], margins)
         if walls is not None:
             urgency = np.where(walls, urgency, -np.inf)
         first = urgency.argmax(axis=1)
-        reach = np.arctan2(2 if margin else 1, urgency[rows, first])
-        if margin:
+        reach = np.arctan2(1 if margins is None else 2, urgency[rows, first])
+        if margins is not None:
             reach *= 2
         hit = reach < left
         step = np.minimum(reach, left)
@@ -52,17 +54,17 @@ def glide(
         left -= step
         bounces += hit
         normal = normals[first]
-        if margin:
-            normal -= state[:, 0] * (margin / squares)[:, None]
+        if margins is not None:
+            normal -= state[:, 0] * (margins[first] / squares)[:, None]
         speed = np.vecdot(normal, state[:, 1]) / np.vecdot(normal, normal)
         state[:, 1] -= normal * (2 * hit * speed)[:, None]
     # The reverse path has as many bounces, so refusing a path that is too long keeps the measure.
     return np.where(left[:, None] > 0, students, state[:, 0]), bounces
 
 
-def _urgency(field: Array, speed: Array, margin: float) -> Array:
+def _urgency(field: Array, speed: Array, margin: Array | None) -> Array:
     """cot t, or 2 cot(t/2) with a margin, at the first t where field cos t + speed sin t exits."""
-    if not margin:
+    if margin is None:
         return -speed / np.maximum(field, _SKIN)
     gap = np.maximum(field - margin, _SKIN)
     discriminant = speed**2 + gap * (field + margin)
@@ -101,14 +103,20 @@ class Billiard:
         self._examples, self._wall, self._deviation = examples, wall, deviation
         units, size = examples.shape
         self._normals = [examples.signed(unit) for unit in range(units)]
+        self._labels = examples.labels
+        self._margin: Array | float = wall.margin
+        if isinstance(wall, Threshold):
+            self._normals = [wall.side * normals for normals in self._normals]
+            self._labels = wall.side * examples.labels
+            self._margin = wall.margin + wall.field * self._labels
         self._angles = np.minimum(np.pi / 2, 2 * max(size, 30) / max(len(examples.labels), 1))
 
     def __call__(
         self, students: Array, betas: Array, rng: np.random.Generator, tune: bool
     ) -> Array:
-        examples, margin = self._examples, self._wall.margin
+        examples, margin = self._examples, self._margin
         units, size = examples.shape
-        votes = examples.fields(students) * examples.labels > margin
+        votes = examples.fields(students) * self._labels > margin
         hardness = -np.expm1(-betas * (self._wall.height or 1.0))[:, None]
         binding = (2 * votes.sum(axis=1) > units) & (rng.random(votes[:, 0].shape) < hardness)
         students, most = students.copy(), np.ones(len(students))

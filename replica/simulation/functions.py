@@ -11,6 +11,7 @@ import sympy as sp
 from replica.errors import InputError
 from replica.ingredients.problem import FIELD, Y
 from replica.simulation.experiment import Array
+from replica.symbolic.breakpoints import pieces
 from replica.symbolic.functions import H
 from replica.symbolic.switch import Switch, switched
 
@@ -97,6 +98,27 @@ class Wall:
     margin: float
     height: float | None
     """The loss on the other side, if that is constant."""
+
+
+@dataclass(frozen=True)
+class Threshold(Wall):
+    """A wall for `side`·(h - `field`) in place of h."""
+
+    field: float
+    side: int
+
+
+def threshold_of(loss: sp.Expr) -> Threshold | None:
+    """For a step that asks the two labels to lie on either side of one field."""
+    parts = pieces(loss.xreplace({Y: sp.S.One}), FIELD) or []
+    if len(parts) != 2:
+        return None
+    edge = parts[0][1]
+    for side in (1, -1):
+        wall = wall_of(loss.xreplace({FIELD: edge + side * FIELD}))
+        if wall and wall.height:
+            return Threshold(wall.margin, wall.height, float(edge), side)
+    return None
 
 
 def wall_of(loss: sp.Expr, raised: bool = False) -> Wall | None:

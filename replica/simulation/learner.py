@@ -1,6 +1,6 @@
 """Chooses how to draw students from prior × exp(-energy/T), checks the limits, and draws them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import sympy as sp
@@ -13,7 +13,7 @@ from replica.simulation.billiard import Billiard, widest_margin
 from replica.simulation.chains import COLD
 from replica.simulation.enumeration import MAX_SIEVED_STATES, MAX_STATES, enumerated, sieved
 from replica.simulation.experiment import Array, Setup
-from replica.simulation.functions import Wall, is_convex, jumps, stable
+from replica.simulation.functions import Threshold, Wall, is_convex, jumps, stable
 from replica.simulation.laws import atoms, draw_weights
 from replica.simulation.metropolis import Hamiltonian, SingleSite
 from replica.simulation.minimization import minimized
@@ -44,6 +44,8 @@ class Learner:
     method: str = ""
     sweeps: int = 0
     start: str = RANDOM
+    threshold: Threshold | None = field(default=None, repr=False)
+    """Of a loss that has no `wall`. The loss implies it, so a checkpoint need not know it."""
 
     def configured(self, setup: Setup, examples: float, teacher_fits: bool) -> "Learner":
         """This learner with the call's options, or the defaults that suit the problem."""
@@ -106,6 +108,11 @@ class Learner:
         return bool(round_prior and self.wall and (self.wall.height or self._beta == COLD))
 
     @property
+    def _glides_off_centre(self) -> bool:
+        round_prior = isinstance(self.prior, Sphere) or self._deviation is not None
+        return bool(round_prior and self.threshold and self._beta == COLD)
+
+    @property
     def _sieves(self) -> bool:
         even = self._atoms is not None and np.ptp(self._atoms[1]) == 0
         return bool(even and self.wall and self._beta == COLD and self.shape[0] == 1)
@@ -125,6 +132,8 @@ class Learner:
             if not (self.wall and self.wall.height):
                 return [BILLIARD]
             return [BILLIARD, TEMPERING] if cold and self.shape[0] == 1 else [TEMPERING, BILLIARD]
+        if self._glides_off_centre:
+            return [BILLIARD, TEMPERING]
         if not cold:
             return [METROPOLIS, TEMPERING] if self._is_convex() else [TEMPERING, METROPOLIS]
         if isinstance(self.prior, Distribution) and self.wall:
@@ -148,6 +157,8 @@ class Learner:
     def _default_sweeps(self, method: str) -> int:
         if self._atoms is not None:
             return 512
+        if self._glides_off_centre:
+            return 64
         if not self._glides:
             return 128 if method == TEMPERING else 256
         exact_start = method == BILLIARD and self._beta == COLD and self.shape[0] == 1
@@ -226,6 +237,8 @@ class Learner:
     def _move(self, examples: TrainingSet) -> chains.Move:
         if self._glides and self.wall:
             return Billiard(examples, self.wall, self._deviation)
+        if self._glides_off_centre and self.threshold:
+            return Billiard(examples, self.threshold, self._deviation)
         if isinstance(self.prior, Sphere):
             return Hamiltonian(examples, self.loss, None)
         if isinstance(self.prior, Penalty):

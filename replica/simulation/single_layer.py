@@ -23,7 +23,7 @@ from replica.ingredients.problem import (
 )
 from replica.simulation import laws
 from replica.simulation.experiment import Array, Experiment, Setup, Trial, draw_count, mean_examples
-from replica.simulation.functions import compiled, wall_of
+from replica.simulation.functions import compiled, threshold_of, wall_of
 from replica.simulation.learner import MAX_MINIMIZED_WEIGHTS, Learner
 from replica.simulation.training import TrainingSet, missed, mutual_overlap
 from replica.symbolic.breakpoints import joined, pieces
@@ -43,7 +43,9 @@ def experiment(problem: Problem, alpha: sp.Expr, setup: Setup) -> Experiment:
     teacher_fits = isinstance(source, Classifier | Regressor) and (
         isinstance(prior, Penalty) or source.weights == prior
     )
-    learner = Learner(prior, loss, temperature, wall, (1, size))
+    stepped = temperature == 0 and wall is None and not isinstance(source, Regressor)
+    threshold = threshold_of(loss) if stepped else None
+    learner = Learner(prior, loss, temperature, wall, (1, size), threshold=threshold)
     learner = learner.configured(setup, examples, teacher_fits)
     return SingleLayer(size, learner.method, examples, source, learner, _plain(problem.answer))
 

@@ -88,3 +88,11 @@ def test_simulated_students_answer_by_the_teacher_s_rule(name):
     assert abs(run["eps_t"].deviation(expected["eps_t"])) < 4
     # At this size the teacher itself is a good part of the posterior.
     assert run["eps_g"].mean == pytest.approx(expected["eps_g"], abs=0.04)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_spherical_students_glide_through_a_threshold_s_version_space(side):
+    model = Perceptron(loss="bayes", teacher=lambda z: sp.Heaviside(side * (z - 0.5)))
+    run, expected = model.simulate(alpha=1, size=24, samples=10), bayes(1, [0.5])
+    assert run.method == "billiard" and run["eps_t"].mean == 0
+    assert all(abs(run[name].deviation(expected[name])) < 4 for name in ("q", "eps_g"))
