@@ -12,6 +12,7 @@ _ROUNDING = 2.0**-53
 # SciPy documents a few units in the last place for its special functions; sums are pairwise or
 # short enough for the same allowance.
 _LIBRARY_ROUNDING = 4 * _ROUNDING
+_UNKNOWN = 10**250
 
 
 class _Bound(NamedTuple):
@@ -22,7 +23,7 @@ class _Bound(NamedTuple):
 
 
 class RoundingError:
-    """A first-order bound on the error of any node. Inputs not `exact` are rounded once."""
+    """A bound on the error of any node. Inputs not `exact` are rounded once."""
 
     def __init__(self, graph: Graph, exact: Iterable[Node]) -> None:
         self.graph, self.exact = graph, list(exact)
@@ -84,7 +85,23 @@ class RoundingError:
         if all(error is graph.zero for error in errors.values()):
             return _Bound(share, graph.zero)
         inherited = (graph.mul(self._size(p), errors[arg]) for arg, p in partials(graph, node))
-        return _Bound(share, graph.add(*inherited))
+        return _Bound(share, graph.add(*inherited, self._beyond_first_order(node)))
+
+    def _beyond_first_order(self, node: Node) -> Node:
+        """Where terms have cancelled to nothing, the slope at what is left says nothing."""
+        graph, rests = self.graph, [self._bound(arg).rest for arg in node.args]
+        if node.op == "mul":
+            return graph.mul(*rests)
+        if node.op in ("add", "sub") or node.data == "abs" or rests[-1] is graph.zero:
+            return graph.zero
+        if node.op == "power" and node.data > 0:
+            return graph.power(rests[0], node.data) if node.data > 1 else graph.zero
+        room, curvature = self._size(node.args[-1]), graph.zero
+        if node.op not in ("div", "power") and node.data != "log":
+            room = graph.add(room, graph.one)
+            curvature = graph.mul(self._size(node), rests[-1], rests[-1])
+        lost = graph.sub(graph.mul(graph.number(4), rests[-1]), room)
+        return graph.select(lost, graph.number(_UNKNOWN), curvature)
 
 
 def _share_of_number(value: Fraction) -> float:

@@ -137,7 +137,16 @@ def multiply(a: Span, b: Span, tighten: bool = True) -> Span:
         log[row] = np.where(reaches, reach, np.fmax(least, -np.inf))
         sign[row] = np.where(reaches, side, -side * (least > -np.inf))
     rough = np.logaddexp(np.fmax(a.rough + b.top, -np.inf), np.fmax(b.rough + a.top, -np.inf))
-    return _kin(_settled(sign, log, rough, np.logaddexp(a.rough_log, b.rough_log), tighten), a, b)
+    rough_log = np.logaddexp(a.rough_log, b.rough_log)
+    if tighten:
+        # Far out in φ(x)/H(x) the logarithms cancel, and what is left of them is rounding.
+        noise = 4 * _ROUNDING * np.abs(a.log[1:-1]).max(axis=0)
+        lost = (noise > 1) & (np.abs(log[1:-1]) < noise + 200).all(axis=0)
+        lost &= a.definite & b.definite & (noise < SATURATED * _ROUNDING)
+        if lost.any():
+            level = np.where(noise < 100, np.median(log[1:-1], axis=0), 0)
+            sign, log = np.where(lost, sign[1], sign), np.where(lost, level, log)
+    return _kin(_settled(sign, log, rough, rough_log, tighten), a, b)
 
 
 def power(x: Span, exponent: Fraction) -> Span:

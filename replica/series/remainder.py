@@ -44,7 +44,7 @@ def is_costly(statement: Statement) -> bool:
 
 
 class Approach:
-    """A statement as `variable` = s^`exponent` nears a series' centre, with the rest at `sample`."""
+    """A statement as `variable` = s^`exponent` nears the centre, with the rest at `sample`."""
 
     def __init__(
         self,
@@ -101,7 +101,8 @@ class Approach:
     ) -> list[Estimate]:
         statement = state.phase.statement
         if not statement.domains:
-            rules = ({c: self._values(d)[c.name] for c in statement.controls} for d in depths)
+            points = ({self._variable: self._values(d)[self._variable.name]} for d in depths)
+            rules = (self._sample | point for point in points)
             expr = statement.outputs[observable]
             return [evaluate([substituted(expr, rule)], digits)[0] for rule in rules]
         system = state.phase.system
