@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import Any, ClassVar
 
 import sympy as sp
+from numpy import ndarray
 from sympy.polys.ring_series import rs_mul
 
 from replica.errors import PrecisionError
@@ -27,7 +28,6 @@ class Vote(Special):
 
     nargs = 4
     indices = 2
-    float_error = 3e-14
 
     @classmethod
     def eval(cls, K: sp.Expr, n: sp.Expr, mu: sp.Expr, v: sp.Expr) -> sp.Expr | None:
@@ -57,6 +57,12 @@ class Vote(Special):
         from replica.models.majority_values import on_floats
 
         return on_floats(*args)
+
+    @classmethod
+    def measured_error(cls, K: int, n: int, mu: ndarray, v: ndarray) -> tuple[ndarray, ndarray]:
+        from replica.models.majority_values import float_errors
+
+        return float_errors(K, n, mu, v)
 
     @classmethod
     def on_balls(cls, *args: Any) -> Any:

@@ -46,34 +46,52 @@ def _rule(K: int, v: Any, nats: float, shift: float = 0.0) -> tuple[Any, Any]:
 
 def on_floats(K: int, n: int, mu: Array, v: Array) -> tuple[Array, Array]:
     """NaN where v is out of reach, which turns a search back."""
-    lower = -np.abs(np.asarray(mu, dtype=float))
-    orders = _ORDERS_AT_ONCE + 2 * math.ceil(max(n - _ORDERS_AT_ONCE, 0) / 2)
-    jets, exponent = _lower_tails(K, orders, lower.tobytes(), np.asarray(v, dtype=float).tobytes())
-    mantissa, exponent = jets[n].reshape(lower.shape), exponent.reshape(lower.shape)
+    mantissa, _, exponent = _lower_tail(K, n, mu, v, _FLOAT_NATS)
     if n:
         return np.where(mu > 0, (-1) ** (n + 1) * mantissa, mantissa), exponent
     return np.where(mu > 0, 1 - mantissa * np.exp(exponent), mantissa), exponent * (mu <= 0)
 
 
-@lru_cache(maxsize=6)
-def _lower_tails(K: int, orders: int, means: bytes, covariances: bytes) -> tuple[Array, Array]:
+def float_errors(K: int, n: int, mu: Array, v: Array) -> tuple[Array, Array]:
+    """The difference from a finer rule, and the rounding that both rules may share."""
+    mantissa, size, exponent = _lower_tail(K, n, mu, v, _FLOAT_NATS)
+    finer = _lower_tail(K, n, mu, v, 1.2 * _FLOAT_NATS)[0]
+    shared = (2 * K + 8) * size + 4 * np.abs(exponent * mantissa)
+    return 3 * np.abs(mantissa - finer) + np.finfo(float).eps * shared, exponent
+
+
+def _lower_tail(K: int, n: int, mu: Array, v: Array, nats: float) -> tuple[Array, Array, Array]:
+    """Of the n-th derivative at -|μ|: the mantissa, the sum of its terms' sizes, the exponent."""
+    lower = -np.abs(np.asarray(mu, dtype=float))
+    orders = _ORDERS_AT_ONCE + 2 * math.ceil(max(n - _ORDERS_AT_ONCE, 0) / 2)
+    covariances = np.asarray(v, dtype=float).tobytes()
+    (jets, sizes), exponent = _lower_tails(K, orders, lower.tobytes(), covariances, nats)
+    shape = lower.shape
+    return jets[n].reshape(shape), sizes[n].reshape(shape), exponent.reshape(shape)
+
+
+@lru_cache(maxsize=8)
+def _lower_tails(
+    K: int, orders: int, means: bytes, covariances: bytes, nats: float
+) -> tuple[Array, Array]:
     """A kernel asks for one derivative after another at the same arguments."""
     # Grids are symmetric about μ = 0, so most arguments come twice.
     both = np.column_stack([np.frombuffer(means), np.frombuffer(covariances)]).view(complex)[:, 0]
     pairs, back = np.unique(both, return_inverse=True)
     mu, v = pairs.real, pairs.imag
-    jets, exponent = np.full((orders + 1, len(mu)), np.nan), np.zeros(len(mu))
+    jets, exponent = np.full((2, orders + 1, len(mu)), np.nan), np.zeros(len(mu))
     with np.errstate(all="ignore"):
-        step, count = _rule(K, v, _FLOAT_NATS)
-        rows = np.flatnonzero((count <= _MOST_NODES) & (v < _LARGEST_COVARIANCE) & np.isfinite(mu))
+        step, count = _rule(K, v, nats)
+        within = count <= _MOST_NODES * nats / _FLOAT_NATS
+        rows = np.flatnonzero(within & (v < _LARGEST_COVARIANCE) & np.isfinite(mu))
         rows = rows[np.argsort(-count[rows], kind="stable")]
         while len(rows):
             most = int(count[rows[0]])
             part, rows = np.split(rows, [max(1, _CHUNK // most)])
-            jets[:, part], exponent[part] = _on_lines(
+            jets[..., part], exponent[part] = _on_lines(
                 K, orders, mu[part], v[part], step[part], most
             )
-    return jets[:, back], exponent[back]
+    return jets[..., back], exponent[back]
 
 
 def _on_lines(
@@ -104,7 +122,10 @@ def _on_lines(
     weights = np.exp(half * growth - (1 + k * v) * z * z / 2) * step * (1 + folded)
     pivot = float(K * math.comb(K - 1, half))
     terms = [votes * yes[0] ** k, *(pivot * math.factorial(j) * c for j, c in enumerate(slope))]
-    jets = np.array([(term.real * weights).sum(axis=0) for term in terms]) * (2 * np.pi) ** -0.5
+    shares = np.array(terms) * weights
+    # A derivative near its zero is a difference of parts as large as the lower ones.
+    sizes = np.maximum.accumulate(np.abs(shares).sum(axis=1))
+    jets = np.array([shares.real.sum(axis=1), sizes]) * (2 * np.pi) ** -0.5
     return jets, -k * (mu * centre / 2 + np.log(size))
 
 

@@ -1,5 +1,6 @@
 """Bounds on integrands over whole cells of their variable, from the graph that computes them."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import reduce
@@ -63,7 +64,8 @@ class Bounds:
             else:
                 self._steps.append(node)
                 clear = clouded.isdisjoint(node.args)
-                self.elementary.append(node) if clear else clouded.add(node)
+                (self.elementary.append if clear else clouded.add)(node)
+        self._ratios = {n: found for n in self._steps if (found := _ratio_of_tails(n, variable))}
 
     def _is_transparent(self, node: Node) -> bool:
         known = node.op in _ARITHMETIC or (node.op == "call" and node.data in spans.FUNCTIONS)
@@ -103,6 +105,8 @@ class Bounds:
         return Masses(*map(np.array, zip(*rows, strict=True)))
 
     def _span(self, node: Node, known: Mapping[Node, Span]) -> Span:
+        if node in self._ratios:
+            return self._ratios[node].span(known)
         x, *others = (known[arg] for arg in node.args)
         varying = all(self._variable in arg.free for arg in node.args)
         if node.op in ("add", "sub"):
@@ -118,6 +122,46 @@ class Bounds:
         if node.op == "call":
             return spans.FUNCTIONS[node.data](x)
         return spans.negative(x) if node.op == "neg" else x
+
+
+class _Ratio(NamedTuple):
+    """A product in which φ(x) stands over H(x): the power of each such pair, and of the rest."""
+
+    sign: int
+    pairs: dict[Node, int]
+    others: dict[Node, int]
+
+    def span(self, known: Mapping[Node, Span]) -> Span:
+        parts = [(spans.hazard(known[x]), count) for x, count in self.pairs.items()]
+        parts += [(known[node], count) for node, count in self.others.items() if count]
+        raised = (x if count == 1 else spans.power(x, Fraction(count)) for x, count in parts)
+        product = reduce(spans.multiply, raised)
+        return product if self.sign > 0 else spans.negative(product)
+
+
+def _ratio_of_tails(product: Node, variable: int) -> _Ratio | None:
+    if product.op not in ("mul", "div"):
+        return None
+    sign, powers, pairs, stack = 1, Counter[Node](), {}, [(product, 1)]
+    while stack:
+        node, count = stack.pop()
+        op = node.op if variable in node.free else "constant"
+        if op in ("mul", "div"):
+            stack += [(node.args[0], count), (node.args[1], count if op == "mul" else -count)]
+        elif op == "neg" or (op == "power" and node.data.denominator == 1):
+            sign *= -1 if op == "neg" and count % 2 else 1
+            stack.append((node.args[0], count * int(node.data or 1)))
+        else:
+            powers[node] += count
+    densities = {n.args[0]: n for n in powers if n.data == "phi" and variable in n.free}
+    for tail in [node for node in powers if node.data == "H"]:
+        (x,) = tail.args
+        density = densities.get(x.args[0] if x.op == "neg" else x)
+        if density is not None and powers[density] * powers[tail] < 0:
+            pairs[x] = min(powers[density], -powers[tail], key=abs)
+            powers[density] -= pairs[x]
+            powers[tail] += pairs[x]
+    return _Ratio(sign, pairs, powers) if pairs else None
 
 
 def _masses(

@@ -207,7 +207,7 @@ class Floats:
         def evaluate(*args: Any) -> Array:
             with balls.precision(64):
                 lifted = (balls.Balls.lift(plain(arg)) for arg in args)
-                return balls.Balls.floats(balls.Balls.foreign(kind)(*lifted))[()]
+                return _scaled(*balls.in_logarithms(balls.Balls.foreign(kind)(*lifted)))
 
         return evaluate
 

@@ -30,6 +30,7 @@ class Watch(Enum):
 
 _MOST_REFINEMENTS = 3
 _FARTHEST = 1e9
+_TAIL_RATIO, _LONGEST_TAIL = 3.0, 1e100
 
 
 @dataclass
@@ -135,7 +136,7 @@ def integrate(integrands: Integrands, terrain: Terrain, rule: Rule) -> list[Arra
             checks[k].slack = _slack(*map(arithmetic.log_size, (totals[k], *strict.values())))
         spills = any(check.spills(terrain) for check in checks.values())
         if spills and distrusted:
-            raise DivergentIntegralError
+            terrain.cuts = _lengthened(terrain)
         if spills or (not distrusted and _has_far_mass(integrands, terrain, rule, strict)):
             distrusted = True
             continue
@@ -150,6 +151,18 @@ def integrate(integrands: Integrands, terrain: Terrain, rule: Rule) -> list[Arra
         for k, omitted in zip(watched, chart.omitted(heeded), strict=True):
             totals[k] = totals[k] + omitted
     return totals
+
+
+def _lengthened(terrain: Terrain) -> Array:
+    """Cuts to the square of their reach, for a slow tail that doubles lost and Arb can follow."""
+    cuts = terrain.cuts
+    assert cuts is not None
+    reach = max(float(np.abs(cuts).max()), _TAIL_RATIO)
+    if terrain.gaussian or not terrain.arithmetic.tabulates or reach > _LONGEST_TAIL:
+        raise DivergentIntegralError
+    ladder = terrain.column(_TAIL_RATIO ** np.arange(1, np.log(reach) / np.log(_TAIL_RATIO) + 1))
+    ends = ((cuts.min(axis=0), terrain.lower), (cuts.max(axis=0), terrain.upper))
+    return np.concatenate([cuts, *(last * ladder for last, end in ends if end is None)])
 
 
 def _slack(height: Array, *others: Array) -> Array:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from fractions import Fraction
+from functools import cache
 from typing import NamedTuple
 
 from replica.numerics.calculus import partials
 from replica.numerics.floats import PLAIN_BITS
 from replica.numerics.graph import Graph, Node
+from replica.symbolic.functions import Special
 
 _ROUNDING = 2.0**-53
 # SciPy documents a few units in the last place for its special functions; sums are pairwise or
@@ -75,17 +77,21 @@ class RoundingError:
             shift = graph.at(graph.div(inside(body), slope), variable, node)
             return _Bound(_LIBRARY_ROUNDING, shift)
         share = _LIBRARY_ROUNDING if node.op in ("call", "power", "foreign") else _ROUNDING
+        own = graph.zero
         if node.op == "special":
-            share = node.data[0].float_error
+            kind, indices = node.data
+            share = kind.float_error
+            if kind.measured_error is not None:
+                own = graph.node("special", *args, data=(_error_of(kind), indices))
         if node.op in ("mul", "div", "power"):
             share += abs(float(node.data or 1)) * sum(self._bound(arg).share for arg in args)
             errors = {arg: self._bound(arg).rest for arg in args}
         else:
             errors = {arg: self(arg) for arg in args}
         if all(error is graph.zero for error in errors.values()):
-            return _Bound(share, graph.zero)
+            return _Bound(share, own)
         inherited = (graph.mul(self._size(p), errors[arg]) for arg, p in partials(graph, node))
-        return _Bound(share, graph.add(*inherited, self._beyond_first_order(node)))
+        return _Bound(share, graph.add(own, *inherited, self._beyond_first_order(node)))
 
     def _beyond_first_order(self, node: Node) -> Node:
         """Where terms have cancelled to nothing, the slope at what is left says nothing."""
@@ -102,6 +108,12 @@ class RoundingError:
             curvature = graph.mul(self._size(node), rests[-1], rests[-1])
         lost = graph.sub(graph.mul(graph.number(4), rests[-1]), room)
         return graph.select(lost, graph.number(_UNKNOWN), curvature)
+
+
+@cache
+def _error_of(kind: type[Special]) -> type[Special]:
+    """The measured error as a function in its own right, which changes where `kind` does."""
+    return type(f"{kind.__name__}Error", (kind,), {"on_floats": kind.measured_error})
 
 
 def _share_of_number(value: Fraction) -> float:

@@ -139,13 +139,11 @@ def multiply(a: Span, b: Span, tighten: bool = True) -> Span:
     rough = np.logaddexp(np.fmax(a.rough + b.top, -np.inf), np.fmax(b.rough + a.top, -np.inf))
     rough_log = np.logaddexp(a.rough_log, b.rough_log)
     if tighten:
-        # Far out in φ(x)/H(x) the logarithms cancel, and what is left of them is rounding.
+        # Where huge logarithms cancel, what is left is rounding, and the cell shows nothing.
         noise = 4 * _ROUNDING * np.abs(a.log[1:-1]).max(axis=0)
         lost = (noise > 1) & (np.abs(log[1:-1]) < noise + 200).all(axis=0)
         lost &= a.definite & b.definite & (noise < SATURATED * _ROUNDING)
-        if lost.any():
-            level = np.where(noise < 100, np.median(log[1:-1], axis=0), 0)
-            sign, log = np.where(lost, sign[1], sign), np.where(lost, level, log)
+        log[:, lost] = np.nan
     return _kin(_settled(sign, log, rough, rough_log, tighten), a, b)
 
 
@@ -203,6 +201,16 @@ def _tail(x: Span) -> Span:
     turn = np.where(x.tame | falls, -np.inf, np.inf)
     rough_log = np.logaddexp(x.rough + np.maximum(x.top, 0) + 1, turn)
     return _exponential(x, special.log_ndtr(y.values), rough_log, 2 * y.log)
+
+
+def hazard(x: Span) -> Span:
+    """φ(x)/H(x), which stays modest where the logarithms of both are too large to subtract."""
+    above = np.log(2 / np.pi) / 2 - np.log(special.erfcx(np.abs(x.values) / np.sqrt(2)))
+    below = -(x.values**2) / 2 - np.log(2 * np.pi) / 2 - special.log_ndtr(np.abs(x.values))
+    log = np.where(x.sign > 0, np.where(x.log > 30, x.log, above), below)
+    even = x.definite & (x.top - x.bottom < _TAME_RATIO)
+    turn = np.where(x.tame | even, -np.inf, np.inf)
+    return _exponential(x, log, np.logaddexp(x.rough + np.maximum(x.top, 0) + 1, turn), 2 * x.log)
 
 
 def _exponential(x: Span, log: Reals, rough_log: Reals, tower: Reals) -> Span:

@@ -59,7 +59,7 @@ def calculations(
             raise UnsupportedError("The annealed theory needs T > 0 where no version space exists.")
         return [AnnealedCalculation(problem, domains, ansatz, kinds[0])]
     made = [QuenchedCalculation(problem, domains, ansatz, hard) for hard in kinds]
-    if ansatz is SYMMETRIC and (bayes or _is_matched(made[0])):
+    if ansatz == SYMMETRIC and (bayes or _is_matched(made[0])):
         return [QuenchedCalculation(problem, domains, ansatz, kinds[0], matched=True)]
     return list(made)
 

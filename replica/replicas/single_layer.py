@@ -59,11 +59,6 @@ class SingleLayer(Model):
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_cache": {}}
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        self.__dict__.update(state)
-        # Ansätze are told apart by identity, which a copy loses.
-        self._ansatz = next(each for each in ANSATZE.values() if each == self._ansatz)
-
     def replicas(self, controls: Given | None = None, /, **keywords: Any) -> Steps:
         """The steps from ln⟨Zⁿ⟩ to the free entropy, for the first theory at these controls."""
         values = self._request(by_name(controls, keywords), {}).fixed

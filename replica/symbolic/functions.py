@@ -1,8 +1,10 @@
 """The functions that the field's formulas are written in."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import mpmath
+import numpy as np
 import sympy as sp
 
 from replica.internals import evalf_bits
@@ -78,9 +80,7 @@ class phi(sp.Function):
     def _imp_(x: Any) -> Any:
         if isinstance(x, mpmath.mpf):
             return mpmath.npdf(x)
-        import numpy
-
-        return numpy.exp(-x * x / 2) / numpy.sqrt(2 * numpy.pi)
+        return np.exp(-x * x / 2) / np.sqrt(2 * np.pi)
 
 
 class Special(sp.Function):
@@ -104,7 +104,10 @@ class Special(sp.Function):
         raise NotImplementedError
 
     float_error = 1e-15
-    """A bound on the relative error of `on_floats`."""
+    """A bound on the relative error of `on_floats`, beyond what `measured_error` finds."""
+
+    measured_error: ClassVar[Callable[..., tuple[np.ndarray, np.ndarray]] | None] = None
+    """If given, the absolute error of `on_floats` at the same arguments, in the same form."""
 
     def transition_argument(self) -> sp.Expr | None:
         """An expression that is of order one where the function changes, to guide quadrature."""
