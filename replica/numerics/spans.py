@@ -140,9 +140,10 @@ def multiply(a: Span, b: Span, tighten: bool = True) -> Span:
     rough_log = np.logaddexp(a.rough_log, b.rough_log)
     if tighten:
         # Where huge logarithms cancel, what is left is rounding, and the cell shows nothing.
-        noise = 4 * _ROUNDING * np.abs(a.log[1:-1]).max(axis=0)
+        largest = np.abs(a.log[1:-1]).max(axis=0)
+        noise = _ROUNDING * largest * (4 + np.log1p(largest))
         lost = (noise > 1) & (np.abs(log[1:-1]) < noise + 200).all(axis=0)
-        lost &= a.definite & b.definite & (noise < SATURATED * _ROUNDING)
+        lost &= a.definite & b.definite & (largest < SATURATED)
         log[:, lost] = np.nan
     return _kin(_settled(sign, log, rough, rough_log, tighten), a, b)
 
