@@ -92,6 +92,8 @@ class Cubature:
         rank, basis = self._basis(weights, Floats)
         basis = np.eye(self._size) if basis is None else basis
         rng = np.random.default_rng(0)
+        # At the teacher's own weights the error is nothing but rounding.
+        weights = weights + 1e-3 * rng.uniform(1, 2, len(weights)) * np.abs(weights).max()
         axes = {s: self._axis(law, s, step) for s, law in self._others.items()}
         others = {
             symbol: rng.choice(nodes[0], _LINES, p=masses / masses.sum())

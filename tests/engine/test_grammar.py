@@ -39,6 +39,10 @@ def test_the_closed_forms_agree_with_the_integrator(integrand):
 @pytest.mark.parametrize("table, distances", [("PLAIN", (4, 30)), ("AVERAGED", (1, 2))])
 def test_the_known_limits_are_approached(table, distances, u):
     def mean(found):
+        if "log(H(" in found[1]:
+            # Arb's integrator is too cautious with erfc, and the trapezoid rule converges.
+            f = compiled(parse(f"{found[1]}*phi(t)/200"))
+            return repr(sum(float(f(acb(k / 200), False).real) for k in range(-1400, 1400)))
         mantissa, exponent = average(found[1], 9).mid().man_exp()
         return f"({mantissa}*2**({exponent}))"
 
