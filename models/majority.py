@@ -10,7 +10,7 @@ import sympy as sp
 from numpy import ndarray
 from sympy.polys.ring_series import rs_mul
 
-from replica.errors import PrecisionError
+from replica.errors import OutOfReachError
 from replica.symbolic.functions import H, Special
 
 _Z = sp.Symbol("Z")
@@ -144,9 +144,10 @@ class UnequalVotes(Special):
 
     @classmethod
     def on_balls(cls, *args: Any) -> Any:
-        raise PrecisionError(
+        raise OutOfReachError(
             "The specialized committee is computed in double precision, which gives at most 10 "
-            "digits, and fewer near a spinodal or at large alpha: ask for fewer."
+            "digits, and fewer near a spinodal or at large alpha",
+            "move alpha away from those",
         )
 
 

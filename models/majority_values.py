@@ -18,7 +18,7 @@ import numpy as np
 from flint import acb, acb_poly, arb, arb_poly, ctx, fmpz_poly
 from scipy.special import erfcx
 
-from replica.errors import PrecisionError
+from replica.errors import OutOfReachError
 from replica.numerics.balls import log10, precision
 
 Array = Any
@@ -215,9 +215,9 @@ class _Family:
         with np.errstate(all="ignore"):
             step, count = _rule(K, np.float64(float(self.v)), self.nats, _SHARED)
         if not count * self.nats <= _MOST_BALL_WORK:
-            raise PrecisionError(
-                "A vote of such strongly correlated fields is too costly for so many digits: "
-                "ask for fewer, or lower alpha."
+            raise OutOfReachError(
+                "A vote of such strongly correlated fields is too costly for so many digits",
+                "lower alpha",
             )
         self.step, self.count = arb(float(step)), int(count)
         # Each product of complex balls can lose half a bit.

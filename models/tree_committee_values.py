@@ -15,7 +15,7 @@ import numpy as np
 from flint import arb, arb_mat, arb_poly
 from scipy.special import erf, eval_hermitenorm, roots_hermitenorm
 
-from replica.errors import PrecisionError
+from replica.errors import OutOfReachError
 from replica.models.majority import TreeEntropy, walsh
 from replica.numerics.balls import precision
 from replica.numerics.problem import as_ball
@@ -137,9 +137,10 @@ def on_balls(K: int, n: int, A: Array) -> Array:
         if a < _TINY:
             return _by_series(K, n, a)
         if K != 3:
-            raise PrecisionError(
+            raise OutOfReachError(
                 f"A tree of {K} units is computed in double precision, which does not give so "
-                "many digits here: ask for fewer, such as 6."
+                "many digits here",
+                "take fewer units",
             )
         coarse, fine = _three_units(a.mid().man_exp())
         return fine[n] + arb(0, 1) * (abs(fine[n] - coarse[n]) + 2 * abs(fine[n + 1]) * a.rad())

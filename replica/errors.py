@@ -24,6 +24,20 @@ class PrecisionError(ReplicaError):
     """The digits asked for could not be established."""
 
 
+class OutOfReachError(PrecisionError):
+    """Fewer digits may be within reach. Where they are found not to be, `otherwise` remains."""
+
+    def __init__(self, cause: str, otherwise: str) -> None:
+        super().__init__(cause, otherwise)
+        self.cause, self.otherwise = cause, otherwise
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.otherwise}."
+
+    def __reduce__(self) -> tuple[type["OutOfReachError"], tuple[str, str]]:
+        return OutOfReachError, (self.cause, self.otherwise)
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one if any is near."""
     choices = list(known)

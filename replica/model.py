@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import sympy as sp
 
 from replica.controls import Control, Given, Request, Values, by_name, read_request
-from replica.errors import InputError, PrecisionError, ReplicaError, UnsupportedError
+from replica.errors import (
+    InputError,
+    OutOfReachError,
+    PrecisionError,
+    ReplicaError,
+    UnsupportedError,
+)
 from replica.inputs import MAX_ORDER, as_text, checked_digits, exact
 from replica.progress import working
 from replica.results.record import Origin
@@ -33,12 +39,21 @@ _USUAL_DIGITS = (15, 9, 6)
 def _with_digits(label: str, digits: int | None, compute: Callable[[int], Result]) -> Result:
     """With the digits asked for. If none were, with 15, or fewer where those are out of reach."""
     with working(label):
-        if digits is not None:
-            return compute(checked_digits(digits))
-        for usual in _USUAL_DIGITS[:-1]:
-            with suppress(PrecisionError):
-                return compute(usual)
-        return compute(_USUAL_DIGITS[-1])
+        if digits is None:
+            for usual in _USUAL_DIGITS[:-1]:
+                with suppress(PrecisionError):
+                    return compute(usual)
+            return compute(_USUAL_DIGITS[-1])
+        try:
+            return compute(digits := checked_digits(digits))
+        except OutOfReachError as error:
+            # Fewer digits are offered as the remedy only once they are seen to be one.
+            with suppress(ReplicaError):
+                if digits > _USUAL_DIGITS[-1]:
+                    compute(_USUAL_DIGITS[-1])
+                    fewer = f"ask for fewer digits, such as {_USUAL_DIGITS[-1]}"
+                    error.otherwise = f"{fewer}, or {error.otherwise}"
+            raise
 
 
 class Model:

@@ -183,5 +183,6 @@ def _masses(
         unresolved = np.fmin(unresolved, np.where(gentle, f.rough + weight.top, np.inf))
     unresolved[blind] = -np.inf
     typical = np.sort(finite, axis=0)[SAMPLES // 2]
-    masses = (part + offset for part in (most, unresolved, typical, seen))
-    return Masses(*masses, unbounded & singular, np.isnan(f.sign[1 + SAMPLES // 2]))
+    most, unresolved, typical, seen = np.array([most, unresolved, typical, seen]) + offset
+    undefined = np.isnan(f.sign[1 + SAMPLES // 2])
+    return Masses(most, unresolved, typical, seen, unbounded & singular, undefined)

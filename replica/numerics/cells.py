@@ -47,11 +47,11 @@ class Cells:
     @property
     def stuck(self) -> Flags:
         """The cells that may still hide something."""
-        return ((self.masses.unresolved > self.floors) | self.masses.unbounded).any(axis=0)
+        return np.logical_or.reduce((self.masses.unresolved > self.floors) | self.masses.unbounded)
 
     @property
     def heavy(self) -> Flags:
-        return (self.masses.most > self.floors).any(axis=0)
+        return np.logical_or.reduce(self.masses.most > self.floors)
 
     def gathered(self, logs: Reals, combine: np.ufunc) -> Reals:
         """A column for each member, from one for each cell."""
@@ -91,7 +91,7 @@ class Cells:
         self.lower, self.upper = self.lower[source], self.upper[source]
         self.lower[new], self.upper[new] = points[:, :-1].ravel(), points[:, 1:].ravel()
         self.divided = self.divided[source] | new
-        self.masses = Masses(*(part[:, source] for part in self.masses))
+        self.masses = Masses._make(part[:, source] for part in self.masses)
         found = self._measured(self.lower[new], self.upper[new], self.member[new])
         for part, fresh in zip(self.masses, found, strict=True):
             part[:, new] = fresh

@@ -41,7 +41,8 @@ class Chart:
         self._terrain, self._shape, self._digits, self._opaque = terrain, shape, digits, opaque
         depth = LN10 * (digits + _SPARE_DIGITS)
         proposed, self._core = self._proposal()
-        horizon = limit = _GAUSSIAN_HORIZON if terrain.gaussian else _HORIZON
+        limit = _GAUSSIAN_HORIZON if terrain.gaussian else _HORIZON
+        horizon: Reals | float = limit
         if opaque:
             limit = _OPAQUE_LIMIT if terrain.gaussian else limit
             known = np.abs(proposed).max(axis=0, initial=0, where=np.abs(proposed) < limit / 2)

@@ -54,7 +54,10 @@ class Root:
 
 class FalseRootError(NoSolutionError):
     def __init__(self) -> None:
-        super().__init__("The equations come close to zero here, but have no root nearby.")
+        super().__init__(
+            "The equations come close to zero here, but have no isolated root nearby: try other "
+            "controls, or another start."
+        )
 
 
 class UndefinedValueError(NoSolutionError):

@@ -1,6 +1,6 @@
 """The ways in which an integral can fail to have a value, or to give it."""
 
-from replica.errors import NoSolutionError, PrecisionError
+from replica.errors import NoSolutionError, OutOfReachError, PrecisionError
 
 
 class DivergentIntegralError(NoSolutionError):
@@ -24,10 +24,9 @@ class UnlocatedFeatureError(PrecisionError):
     """An integrand has a feature that no grid can be sure to see."""
 
 
-class TooMuchWorkError(PrecisionError):
-    def __init__(self, message: str = "") -> None:
+class TooMuchWorkError(OutOfReachError):
+    def __init__(self) -> None:
         super().__init__(
-            message
-            or "The averages need more nodes than the limit allows: ask for fewer digits, or "
-            "nest fewer averages."
+            "The averages need more nodes than the limit allows",
+            "state the problem with fewer nested averages, or with smoother integrands",
         )

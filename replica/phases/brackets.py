@@ -44,7 +44,7 @@ def bracketed(system: System, known: Known) -> Reals:
         for _ in range(_MOST_ROUNDS):
             grid, order = np.unique(np.append(grid, more), return_index=True)
             table = np.concatenate([table, rows.at(more, known)], axis=2)[:, :, order]
-            traces = [_Trace(grid, *row, least) for row in table.swapaxes(0, 1)]
+            traces = [_Trace(grid, row[0], row[1], least) for row in table.swapaxes(0, 1)]
             more = np.setdiff1d(np.concatenate([[], *(trace.closer() for trace in traces)]), grid)
             if not len(more):
                 break

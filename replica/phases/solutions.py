@@ -40,7 +40,9 @@ def solutions(
         points = _points(statement, values, digits, origin, persistent)
         if (first := next(points, None)) is not None:
             return chain([first], points)
-    reason = statements[-1].beyond or "check the domains, or give a start"
+    reason = statements[-1].beyond or (
+        "there may be none inside the domains, but if you know of one, give `solve` a start at it"
+    )
     raise NothingFoundError(f"No solution was found for {origin}: {reason}.")
 
 

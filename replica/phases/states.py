@@ -97,7 +97,7 @@ def ranked(
         if leaders[0].is_bound:
             raise PrecisionError(
                 f"The dominant state is too close to {leaders[0].phase.statement.branch} to be "
-                "resolved: raise T, or give a `start` for another branch."
+                "resolved: move the controls away from it, as by a higher temperature."
             )
         roots = [state for state in leaders if _confirmed(state, values, digits)]
         winners = [s for s in roots if not ranks or s.stability != stability.UNSTABLE]

@@ -7,7 +7,7 @@ from functools import lru_cache
 import sympy as sp
 from flint import arb
 
-from replica.errors import InputError, PrecisionError
+from replica.errors import InputError, OutOfReachError
 from replica.internals import raw_of
 from replica.numerics.acceptance import lacking
 from replica.numerics.balls import Balls, from_raw, log10, precision
@@ -73,7 +73,7 @@ class Filtering:
                 if not any(lack > 0 for lack in short):
                     return {n: Estimate.of(x, errors[n], digits) for n, x in fine.items()}
             coarse = fine
-        raise PrecisionError(f"The overlap does not settle to {digits} digits: ask for fewer.")
+        raise OutOfReachError(f"The overlap does not settle to {digits} digits", "lower alpha")
 
     def _values(self, alpha: sp.Expr, resolution: int) -> dict[str, arb]:
         with precision(_bits(resolution)):

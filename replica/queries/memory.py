@@ -20,7 +20,7 @@ from dataclasses import dataclass
 import numpy as np
 from flint import acb_mat, arb, arb_mat
 
-from replica.errors import PrecisionError
+from replica.errors import OutOfReachError
 from replica.numerics.balls import Balls
 from replica.queries.data import Array
 
@@ -131,7 +131,7 @@ class History:
                 basis = self._steps.basis(x)
                 entropy = start.entropy + x * (basis @ ((panel.entropies - start.entropy) / nodes))
                 return State(alpha, start.time + panel.width * x, entropy, basis @ panel.gains)
-        raise PrecisionError("The overlap did not converge at this alpha: ask for fewer digits.")
+        raise OutOfReachError("The overlap does not settle to these digits", "lower alpha")
 
 
 class _Collocation:

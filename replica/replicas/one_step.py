@@ -15,7 +15,10 @@ from replica.replicas.quenched import QuenchedCalculation
 from replica.symbolic.statement import Domain, Statement
 
 _COLLAPSED = "The one-step solution collapses to q_0 = q_1 here, so this is the symmetric one."
-_LOST = "the symmetric solution is unstable and no one-step solution was reached, so give a start"
+_LOST = (
+    "the symmetric solution is unstable and no one-step solution was reached, "
+    "but if you know of one, give `solve` a start at it"
+)
 # How far apart to start the overlaps, and the size of the blocks.
 _SPLITS = [
     tuple(map(sp.Rational, pair))

@@ -129,22 +129,28 @@ def _theories(
         made = calculations(problem, SYMMETRIC, controls, convex, bayes)
         return one_step(made, _theories(problem, SYMMETRIC, controls, convex, bayes), bayes)
     return tuple(
-        _finished(c, convex) for c in calculations(problem, ansatz, controls, convex, bayes)
+        _finished(c, convex, bayes) for c in calculations(problem, ansatz, controls, convex, bayes)
     )
 
 
-def _finished(calculation: AnnealedCalculation | QuenchedCalculation, convex: bool) -> Statement:
+def _finished(
+    calculation: AnnealedCalculation | QuenchedCalculation, convex: bool, bayes: bool
+) -> Statement:
     problem, source = calculation.problem, calculation.source
     # A log-concave measure has one state, and so has the convex version space of a sign teacher.
     unique = convex and isinstance(problem.prior, Penalty)
     if isinstance(source, Classifier) and getattr(calculation, "matched", False):
         plain = pieces(source.probability - Switch(Z, 1, 0), Z) == [(-sp.oo, sp.oo, 0)]
         unique |= plain and calculation.hard and isinstance(problem.prior, Sphere)
-    beyond = ""
-    if calculation.hard and not unique:
+    if bayes:
+        # The teacher's own posterior is never empty, and has no temperature to set.
+        beyond = ""
+    elif calculation.hard and not unique:
         beyond = "there is no theory here of the state of least error, so set T > 0"
     elif problem.temperature == 0 and isinstance(problem.prior, Penalty):
         beyond = "the student is w = 0, as under a strong penalty, or grows without bound"
     elif problem.temperature == 0 and not calculation.hard:
         beyond = "the loss has no single minimum, as exactly at a capacity, so set T > 0"
+    else:
+        beyond = ""
     return replace(calculation.statement, unique=unique, beyond=beyond)

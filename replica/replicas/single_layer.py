@@ -86,7 +86,7 @@ class SingleLayer(Model):
             self._cache[key] = theories(problem, self._ansatz, domains, rule, self._bayes)
         statements = self._cache[key]
         if values[ALPHA.name] == 0 and not statements[0].outputs:
-            raise UnsupportedError("Any alpha > 0 gives perfect learning here; at 0, set T > 0.")
+            raise UnsupportedError("No example singles out a student at alpha = 0: give alpha > 0.")
         return statements
 
     def _problem(self, values: Values) -> Problem:

@@ -22,7 +22,7 @@ class Moments(NamedTuple):
     V: Any
 
     @classmethod
-    def of(cls, flat: Sequence[Any], size: int, kind: Any = float) -> "Moments":
+    def of(cls, flat: Sequence[Any] | np.ndarray, size: int, kind: Any = float) -> "Moments":
         """From the order of `integrands`. V is None if the list stops before it."""
         entries, (rows, columns) = np.array(flat, dtype=kind), np.triu_indices(size)
         matrices: list[Any] = [None, None]

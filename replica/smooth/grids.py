@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from replica.errors import PrecisionError
+from replica.errors import OutOfReachError
 from replica.ingredients.distribution import Density, X
 from replica.numerics.balls import Balls
 from replica.numerics.floats import Floats
@@ -100,9 +100,9 @@ def tensor(grids: Sequence[Grid], depth: float, most: float, exact: Grid) -> Gri
     return Grid(nodes, np.prod([grid.weights[places] for grid, places in parts], axis=0))
 
 
-class TooManyNodesError(PrecisionError):
+class TooManyNodesError(OutOfReachError):
     def __init__(self, dimensions: object) -> None:
         super().__init__(
-            f"The average over {dimensions} dimensions does not settle within the limit on work: "
-            "ask for fewer digits, or estimate it from drawn examples with fit."
+            f"The average over {dimensions} dimensions does not settle within the limit on work",
+            "estimate it from drawn examples with fit",
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import sympy as sp
 
-from replica.errors import PrecisionError
+from replica.errors import OutOfReachError
 from replica.inputs import exact
 from replica.numerics.estimates import Estimate
 from replica.numerics.evaluate import evaluate
@@ -34,7 +34,7 @@ def propagated(
         if all(abs(exprs[n]) <= spreads[n] < sp.Integer(10) ** -digits for n in unsure):
             break
     else:
-        raise PrecisionError(f"The terms of {unsure[0]} cancel: ask for fewer digits.")
+        raise OutOfReachError(f"The terms of {unsure[0]} cancel", "move the controls slightly")
     exprs |= dict.fromkeys(unsure, sp.S.Zero)
     estimates = {
         name: Estimate(value, Value(str((exact(error) + 2 * spreads[name]).evalf(5)), ERROR_DIGITS))

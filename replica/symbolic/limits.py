@@ -62,7 +62,8 @@ def _assumed(
 
     If `bounded`, the whole domain is expressed, and not just its sign.
     """
-    there, back = {}, {}
+    there: dict[sp.Symbol, sp.Expr] = {}
+    back: dict[sp.Symbol, sp.Expr] = {}
     for symbol, (lower, upper) in domains.items():
         p = sp.Dummy(positive=True)
         if not bounded or (lower.is_infinite and upper.is_infinite):
