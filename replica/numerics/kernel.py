@@ -11,7 +11,6 @@ import numpy as np
 from replica.numerics.bounds import Bounds, Indices, Masses
 from replica.numerics.cells import Measure
 from replica.numerics.charts import Chart
-from replica.numerics.failures import TooMuchWorkError
 from replica.numerics.floats import Floats, in_floats, signed_logs
 from replica.numerics.graph import BINDING, Graph, Node
 from replica.numerics.grids import Arithmetic, Array, Terrain
@@ -251,8 +250,7 @@ class _Integrals:
     ) -> list[Array]:
         arithmetic, block = rule.arithmetic, self._block
         inner = max(_TYPICAL_NODES, 4 * rule.digits) ** block.nesting
-        if len(nodes) * batch * inner * len(block.steps) > arithmetic.work_limit:
-            raise TooMuchWorkError
+        rule.expect(len(nodes) * batch * inner * len(block.steps))
         rule.charge(len(nodes) * batch * len(block.steps))
         if anchored is not None:
             anchor, key, points = anchored
@@ -260,8 +258,11 @@ class _Integrals:
         rows = max(1, int(arithmetic.chunk / (batch * inner)))
         if rows >= len(nodes):
             return block.run({**outer, self._variable: nodes}, rule)
-        chunks = []
+        chunks, before = [], rule.work
         for start in range(0, len(nodes), rows):
+            if 50 * start > len(nodes) and len(chunks) > 2:
+                # By half the pace so far, since some parts of a grid are dearer than others.
+                rule.expect((rule.work - before) * (len(nodes) / start - 1) / 2)
             part = nodes[start : start + rows]
             ones = arithmetic.lift(np.ones(part.shape))
             results = block.run({**outer, self._variable: part}, rule)

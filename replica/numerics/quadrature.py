@@ -30,6 +30,7 @@ class Watch(Enum):
 
 _MOST_REFINEMENTS = 3
 _FARTHEST = 1e9
+_AUDIT_INTERVAL = 101
 _TAIL_RATIO, _LONGEST_TAIL = 3.0, 1e100
 
 
@@ -42,6 +43,7 @@ class Needs:
     """Whether the proposed grid has ever failed. None until one has been checked."""
     misled: bool = False
     """Whether it failed without a sign, so that only a chart can be trusted."""
+    visits: int = 0
 
 
 @dataclass
@@ -69,6 +71,11 @@ class Rule:
         if self.work > self.arithmetic.work_limit:
             raise TooMuchWorkError
         advance()
+
+    def expect(self, work: float) -> None:
+        """Refuses at once what would pass the limit later."""
+        if self.work + work > self.arithmetic.work_limit:
+            raise TooMuchWorkError
 
 
 def corrections(needs: dict[Hashable, Needs]) -> int:
@@ -103,6 +110,9 @@ def integrate(integrands: Integrands, terrain: Terrain, rule: Rule) -> list[Arra
     chart, refinements = None, 0
     distrusted = needs.misled or terrain.is_doubtful or (rule.follows and bool(needs.charted))
     audited = rule.staggered and not integrands.is_plain
+    if audited and terrain.ndim > 1:
+        # Under two outer integrals, a chart of every batch would cost far more than the sums.
+        audited, needs.visits = needs.visits % _AUDIT_INTERVAL == 0, needs.visits + 1
 
     def heeded(points: Array) -> list[Array]:
         values = integrands(points)
