@@ -6,7 +6,9 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import mpmath
+import sympy as sp
 
+from replica import Theory
 from replica.cli import main
 
 ROOT = Path(__file__).parent.parent
@@ -21,6 +23,15 @@ def agrees(value, truth, digits):
     if truth == 0:
         return value == 0
     return abs(value - truth) <= 1.01 * mp.mpf(10) ** (mp.floor(mp.log10(abs(truth))) - digits + 1)
+
+
+def number(expr):
+    return mp.mpf(str(sp.N(expr, 60)))
+
+
+def formula(f):
+    """A theory whose one value, v, is `f` of a control a > 0."""
+    return Theory(observables={"v": f}, controls={sp.Symbol("a"): (0, sp.oo)})
 
 
 def run(command):

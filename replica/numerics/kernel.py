@@ -260,9 +260,11 @@ class _Integrals:
             return block.run({**outer, self._variable: nodes}, rule)
         chunks, before = [], rule.work
         for start in range(0, len(nodes), rows):
-            if 50 * start > len(nodes) and len(chunks) > 2:
-                # By half the pace so far, since some parts of a grid are dearer than others.
-                rule.expect((rule.work - before) * (len(nodes) / start - 1) / 2)
+            if len(chunks) == 1:
+                before = rule.work
+            elif 50 * start > len(nodes) and len(chunks) > 2:
+                # By half the pace since the first chunk, which had the grids to settle.
+                rule.expect((rule.work - before) * (len(nodes) - start) / (start - rows) / 2)
             part = nodes[start : start + rows]
             ones = arithmetic.lift(np.ones(part.shape))
             results = block.run({**outer, self._variable: part}, rule)

@@ -117,3 +117,23 @@ def test_unequal_votes_reduce_to_equal_ones():
     jets = (in_floats(Disagreement, (n, 0, 0), 0.02, 0.75, -0.2) for n in range(4))
     extrapolated = sum(d * (-0.02) ** n / math.factorial(n) for n, d in enumerate(jets))
     assert extrapolated == pytest.approx(float(equal.value), rel=1e-6)
+
+
+@given(
+    K=st.sampled_from([3, 5, 21, 51]),
+    n=st.integers(0, 5),
+    mu=st.floats(-30, 30) | st.floats(-0.01, 0.01),
+    share=st.floats(-0.95, -0.01) | st.floats(0.01, 3),
+)
+def test_a_vote_in_floats_is_within_its_measured_error(K, n, mu, share):
+    arguments = np.array([mu]), np.array([share / K])
+    with precision(128):
+        value, error = (
+            arb(mantissa[0]) * arb(exponent[0]).exp()
+            for mantissa, exponent in (
+                f(K, n, *arguments) for f in (Vote.on_floats, Vote.measured_error)
+            )
+        )
+        (truth,) = Vote.on_balls(K, n, np.array([arb(mu)]), np.array([arb(share / K)]))
+        assert not abs(value - truth) > error + Vote.float_error * abs(truth)
+        assert n or error < 1e-10 * truth

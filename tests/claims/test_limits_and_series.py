@@ -1,0 +1,99 @@
+"""Limits in which a substitution takes 0·∞ for 0, and series that term-by-term expansion spoils."""
+
+import pytest
+import sympy as sp
+from checks import agrees, formula, number
+from sympy import Rational, cosh, exp, log, oo, pi, sqrt, tanh
+
+from replica import Average, H, NoSolutionError, ReplicaError, Theory
+
+a, q, t, x, T = sp.symbols("a q t x T")
+POSITIVE = (0, oo)
+
+# Each with its limit as T → 0, at x = a = 2.
+LIMITS = [
+    (T * log(2 * cosh(a / T)), 2),
+    (T * log(exp(16 * a / T) + exp(4810 / T)), 4810),
+    (T**2 * log(H(a / T)), -2),
+    ((1 + a * T) ** (1 / T), exp(2)),
+    (tanh(3960 * (1 - 2 * H(a * T / 4000)) / T), tanh(Rational(198, 100) * sqrt(2 / pi))),
+    (T * Average(log(2 * cosh(a * t / T)), t) * (1 + T) ** (1 / T), 2 * sqrt(2 / pi) * exp(1)),
+]
+
+
+def cold(f):
+    return Theory(-((x - a) ** 2) / (2 * T), [x], {T: POSITIVE, a: POSITIVE}, {"e": f}).limit(T)
+
+
+@pytest.mark.parametrize(("f", "truth"), [*LIMITS, (T * log(2 * cosh(x / T)), 2)])
+def test_zero_times_infinity_in_a_limit(f, truth):
+    assert agrees(cold(f).solve(a=2)["e"], number(truth), 15)
+
+
+@pytest.mark.parametrize(("f", "truth"), LIMITS)
+def test_zero_times_infinity_in_a_boundary_state(f, truth):
+    edged = Theory(
+        -(q**2) + f.subs(T, 1 - q),
+        {q: (0, 1)},
+        {a: POSITIVE},
+        extremum={q: "max"},
+        boundary={"edge": {q: 1}},
+    )
+    (edge,) = (point for point in edged.solutions(a=2) if point.branch == "edge")
+    assert agrees(edge["free_entropy"], number(truth - 1), 15)
+
+
+def test_the_cold_spin_glass():
+    f = (1 - q) ** 2 / (4 * T**2) + Average(log(2 * cosh(sqrt(q) * t / T)), t)
+    ground = Theory(f, {q: (0, 1)}, {T: POSITIVE}).limit(T, {q: 1 - T * x}, {x: POSITIVE})
+    assert agrees(ground.solve()["energy"], number(-sqrt(2 / pi)), 15)
+
+
+@pytest.mark.parametrize(("domain", "at", "truth"), [((3, 4), 3.5, 0), ((0, 1), 0.5, 1)])
+def test_a_limit_knows_the_domain_of_an_exponent(domain, at, truth):
+    theory = Theory(x * T**a / (T**a + T**2) - x**2 / 2, [x], {T: POSITIVE, a: domain})
+    assert theory.limit(T).solve(a=at)["x"] == truth
+
+
+@pytest.mark.parametrize("centre", [0, 20])
+def test_the_mass_of_a_narrowing_peak_is_not_taken_for_zero(centre):
+    peak = formula(a * Average(1 - tanh(a * (t - centre)) ** 2, t))
+    with pytest.raises(NoSolutionError, match="no limit was found"):
+        peak.solve(a=oo)
+
+
+@pytest.mark.parametrize(
+    ("f", "order", "at", "truth"),
+    [
+        (Average(exp(-a * t**2), t), 1, oo, 1 / sqrt(2 * a)),
+        (Average(t**2 * exp(-a * t**2), t), 2, oo, (2 * a) ** Rational(-3, 2)),
+        (1 / (a + Average(tanh(t), t)), 1, 0, 1 / a),
+        (sp.LambertW(a), 3, 0, a - a**2 + 3 * a**3 / 2),
+        (log(H(a)), 2, oo, -(a**2) / 2 - log(a * sqrt(2 * pi)) - 1 / a**2),
+        (log(2 * cosh(a)), 2, oo, a),
+    ],
+)
+def test_series_in_closed_form(f, order, at, truth):
+    found = formula(f).series("v", order=order, at=at).removeO()
+    values = (e.subs(dict.fromkeys(e.free_symbols, 7)) for e in (found, truth))
+    assert agrees(*map(number, values), 20)
+
+
+@pytest.mark.parametrize(
+    "f", [log(t**2 + a), sqrt(t**2 + a), t**2 / (t**2 + a), H(t / a) * t, exp(-a / t**2)]
+)
+def test_a_series_with_a_term_from_a_layer_is_right_or_refused(f):
+    theory, small = formula(Average(f, t)), Rational(1, 10**6)
+    try:
+        found = theory.series("v", order=1, digits=15).removeO()
+    except ReplicaError as refusal:
+        assert "series" in str(refusal)
+    else:
+        value = found.subs(dict.fromkeys(found.free_symbols, small))
+        assert abs(value - sp.Float(str(theory.solve(a=small)["v"]))) < small / 10
+
+
+def test_a_series_stays_in_the_domain():
+    theory = Theory(equations=[q + a], order_parameters={q: (0, 1)}, controls={a: POSITIVE})
+    with pytest.raises(ReplicaError, match="no solution"):
+        theory.series("q")
