@@ -10,7 +10,7 @@ from replica.numerics.cells import RESOLUTION, Cells, Measure, by_member
 from replica.numerics.failures import DivergentIntegralError, UnlocatedFeatureError
 from replica.numerics.grids import LN10, Array, Terrain, cusp_site, proposed_edges
 from replica.numerics.singularities import has_pole, zeros_between
-from replica.numerics.spans import Flags, Reals
+from replica.numerics.spans import SATURATED, Flags, Reals
 
 Evaluate = Callable[[Array], list[Array]]
 """Some nodes at points of the variable, in the arithmetic of the terrain."""
@@ -154,7 +154,8 @@ class Chart:
             here, before = masses.seen[:, rows], masses.seen[:, rows + inward]
             level = (here > -1e3) & (here > before - 1e-9) & ~cells.divided[rows + inward]
             level &= not (self._terrain.gaussian or self._opaque)
-            escaping[cells.member[rows]] |= (level | (here > cells.floors[:, rows])).any(axis=0)
+            heavy = (here > cells.floors[:, rows]) | (here >= SATURATED / 2)
+            escaping[cells.member[rows]] |= (level | heavy).any(axis=0)
         return escaping
 
     # Below the resolution of doubles

@@ -30,6 +30,7 @@ class Watch(Enum):
 
 _MOST_REFINEMENTS = 3
 _FARTHEST = 1e9
+_CUSP_STRIP = 1e-8
 _AUDIT_INTERVAL = 997
 _TAIL_RATIO, _LONGEST_TAIL = 3.0, 1e100
 
@@ -104,6 +105,8 @@ class Integrands(Protocol):
 def integrate(integrands: Integrands, terrain: Terrain, rule: Rule) -> list[Array]:
     arithmetic, needs = rule.arithmetic, rule.needs.setdefault(integrands.key, Needs())
     if rule.offered is not None:
+        # Those nodes know of no feature, so the chart must come upon each one by dividing.
+        terrain.sites = [site for site in terrain.sites if site.strip < _CUSP_STRIP]
         needs.misled |= not integrands.chart(terrain).serves(terrain.column(rule.offered))
         return [arithmetic.lift(0.0)] * len(integrands.watches)
     watched = [k for k, watch in enumerate(integrands.watches) if watch != Watch.NOT]

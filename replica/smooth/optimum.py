@@ -131,7 +131,12 @@ def _exact(examples: Examples, weights: Weights, place: Place, symbolic: bool) -
 
 
 def _tidy(expr: sp.Expr) -> sp.Expr:
-    return expr if expr.is_Rational else min(sp.factor(expr), sp.expand(expr), key=sp.count_ops)
+    if expr.is_Rational:
+        return expr
+    # SymPy would take exp(p/q) for the p-th power of an unknown, however large p is.
+    masks = {power: sp.Dummy(positive=True) for power in expr.atoms(sp.exp)}
+    factored = sp.factor(expr.xreplace(masks)).xreplace({d: e for e, d in masks.items()})
+    return min(factored, sp.expand(expr), key=sp.count_ops)
 
 
 def _not_stationary(better: Sequence[sp.Expr]) -> NoSolutionError:

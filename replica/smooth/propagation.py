@@ -5,7 +5,7 @@ from collections.abc import Callable
 import sympy as sp
 
 from replica.errors import OutOfReachError
-from replica.inputs import exact
+from replica.internals import raw_of
 from replica.numerics.estimates import Estimate
 from replica.numerics.evaluate import evaluate
 from replica.results.point import ERROR_DIGITS
@@ -26,7 +26,7 @@ def propagated(
         found = expansion(working)
         known = [(found.eps_min, 0), (found.trace, 0)]
         if found.estimates:
-            known = [(exact(value), exact(error)) for value, error in found.estimates]
+            known = [(_rational(value), _rational(error)) for value, error in found.estimates]
         (eps_min, da), (trace, db) = known
         exprs = {name: expr.xreplace({a: eps_min, b: trace}) for name, expr in laws.items()}
         spreads = {n: abs(e.diff(a)) * da + abs(e.diff(b)) * db for n, e in laws.items()}
@@ -37,7 +37,15 @@ def propagated(
         raise OutOfReachError(f"The terms of {unsure[0]} cancel", "move the controls slightly")
     exprs |= dict.fromkeys(unsure, sp.S.Zero)
     estimates = {
-        name: Estimate(value, Value(str((exact(error) + 2 * spreads[name]).evalf(5)), ERROR_DIGITS))
+        name: Estimate(
+            value, Value(str((_rational(error) + 2 * spreads[name]).evalf(5)), ERROR_DIGITS)
+        )
         for name, (value, error) in zip(exprs, evaluate(list(exprs.values()), digits), strict=True)
     }
     return estimates, {n: e for n, e in exprs.items() if e.is_Rational and not found.estimates}
+
+
+def _rational(value: Value) -> sp.Rational:
+    """Exactly, and also past the limit on the exponents of inputs."""
+    sign, mantissa, exponent, _ = raw_of(value)
+    return (-1) ** sign * sp.Integer(int(mantissa)) * sp.Integer(2) ** exponent

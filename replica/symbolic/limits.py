@@ -6,6 +6,7 @@ candidates, which `replica.numerics.approach` holds against values.
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import combinations
 
 import sympy as sp
 
@@ -32,7 +33,7 @@ def candidates(expr: sp.Expr, step: sp.Symbol, domains: Domains) -> Iterator[sp.
     """The plainest first. The other symbols are known to lie in their `domains`."""
     if is_regular(expr, {step: sp.S.Zero}):
         yield expr.xreplace({step: sp.S.Zero})
-    expr = in_primitives(expr)
+    expr = in_primitives(expr).replace(sp.log, lambda x: _log_of_sum(x, step))
     forms = dict.fromkeys((closed(expr, step), expr))
     for bounded in (False, True):
         there, back = _assumed(expr, domains, bounded)
@@ -41,6 +42,15 @@ def candidates(expr: sp.Expr, step: sp.Symbol, domains: Domains) -> Iterator[sp.
                 undecided = found.has(*UNDEFINED, sp.Limit, sp.I, sp.re, sp.im, sp.arg)
                 if not undecided and (found.is_infinite or not _is_partly_infinite(found)):
                     yield _tidy(found.xreplace(back)) if bounded else found.xreplace(back)
+
+
+def _log_of_sum(total: sp.Expr, step: sp.Symbol) -> sp.Expr:
+    """ln(eᵃ + eᵇ) as a + ln(1 + eᵇ⁻ᵃ), so that one sign decides it."""
+    terms = sp.Add.make_args(total)
+    if len(terms) < 2 or not all(isinstance(term, sp.exp) and term.has(step) for term in terms):
+        return sp.log(total)
+    first = terms[0].exp
+    return first + sp.log(sp.Add(*(sp.exp(sp.together(term.exp - first)) for term in terms)))
 
 
 def closed(expr: sp.Expr, step: sp.Symbol) -> sp.Expr:
@@ -119,13 +129,22 @@ def _in_cases(expr: sp.Expr, step: sp.Symbol, splits: int) -> sp.Expr:
             if not (lead.is_positive or lead.is_nonpositive):
                 return _split(expr, lead, step, splits).xreplace(restore)
             expr = expr.xreplace({switch: switch.args[1 if lead.is_positive else 2]})
-        for call in sp.ordered(expr.atoms(sp.Function) - expr.atoms(sp.log)):
-            lead, power = _lead(call.args[-1], step)
+        for argument in _deciding(expr):
+            lead, power = _lead(argument, step)
             if power.is_negative and not (lead.is_positive or lead.is_negative):
                 return _split(expr, lead, step, splits).xreplace(restore)
         return _by_parts(expr, step).xreplace(restore)
     except _FAILURES:
         return sp.nan
+
+
+def _deciding(expr: sp.Expr) -> Iterator[sp.Expr]:
+    """The arguments of functions, and the gaps between exponents that compete in a sum."""
+    yield from (call.args[-1] for call in sp.ordered(expr.atoms(sp.Function) - expr.atoms(sp.log)))
+    for total in sp.ordered(expr.atoms(sp.Add)):
+        factors = (f for term in total.args for f in sp.Mul.make_args(term))
+        for first, second in combinations((f.exp for f in factors if isinstance(f, sp.exp)), 2):
+            yield sp.together(first - second)
 
 
 @lru_cache(maxsize=1024)

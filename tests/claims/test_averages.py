@@ -98,6 +98,13 @@ def test_a_smooth_network_sees_what_an_average_does(variable, teacher, mean, squ
     assert agrees(found["eps_min"], number((square - mean**2) / 2), 10)
 
 
+def test_a_smooth_network_sees_a_narrow_window():
+    u, width = Normal("u", 0, 1), Rational(1, 5000)
+    window = tanh(10**5 * (u - HALF)) - tanh(10**5 * (u - HALF - width))
+    found = SmoothNetwork((w - window) ** 2 / 2, [w]).optimum(digits=6).weights["w"]
+    assert agrees(found, number(2 * (H(HALF) - H(HALF + width))), 6)
+
+
 def test_a_bump_on_a_smooth_teacher():
     u = Normal("u", 0, 1)
     teacher = tanh(u) + exp(-(10**5) * (u - Rational(1, 3)) ** 2)

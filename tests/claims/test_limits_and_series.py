@@ -87,7 +87,7 @@ def test_a_series_with_a_term_from_a_layer_is_right_or_refused(f):
     try:
         found = theory.series("v", order=1, digits=15).removeO()
     except ReplicaError as refusal:
-        assert "series" in str(refusal)
+        assert "No expansion" in str(refusal)
     else:
         value = found.subs(dict.fromkeys(found.free_symbols, small))
         assert abs(value - sp.Float(str(theory.solve(a=small)["v"]))) < small / 10

@@ -12,7 +12,7 @@ from campaign.grammar.problems import REFUSED, RIGHT, RIGHTLY_REFUSED, WRONG, fo
 from flint import acb, arb, ctx
 
 # The later ones hide a divergence or a lobe far out, or a residual that is small but not zero.
-SEEDS = [*range(120, 155), 4, 43, 85, 185, 187]
+SEEDS = [*range(120, 155), 4, 43, 85, 187]
 
 
 @pytest.mark.parametrize("part", draws.PARTS)

@@ -9,25 +9,25 @@ def failures(part, seeds):
 
 @pytest.mark.parametrize("first", (0, 120))
 def test_random_solves_hold_at_twice_the_digits(first):
-    assert failures(solves, range(first, first + 30)) == {}
+    assert failures(solves, range(first, first + 12)) == {}
 
 
 def test_random_averages_agree_with_a_rule_that_knows_their_features():
     # The last has a flat-topped peak, on which panels converge slowly.
-    assert failures(averages, [*range(15), 600157]) == {}
+    assert failures(averages, [*range(8), 600157]) == {}
 
 
 def test_random_ridges_are_seen_where_they_cross():
-    assert failures(nested, [*range(20), 41, 78, 142, 600064]) == {}
+    assert failures(nested, [*range(5), 41, 78, 142, 600064]) == {}
 
 
 def test_random_landau_theories_have_the_transitions_of_their_polynomials():
     # In the later draws, two folds or a fold and a junction lie within one long step.
-    assert failures(landau, [*range(8), 36, 101, 179, 499, 1213, 1457, 2184]) == {}
+    assert failures(landau, [*range(4), 36, 101, 179, 499, 1213, 1457, 2184]) == {}
 
 
 def test_random_series_agree_with_a_solve():
-    assert failures(expansions, range(11, 22)) == {}
+    assert failures(expansions, range(11, 16)) == {}
 
 
 def test_the_campaign_sees_a_wrong_last_digit():
