@@ -1,7 +1,7 @@
 """The limit of an expression as a step goes to zero: derived in SymPy, and held against values."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from typing import NamedTuple
@@ -15,7 +15,9 @@ from replica.numerics.balls import from_raw, log10, precision
 from replica.numerics.certify import certified
 from replica.numerics.evaluate import valuation
 from replica.symbolic.binding import Binding
-from replica.symbolic.limits import Domains, candidates, closed, is_continuous
+from replica.symbolic.limits import Domains, candidates, closed, exceptional, is_continuous
+from replica.symbolic.substitution import UNDEFINED
+from replica.symbolic.switch import Switch
 
 Sample = dict[sp.Symbol, sp.Expr]
 
@@ -26,16 +28,51 @@ _DEPTHS = ((120, 40, 12), (30, 12, 6, 2), (8, 4))
 _DIGITS = 3
 
 
-def limit_of(expr: sp.Expr, step: sp.Symbol, domains: Domains) -> sp.Expr | None:
-    """The limit as `step` → 0⁺ with the other symbols in their `domains`; None if none is found."""
+def limit_of(
+    expr: sp.Expr, step: sp.Symbol, domains: Domains, attained: Collection[sp.Symbol] = ()
+) -> sp.Expr | None:
+    """The limit as `step` → 0⁺ with the other symbols in their `domains`; None if none is found.
+
+    The symbols in `attained` may also take the ends of theirs.
+    """
     if is_continuous(expr, step):
-        return expr.xreplace({step: sp.S.Zero})
+        return _amended(expr, expr.xreplace({step: sp.S.Zero}), step, domains, attained)
     tried = set()
     for found in candidates(expr, step, domains):
         if found not in tried and _is_approached(expr, found, step, domains):
-            return found
+            return found if found.is_infinite else _amended(expr, found, step, domains, attained)
         tried.add(found)
     return None
+
+
+def _amended(
+    expr: sp.Expr,
+    limit: sp.Expr,
+    step: sp.Symbol,
+    domains: Domains,
+    attained: Collection[sp.Symbol],
+) -> sp.Expr:
+    """With a case wherever the limit is not the general one, as that of tanh(h/T) at h = 0."""
+    amended = limit
+    for test, rule, is_end in exceptional(expr, step, domains, attained):
+        there, usual = expr.subs(rule), limit.subs(rule)
+        if there == expr or there.has(*UNDEFINED, sp.I):
+            continue
+        rest = {s: (a.subs(rule), b.subs(rule)) for s, (a, b) in domains.items() if s not in rule}
+        if not (is_continuous(there, step) or usual.has(*UNDEFINED)) and _is_approached(
+            there, usual, step, rest
+        ):
+            special: sp.Expr | None = _amended(there, usual, step, rest, attained)
+        else:
+            special = limit_of(there, step, rest, attained)
+        if special is None or special.is_infinite:
+            # At an end, a theory means the limit from inside.
+            if is_end or usual.has(*UNDEFINED):
+                continue
+            special = sp.nan
+        if sp.expand(special - usual) != 0:
+            amended = Switch(test, amended, special if is_end else Switch(-test, amended, special))
+    return amended
 
 
 def leading_term(expr: sp.Expr, step: sp.Symbol, domains: Domains) -> sp.Expr | None:

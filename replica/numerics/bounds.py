@@ -11,6 +11,7 @@ import numpy as np
 from replica.numerics import spans
 from replica.numerics.calculus import Polynomials
 from replica.numerics.graph import Graph, Node
+from replica.numerics.shapes import factors
 from replica.numerics.spans import SAMPLES, Flags, Reals, Signed, Span
 
 Indices = np.typing.NDArray[np.intp]
@@ -65,6 +66,8 @@ class Bounds:
                 self._steps.append(node)
                 clear = clouded.isdisjoint(node.args)
                 (self.elementary.append if clear else clouded.add)(node)
+        below = (n.args[1] for n in clouded if n.op == "div")
+        self._divisors = {f for n in below for f in factors(n, variable)} & {*self.elementary}
         self._ratios = {n: found for n in self._steps if (found := _ratio_of_tails(n, variable))}
 
     def _is_transparent(self, node: Node) -> bool:
@@ -98,6 +101,7 @@ class Bounds:
             offset -= _NOISE * np.minimum(lower**2, upper**2)
         none = np.zeros(len(lower), dtype=bool)
         singular = reduce(np.logical_or, (known[n].top == np.inf for n in self.elementary), none)
+        singular = reduce(np.logical_or, (~known[n].definite for n in self._divisors), singular)
         rows = []
         for body in self.bodies:
             f = known[body] if self._variable in body.free else spans.select(t, *[known[body]] * 2)

@@ -19,6 +19,7 @@ RESOLUTION, _SMALLEST = 2e-12, 1e-40
 _AT_ONCE = 2500
 _MOST_CELLS, _MORE_PER_MEMBER = 12_000, 150
 _HALVING_ROUNDS, _EVEN_ROUNDS = 2, 8
+_FAINT_PER_MEMBER = 64
 
 
 class Cells:
@@ -33,6 +34,7 @@ class Cells:
         self.masses = self._measured(self.lower, self.upper, self.member)
         budget, rounds = len(row) + _MOST_CELLS + _MORE_PER_MEMBER * self.members, 0
         while (chosen := self.stuck & (self.upper - self.lower > self._finest())).any():
+            chosen = self._foremost(chosen)
             parts = 2 if rounds < _HALVING_ROUNDS else 4
             if (budget := budget - parts * int(chosen.sum())) < 0:
                 break
@@ -65,6 +67,13 @@ class Cells:
         """The first cell, and the last, of each unbroken run of chosen ones."""
         joined = chosen[1:] & chosen[:-1] & (self.member[1:] == self.member[:-1])
         return chosen & ~np.append(False, joined), chosen & ~np.append(joined, False)
+
+    def _foremost(self, chosen: Flags) -> Flags:
+        """Of poles without end, as the tangent has, those with the most mass about them."""
+        faint = np.flatnonzero(chosen & (self.masses.most < self.floors).all(axis=0))
+        order = np.argsort(-(self.masses.seen - self.floors)[:, faint].max(axis=0))
+        chosen[faint[order[_FAINT_PER_MEMBER * self.members :]]] = False
+        return chosen
 
     def _finest(self) -> Reals:
         return np.maximum(RESOLUTION * np.maximum(-self.lower, self.upper), _SMALLEST)

@@ -204,7 +204,7 @@ class Chart:
             return zones
         points = self._causes(lower, upper, arguments)
         if cells.masses.unbounded[:, zones].any():
-            for point in points:
+            for point in sorted(points, key=lambda p: np.min(abs(arithmetic.floats(p)))):
                 if has_pole(integrands, point, arithmetic):
                     raise DivergentIntegralError.at_pole(None if terrain.ndim else float(point))
         places = np.array(

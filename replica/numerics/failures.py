@@ -15,8 +15,8 @@ class DivergentIntegralError(NoSolutionError):
     def at_pole(cls, place: float | None) -> "DivergentIntegralError":
         where = "" if place is None else f" where its variable is {place:.6g}"
         return cls(
-            f"An average diverges, since the integrand has a pole{where}: keep its denominator "
-            "away from zero."
+            f"An average diverges, or too nearly so, since the integrand has a pole{where}: keep "
+            "its denominator away from zero."
         )
 
 

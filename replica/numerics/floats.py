@@ -175,7 +175,9 @@ class Floats:
         twos = value.numerator.bit_length() - value.denominator.bit_length()
         if abs(twos) < PLAIN_BITS:
             return np.float64(value)
-        return Scaled(np.float64(value / Fraction(2) ** twos), twos * np.log(2))
+        # By shifts: a Fraction would seek common factors, for minutes in 10⁶!.
+        ratio = (value.numerator << max(-twos, 0)) / (value.denominator << max(twos, 0))
+        return Scaled(np.float64(ratio), twos * np.log(2))
 
     @staticmethod
     def constant(value: sp.Expr) -> Array:

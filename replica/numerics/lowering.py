@@ -8,7 +8,7 @@ import sympy as sp
 from replica.errors import InputError, UnsupportedError
 from replica.inputs import exact
 from replica.numerics.graph import Binder, Graph, Node
-from replica.numerics.vocabulary import PRIMITIVES, REWRITTEN
+from replica.numerics.vocabulary import PRIMITIVES, REWRITTEN, with_poles_shown
 from replica.symbolic.average import Average, Integrated, in_primitives
 from replica.symbolic.binding import Binding
 from replica.symbolic.breakpoints import as_far_as_solved, at_breakpoints
@@ -144,7 +144,7 @@ class Lowering:
             return graph.node("root", *parts, data=Binder(depth))
         assert isinstance(expr, Integrated)
         nests = isinstance(expr, Average) and expr.body.has(Average)
-        stated = unnested(expr, self.positive) if nests else expr.body
+        stated = with_poles_shown(unnested(expr, self.positive) if nests else expr.body, t)
         if depth or stated.has(Binding):
             body = inside._lower(at_breakpoints(stated, t, self.positive)[0])
         else:

@@ -11,6 +11,7 @@ from sympy.utilities.lambdify import MPMATH_TRANSLATIONS
 from replica.errors import UnsupportedError
 from replica.internals import evaluates_by_name
 from replica.symbolic.functions import H, phi
+from replica.symbolic.switch import Switch
 
 # Both arithmetics provide these, under the same names.
 PRIMITIVES: dict[str, Any] = {
@@ -41,6 +42,27 @@ REWRITTEN: dict[type, Callable[..., sp.Expr]] = {
     sp.trigamma: lambda x: sp.polygamma(1, x),
     sp.laguerre: lambda n, x: sp.assoc_laguerre(n, 0, x, evaluate=False),
 }
+
+
+def with_poles_shown(body: sp.Expr, t: sp.Symbol) -> sp.Expr:
+    """With each endless row of poles in t as the zeros of a denominator, which a chart finds."""
+
+    def shown(call: sp.Expr) -> sp.Expr:
+        kind, x = type(call), call.args[-1]
+        if kind in (sp.tan, sp.cot):
+            return (sp.sin(x) / sp.cos(x)) ** (1 if kind is sp.tan else -1)
+        if x.diff(t).has(t):
+            return call
+        if kind is sp.gamma:
+            return Switch(x, call, sp.pi / (sp.sin(sp.pi * x) * sp.gamma(1 - x)))
+        n, y = call.args[0], sp.Dummy()
+        poles = (sp.pi * sp.cos(sp.pi * y) / sp.sin(sp.pi * y)).diff(y, n).xreplace({y: x})
+        return Switch(x, call, (-1) ** n * sp.polygamma(n, 1 - x) - poles)
+
+    calls = body.atoms(sp.tan, sp.cot, sp.gamma, sp.polygamma)
+    whole = (call for call in calls if all(n.is_Integer for n in call.args[:-1]))
+    return body.xreplace({call: shown(call) for call in whole if t in call.free_symbols})
+
 
 # Where SymPy does not simply call the mpmath function of the same name.
 _IN_MPMATH: dict[type, Callable[..., Any]] = {

@@ -1,6 +1,6 @@
 """Limits of a statement that are statements again: a boundary state, or T → 0."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,7 +28,7 @@ def boundary_state(statement: Statement, name: str, place: Mapping[Any, sp.Expr]
     for output, expr in statement.outputs.items():
         value = place.get(output, place.get(expr) if expr.is_Symbol else None)
         if value is None and not expr.free_symbols & set(statement.conjugates):
-            value = limit_of(expr.xreplace(path), step, statement.controls)
+            value = limit_of(expr.xreplace(path), step, statement.controls, statement.controls)
         if value is not None:
             values[output] = value
         elif output in ("free_entropy", "energy"):
@@ -42,6 +42,10 @@ def boundary_state(statement: Statement, name: str, place: Mapping[Any, sp.Expr]
         observables=values,
         approximation=statement.approximation,
     )
+
+
+def _left_out(names: Sequence[str]) -> list[str]:
+    return [f"No finite limit was found of {', '.join(names)}."] if names else []
 
 
 def scaling_limit(
@@ -66,7 +70,7 @@ def scaling_limit(
             domains[symbol] = lower, upper
 
     def finite(formulas: Mapping[str, sp.Expr]) -> dict[str, sp.Expr]:
-        limits = {name: limit_of(scaled(expr), step, domains) for name, expr in formulas.items()}
+        limits = {n: limit_of(scaled(e), step, domains, controls) for n, e in formulas.items()}
         return {n: e for n, e in limits.items() if e is not None and not e.is_infinite}
 
     def lacking(what: str) -> UnsupportedError:
@@ -91,16 +95,20 @@ def scaling_limit(
             if (equation := leading_term(whole.diff(symbol), step, domains)) is None:
                 raise lacking(f"the equation for {symbol}")
             equations.append(equation)
+    stated = {**{s.name: s for s in scaling}, **statement.observables, **statement.conditions}
+    limits = finite(stated)
+    lost = [name for name in stated if name not in limits]
     return replace(
         statement,
+        notes=(*statement.notes, *_left_out(lost)),
         free_entropy=potentials.get("free_entropy"),
         energy=potentials.get("energy"),
         given_equations=equations,
         order_parameters={symbol: domains[symbol] for symbol in (*new, *kept)},
         conjugates={symbol: domains[symbol] for symbol in conjugates},
         controls=controls,
-        observables=finite({**{s.name: s for s in scaling}, **statement.observables}),
-        conditions=finite(statement.conditions),
+        observables={n: e for n, e in limits.items() if n not in statement.conditions},
+        conditions={n: e for n, e in limits.items() if n in statement.conditions},
         boundary={},
         guesses=(),
     )

@@ -19,6 +19,7 @@ from replica.series.field import Element, Field, OutOfGeneratorsError
 from replica.series.power_series import UNIT, Series
 from replica.series.remainder import Approach, is_costly
 from replica.symbolic.average import in_primitives
+from replica.symbolic.binding import Binding
 from replica.symbolic.statement import Statement
 
 Hints = dict[sp.Symbol, tuple[Fraction, float]]
@@ -97,6 +98,8 @@ class _Problem:
         if observable not in self.statement.outputs:
             raise unknown_name("observable there,", observable, self.statement.outputs)
         expr = in_primitives(self.statement.outputs[observable])
+        # Where a layer can form, the first omitted coefficient must be seen to converge too.
+        beyond = 1 + _may_have_layer(expr, [self.variable, *self.statement.domains])
         for size in _FIELD_SIZES:
 
             def make_field(more: Mapping[sp.Symbol, sp.Expr], size: int = size) -> Field:
@@ -105,7 +108,7 @@ class _Problem:
             try:
                 leading = self.leading or self.equations.singular(make_field, self.hints)
                 branch = Branch(self.equations, leading, make_field({}))
-                series = branch.expanded(expr, UNIT * (math.floor(order) + 1))
+                series = branch.expanded(expr, UNIT * (math.floor(order) + beyond))
                 return self._written(series, observable, order, digits)
             except OutOfGeneratorsError:
                 continue
@@ -159,6 +162,17 @@ def _typical(symbol: sp.Symbol, statement: Statement, index: int) -> sp.Expr:
     if upper.is_infinite:
         return (0 if lower.is_infinite else lower) + share
     return upper - share if lower.is_infinite else lower + (upper - lower) * share / (4 + share)
+
+
+def _may_have_layer(expr: sp.Expr, small: Sequence[sp.Symbol]) -> bool:
+    """Whether an integrand takes a root, a logarithm or the inverse of a sum such as t² + a."""
+    return any(
+        base.is_Add and base.has(part.variable) and base.has(*small) and not base.has(sp.Function)
+        for part in expr.atoms(Binding)
+        for call in part.body.atoms(sp.Pow, sp.log)
+        if not (call.is_Pow and call.exp.is_Integer and call.exp > 0)
+        for base in call.args[:1]
+    )
 
 
 def _hint(x: np.ndarray, domain: tuple[sp.Expr, sp.Expr]) -> tuple[Fraction, float]:

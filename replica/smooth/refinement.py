@@ -24,7 +24,8 @@ from replica.smooth.grids import TooManyNodesError
 
 _MOST_GRIDS = 22
 _FINER, _DEEPER = 1.3, 1.1
-_SEARCH_DEPTH, _FINEST = 24.0, 0.05
+_SEARCH_DEPTH = 24.0
+_STEPS = (0.4, 0.27, 0.18, 0.12, 0.08, 0.05)
 
 Means = Callable[..., Array]
 """`Cubature.__call__`, or `Cubature.nested`."""
@@ -39,14 +40,14 @@ class Landscape:
 
     def search(self, starts: Sequence[Array]) -> Array:
         """The minimum to a few digits, on grids that are refined until it stays in place."""
-        means = self._means_at(starts[0])
+        means, coarsest = self._means_at(starts[0])
         try:
-            point = lowest(partial(_rough, means, 0.4), starts, self._names)
+            point = lowest(partial(_rough, means, coarsest), starts, self._names)
         except NoSolutionError:
             self.require_convergence(starts[0])
             raise
-        means = self._means_at(point)
-        for step in (0.27, 0.18, 0.12, 0.08, _FINEST):
+        means, coarsest = self._means_at(point)
+        for step in (step for step in _STEPS[1:] if step <= coarsest):
             try:
                 before, (point, *_) = point, descend(partial(_rough, means, step), point)
             except TooManyNodesError:
@@ -57,7 +58,7 @@ class Landscape:
 
     def require_convergence(self, point: Array) -> None:
         """Insists that rarer and rarer examples add less and less to every mean."""
-        if (means := self._means_at(point)) != self._cubature:
+        if (means := self._means_at(point)[0]) != self._cubature:
             # Charts follow the tails to their end. Only Arb can tell a pole from a cusp.
             if not np.isfinite(means(point, 0.8, _SEARCH_DEPTH)).all():
                 with precision(128):
@@ -84,8 +85,9 @@ class Landscape:
         of spacing, of tails and of the minimum together.
         """
         self.require_convergence(np.array(point, dtype=float))
-        means, depth = self._means_at(np.array(point, dtype=float)), 2.31 * (digits + 5) + 6
-        step, before = min(0.5, np.pi * np.sqrt(2 / depth)), None
+        means, coarsest = self._means_at(np.array(point, dtype=float))
+        depth = 2.31 * (digits + 5) + 6
+        step, before = min(1.25 * coarsest, np.pi * np.sqrt(2 / depth)), None
         for _ in range(_MOST_GRIDS):
             advance(f"refining to {digits} digits")
             with precision(int(1.6 * depth) + 64):
@@ -103,10 +105,11 @@ class Landscape:
             "the minimum is not degenerate."
         )
 
-    def _means_at(self, point: Array) -> Means:
-        """The product grid, unless even a fine one would miss something at these weights."""
+    def _means_at(self, point: Array) -> tuple[Means, float]:
+        """The product grid and the longest step that misses nothing, or else nested integrals."""
         cubature = self._cubature
-        return cubature if cubature.is_resolved(point, _FINEST) else cubature.nested
+        step = next((step for step in _STEPS if cubature.is_resolved(point, step)), None)
+        return (cubature.nested, _STEPS[0]) if step is None else (cubature, step)
 
     def _outputs(self, means: Array, weights: Array) -> list[arb]:
         if not all(mean.is_finite() for mean in means):

@@ -4,7 +4,7 @@ SymPy's `limit` is sometimes wrong, and a limit need not pass through an average
 candidates, which `replica.numerics.approach` holds against values.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from itertools import combinations
 
@@ -42,6 +42,53 @@ def candidates(expr: sp.Expr, step: sp.Symbol, domains: Domains) -> Iterator[sp.
                 undecided = found.has(*UNDEFINED, sp.Limit, sp.I, sp.re, sp.im, sp.arg)
                 if not undecided and (found.is_infinite or not _is_partly_infinite(found)):
                     yield _tidy(found.xreplace(back)) if bounded else found.xreplace(back)
+
+
+def exceptional(
+    expr: sp.Expr, step: sp.Symbol, domains: Domains, attained: Collection[sp.Symbol]
+) -> Iterator[tuple[sp.Expr, dict[sp.Expr, sp.Expr], bool]]:
+    """Where a coefficient that may decide the limit vanishes.
+
+    For each place: what is zero there, a substitution that goes there, and whether it is an end.
+    """
+    coefficients = sp.Tuple(*sp.ordered(set(_coefficients(in_primitives(expr), step))))
+    for symbol in (s for s in attained if s in domains and coefficients.has(s)):
+        for end, side in zip(domains[symbol], (1, -1), strict=True):
+            if not end.is_infinite:
+                yield side * (symbol - end), {symbol: end}, True
+    there, seen = _assumed(coefficients, domains, True)[0], set()
+    for factor in (f for c in coefficients for f in _factors(c)):
+        inside = sp.factor_terms(sp.together(factor.xreplace(there)))
+        if factor in seen or factor.free_symbols - domains.keys() or inside.is_nonzero:
+            continue
+        seen.update((factor, -factor))
+        linear = (s for s in reversed(list(domains)) if factor.diff(s).is_nonzero)
+        symbol = next((s for s in linear if factor.diff(s).is_number), None)
+        root = {symbol: -factor.subs(symbol, 0) / factor.diff(symbol)} if symbol else None
+        yield factor, root or {factor: sp.S.Zero}, False
+
+
+def _coefficients(expr: sp.Expr, step: sp.Symbol, decides: bool = False) -> Iterator[sp.Expr]:
+    """What stands beside the step in a denominator, or under a function that it makes singular."""
+    if not expr.has(step):
+        return
+    if decides and (expr.is_Add or expr.is_Mul):
+        yield expr.as_independent(step)[0]
+        if expr.is_Add and expr.is_rational_function(step):
+            yield _lead(expr, step)[0]
+        yield from (_lead(gap, step)[0] for gap in _gaps(expr))
+    plain = expr.is_Add or expr.is_Mul or isinstance(expr, Binding)
+    divides = isinstance(expr, sp.log) or (expr.is_Pow and not expr.exp.is_positive)
+    decides |= divides or not (plain or is_continuous(expr, step))
+    for part in expr.args:
+        yield from _coefficients(part, step, decides)
+
+
+def _factors(coefficient: sp.Expr) -> Iterator[sp.Expr]:
+    whole = sp.factor(coefficient) if coefficient.is_rational_function() else coefficient
+    for base, power in (factor.as_base_exp() for factor in sp.Mul.make_args(whole)):
+        if base.free_symbols and not power.is_negative:
+            yield base
 
 
 def _log_of_sum(total: sp.Expr, step: sp.Symbol) -> sp.Expr:
@@ -142,9 +189,13 @@ def _deciding(expr: sp.Expr) -> Iterator[sp.Expr]:
     """The arguments of functions, and the gaps between exponents that compete in a sum."""
     yield from (call.args[-1] for call in sp.ordered(expr.atoms(sp.Function) - expr.atoms(sp.log)))
     for total in sp.ordered(expr.atoms(sp.Add)):
-        factors = (f for term in total.args for f in sp.Mul.make_args(term))
-        for first, second in combinations((f.exp for f in factors if isinstance(f, sp.exp)), 2):
-            yield sp.together(first - second)
+        yield from _gaps(total)
+
+
+def _gaps(total: sp.Expr) -> Iterator[sp.Expr]:
+    factors = (f for term in sp.Add.make_args(total) for f in sp.Mul.make_args(term))
+    for first, second in combinations((f.exp for f in factors if isinstance(f, sp.exp)), 2):
+        yield sp.together(first - second)
 
 
 @lru_cache(maxsize=1024)
@@ -187,7 +238,7 @@ def _lead(expr: sp.Expr, step: sp.Symbol) -> tuple[sp.Expr, sp.Expr]:
 
 
 def _split(expr: sp.Expr, lead: sp.Expr, step: sp.Symbol, splits: int) -> sp.Expr:
-    factors = sp.Mul.make_args(sp.factor_terms(lead))
+    factors = sp.Mul.make_args(sp.factor(lead) if lead.is_polynomial() else sp.factor_terms(lead))
     test = next((f.as_base_exp()[0] for f in factors if not (f.is_positive or f.is_negative)), lead)
     size = sp.Dummy(positive=True)
     for symbol in sorted(test.free_symbols, key=lambda s: (bool(s.is_positive), s.sort_key())):

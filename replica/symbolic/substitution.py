@@ -30,13 +30,16 @@ def is_regular(expr: sp.Expr, rule: Mapping[sp.Symbol, sp.Expr]) -> bool:
             return all(map(regular, [part.args[arm]] if arm.is_Integer else part.args[1:]))
         if not all(map(regular, part.args)):
             return False
-        if part.is_Add or part.is_Mul or isinstance(part, Binding):
+        if part.is_Add or part.is_Mul or isinstance(part, Binding | sp.Integral | sp.Tuple):
             return True
         if part.is_Pow and part.exp.is_Rational:
             return bool(part.exp > 0 or part.base.xreplace(rule) != 0)
         if part.is_Pow:
             return bool(part.base.xreplace(rule) != 0 or part.exp.xreplace(rule).is_positive)
-        return not part.xreplace(rule).has(*UNDEFINED, sp.oo, -sp.oo)
+        found = part.xreplace(rule)
+        # The ends of an integral inside may be infinite.
+        infinite = found.is_infinite if part.has(sp.oo, -sp.oo) else found.has(sp.oo, -sp.oo)
+        return not (infinite or found.has(*UNDEFINED))
 
     try:
         return regular(expr)
