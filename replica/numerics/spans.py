@@ -138,14 +138,18 @@ def multiply(a: Span, b: Span, tighten: bool = True) -> Span:
         sign[row] = np.where(reaches, side, -side * (least > -np.inf))
     rough = np.logaddexp(np.fmax(a.rough + b.top, -np.inf), np.fmax(b.rough + a.top, -np.inf))
     rough_log = np.logaddexp(a.rough_log, b.rough_log)
-    if tighten:
-        # Where huge logarithms cancel, what is left is rounding, and the cell shows nothing.
-        largest = np.abs(a.log[1:-1]).max(axis=0)
-        noise = _ROUNDING * largest * (4 + np.log1p(largest))
-        lost = (noise > 1) & (np.abs(log[1:-1]) < noise + 200).all(axis=0)
-        lost &= a.definite & b.definite & (largest < SATURATED)
-        log[:, lost] = np.nan
+    if tighten and (lost := _is_lost(a, b, log[1:-1])).any():
+        sign[:, lost], log[:, lost] = 1, np.nan
     return _kin(_settled(sign, log, rough, rough_log, tighten), a, b)
+
+
+def _is_lost(a: Span, b: Span, samples: Reals) -> Flags:
+    """Where huge logarithms cancel in a product, what is left is rounding, and shows nothing."""
+    sizes = np.abs(np.stack(np.broadcast_arrays(a.top, b.top)))
+    largest = np.where((sizes < SATURATED).all(axis=0) & (a.top * b.top < 0), sizes.max(axis=0), 0)
+    noise = _ROUNDING * largest * (4 + np.log1p(largest))
+    cancelled = (np.abs(samples) < noise + 200) | (samples == -np.inf)
+    return (noise > 1) & (sizes.min(axis=0) > noise) & (cancelled.sum(axis=0) > SAMPLES // 2)
 
 
 def power(x: Span, exponent: Fraction) -> Span:

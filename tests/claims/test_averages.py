@@ -6,7 +6,7 @@ from checks import agrees, formula, mp, number
 from hypothesis import given
 from hypothesis import strategies as st
 from sympy import Abs, Heaviside, Piecewise, Rational, cos, cosh, erf, exp, log, pi, sqrt, tanh
-from sympy.stats import Normal, Uniform
+from sympy.stats import Cauchy, Normal, Uniform
 
 from replica import Average, H, NoSolutionError, PrecisionError, Theory
 from replica.models import SmoothNetwork
@@ -32,6 +32,7 @@ def bump(stiffness, centre):
         (Average(t * sp.sinh(a * t), t), 40, 40 * exp(800)),
         (Average(1 + exp(a * (t - 30)) * H(30 - t) / H(0), t), 0, 1 + 2 * H(30 / sqrt(2))),
         (Average(1 + exp(450 - a * (t - 30) ** 2), t), 10**4, 1 + exp(450) * bump(10**4, 30)),
+        (log(sp.Integral(exp(-a * t), (t, 0, sp.oo))), 2, -log(2)),
         (Average(exp(a * t**2), t), "0.4999", 1 / sqrt(Rational(2, 10**4))),
         (Average(tanh(t) + exp(-a * (t - HALF) ** 2), t), 10**9, bump(10**9, HALF)),
         (Average(Piecewise((1, Abs(t - 1) < a), (0, True)), t), 1e-15, None),
@@ -54,6 +55,7 @@ def test_a_bump_counts_at_any_place_and_width(tenths, decades, digits):
     [
         *(exp(a * t**3 / 100), exp(exp(a * t / 10)), a / (t - 10) ** 2, a / (t - 1)),
         *(exp(a * t**2 / 2), 1 + exp(t**4 / 10**9), a / Abs(t + 25), cosh(t**2), a / (exp(t) - 9)),
+        *(sp.tan(t / 10) ** 2, cos(t / 20) ** -2, sp.gamma(t + 9) ** 2),
     ],
 )
 def test_an_average_that_diverges_is_said_to(f):
@@ -103,6 +105,11 @@ def test_a_smooth_network_sees_a_narrow_window():
     window = tanh(10**5 * (u - HALF)) - tanh(10**5 * (u - HALF - width))
     found = SmoothNetwork((w - window) ** 2 / 2, [w]).optimum(digits=6).weights["w"]
     assert agrees(found, number(2 * (H(HALF) - H(HALF + width))), 6)
+
+
+def test_a_smooth_network_finds_its_minimum_in_a_heavy_tail():
+    found = SmoothNetwork(log(1 + (Cauchy("y", 10, 1) - w) ** 2), [w]).solve(P=100, digits=8)
+    assert agrees(found["eps_min"], mp.log(4), 8)
 
 
 def test_a_bump_on_a_smooth_teacher():

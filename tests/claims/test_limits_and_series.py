@@ -43,6 +43,26 @@ def test_zero_times_infinity_in_a_boundary_state(f, truth):
     assert agrees(edge["free_entropy"], number(truth - 1), 15)
 
 
+@pytest.mark.parametrize(
+    ("f", "at", "there", "elsewhere"),
+    [
+        (tanh(a / T), 0, 0, 1),
+        (1 / (1 + exp((x - 2) / T)), 2, 0.5, 0),
+        (H((a - 1) / sqrt(T)), 1, 0.5, 0),
+        (T / (T + (a - 1) ** 2), 1, 1, 0),
+        (exp(-((a * x - 4) ** 2) / T), 2, 1, 0),
+        (Average(tanh(a * t / T) ** 2, t), 0, 0, 1),
+    ],
+)
+def test_a_limit_keeps_its_exceptional_points(f, at, there, elsewhere):
+    theory = cold(f)
+    assert (theory.solve(a=at)["e"], theory.solve(a=3)["e"]) == (there, elsewhere)
+
+
+def test_a_value_without_a_limit_is_said_to_be_left_out():
+    assert cold(a / T).solve(a=1).notes == ("No finite limit was found of e.",)
+
+
 def test_the_cold_spin_glass():
     f = (1 - q) ** 2 / (4 * T**2) + Average(log(2 * cosh(sqrt(q) * t / T)), t)
     ground = Theory(f, {q: (0, 1)}, {T: POSITIVE}).limit(T, {q: 1 - T * x}, {x: POSITIVE})
@@ -91,6 +111,13 @@ def test_a_series_with_a_term_from_a_layer_is_right_or_refused(f):
     else:
         value = found.subs(dict.fromkeys(found.free_symbols, small))
         assert abs(value - sp.Float(str(theory.solve(a=small)["v"]))) < small / 10
+
+
+@pytest.mark.parametrize("f", [sqrt(t**2 + a**2), log((t - 12) ** 2 + a**2)])
+def test_a_faint_layer_spoils_the_remainder(f):
+    """They add a²·ln a, and 2πφ(12)·a."""
+    with pytest.raises(ReplicaError, match="diverges"):
+        formula(Average(f, t)).series("v", order=1)
 
 
 def test_a_series_stays_in_the_domain():

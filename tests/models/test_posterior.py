@@ -96,3 +96,13 @@ def test_spherical_students_glide_through_a_threshold_s_version_space(side):
     run, expected = model.simulate(alpha=1, size=24, samples=10), bayes(1, [0.5])
     assert run.method == "billiard" and run["eps_t"].mean == 0
     assert all(abs(run[name].deviation(expected[name])) < 4 for name in ("q", "eps_g"))
+
+
+def test_a_logistic_teacher_however_it_is_spelled():
+    spellings = (lambda z: 1 / (1 + sp.exp(-z)), lambda z: (1 + sp.tanh(z / 2)) / 2)
+    first, second = (
+        Perceptron(teacher=p, loss="bayes").solve(alpha=0.001, digits=8) for p in spellings
+    )
+    # To first order in alpha, q = alpha·⟨z·tanh(z/2)⟩².
+    slope = mp.quad(lambda z: z * mp.tanh(z / 2) * mp.npdf(z), [-12, 0, 12]) ** 2
+    assert first["q"] == second["q"] and float(first["q"]) == pytest.approx(slope / 1000, rel=1e-3)
