@@ -14,6 +14,7 @@ from replica.internals import raw_of
 from replica.numerics.balls import from_raw, log10, precision
 from replica.numerics.certify import certified
 from replica.numerics.evaluate import valuation
+from replica.symbolic.average import in_primitives
 from replica.symbolic.binding import Binding
 from replica.symbolic.limits import Domains, candidates, closed, exceptional, is_continuous
 from replica.symbolic.substitution import UNDEFINED
@@ -24,7 +25,7 @@ Sample = dict[sp.Symbol, sp.Expr]
 # A symbol is tried in the middle of its domain and towards both ends.
 _ODDS = (Fraction(7, 11), Fraction(1, 23), Fraction(19, 2), Fraction(13, 6))
 # The nearer step is 10 to the minus this, by how deeply averages nest.
-_DEPTHS = ((120, 40, 12), (30, 12, 6, 2), (8, 4))
+_DEPTHS = ((120, 40, 12), (30, 12), (8, 4))
 _DIGITS = 3
 
 
@@ -104,9 +105,10 @@ def samples(domains: Domains) -> Iterator[Sample]:
 
 
 def _is_approached(expr: sp.Expr, limit: sp.Expr, step: sp.Symbol, domains: Domains) -> bool:
+    expr = closed(in_primitives(expr), step)
     gap, judged = expr if limit.is_infinite else expr - limit, False
     # A narrowing peak can carry a mass too small to be told from zero, which is then no evidence.
-    needs_value = limit == 0 and any(part.has(step) for part in closed(expr, step).atoms(Binding))
+    needs_value = limit == 0 and any(part.has(step) for part in expr.atoms(Binding))
     for case in dict.fromkeys(gap.xreplace(sample) for sample in samples(domains)):
         if sizes := next((s for s in _sizes(case, step) if s.far != 0 or not needs_value), None):
             with precision(64):

@@ -21,7 +21,7 @@ Sampling = Callable[[Reals, Indices], Mapping[Node, Signed]]
 _SHARES = np.array([0, *np.linspace(0, 1, SAMPLES), 1])[:, None]
 _ARITHMETIC = ("variable", "add", "sub", "neg", "mul", "div", "power", "select", "hold")
 # Where an integrand cancels the Gaussian, this share of t² is rounding in the logarithm.
-_NOISE = 2e-14
+NOISE = 2e-14
 
 
 class Masses(NamedTuple):
@@ -98,7 +98,7 @@ class Bounds:
         weight = spans.FUNCTIONS["phi"](t) if self._gaussian else None
         offset = np.log(upper - lower)
         if self._gaussian:
-            offset -= _NOISE * np.minimum(lower**2, upper**2)
+            offset -= NOISE * np.minimum(lower**2, upper**2)
         none = np.zeros(len(lower), dtype=bool)
         singular = reduce(np.logical_or, (known[n].top == np.inf for n in self.elementary), none)
         singular = reduce(np.logical_or, (~known[n].definite for n in self._divisors), singular)
@@ -171,7 +171,7 @@ def _ratio_of_tails(product: Node, variable: int) -> _Ratio | None:
 def _masses(
     f: Span, weight: Span | None, offset: Reals, steepest: float, singular: Flags
 ) -> Masses:
-    whole = f if weight is None else spans.multiply(f, weight)
+    whole = f if weight is None else spans.multiply(f, weight, noisy=True)
     samples = whole.log[1:-1] + 0 * whole.sign[1:-1]
     finite = np.where(samples < np.inf, samples, -np.inf)
     # Doubles have cancelled to nothing there, and smaller cells would show no more.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from replica.numerics.bounds import Masses
+from replica.numerics.bounds import NOISE, Masses
 from replica.numerics.cells import RESOLUTION, Cells, Measure, by_member
 from replica.numerics.failures import DivergentIntegralError, UnlocatedFeatureError
 from replica.numerics.grids import LN10, Array, Terrain, cusp_site, proposed_edges
@@ -57,6 +57,11 @@ class Chart:
                 raise DivergentIntegralError
             horizon = np.where(escaping, np.minimum(horizon * horizon, limit), horizon)
         self._left = self._cells.masses.unresolved
+        if terrain.gaussian and self._has_murky_lobe():
+            raise UnlocatedFeatureError(
+                "An integrand may have mass millions of standard deviations out, where it cannot "
+                "be resolved: shift the variable to there."
+            )
 
     def serves(self, nodes: Reals) -> bool:
         """Whether a grid has a node wherever it matters. Its convergence is measured apart."""
@@ -157,6 +162,15 @@ class Chart:
             heavy = (here > cells.floors[:, rows]) | (here >= SATURATED / 2)
             escaping[cells.member[rows]] |= (level | heavy).any(axis=0)
         return escaping
+
+    def _has_murky_lobe(self) -> bool:
+        """Whether an integrand cancels the Gaussian to rounding somewhere, and not for good."""
+        cells = self._cells
+        noise = NOISE * np.minimum(cells.lower**2, cells.upper**2)
+        murky = (noise > 5) & (cells.masses.seen + 2 * noise > cells.floors).any(axis=0)
+        first, last = cells.runs(np.ones(len(murky), dtype=bool))
+        outermost = np.where(cells.lower < 0, *(murky[end][cells.member] for end in (first, last)))
+        return bool((murky & ~outermost).any())
 
     # Below the resolution of doubles
 

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 from flint import arb
 
+from replica.numerics.balls import precision
 from replica.numerics.grids import Arithmetic, Array
 from replica.numerics.monotone import monotone_root
 
@@ -47,7 +48,10 @@ def has_pole(integrands: Evaluate, point: Array, arithmetic: Arithmetic) -> bool
     distances = [arb((1, -arithmetic.bits() * k // 8)) for k in (3, 4, 5)]
     for side in (1, -1):
         rows = [np.asarray(arithmetic.midpoints(point + side * scale * d)) for d in distances]
-        for values in integrands(np.stack(rows)):
+        # So that 1 + d² keeps its d.
+        with precision(4 * arithmetic.bits()):
+            beside = integrands(np.stack(rows))
+        for values in beside:
             if np.ndim(values) == rows[0].ndim + 1:
                 far, middle, near = values
                 inner, outer = abs(near - middle) * distances[2], abs(middle - far) * distances[1]

@@ -126,8 +126,11 @@ def add(a: Span, b: Span, linear: bool = False) -> Span:
     return _kin(_settled(sign, log, rough, rough_log, tighten=True), a, b)
 
 
-def multiply(a: Span, b: Span, tighten: bool = True) -> Span:
-    """Only factors that both vary can make the plain bounds too wide."""
+def multiply(a: Span, b: Span, tighten: bool = True, noisy: bool = False) -> Span:
+    """Only factors that both vary can make the plain bounds too wide.
+
+    A `noisy` product keeps its rounding, for a caller that allows for it.
+    """
     sign, log = a.sign * b.sign, np.where(a.sign * b.sign == 0, -np.inf, a.log + b.log)
     (a_up, a_down), (b_up, b_down) = _extents(a), _extents(b)
     up, down = np.fmax(a_up + b_up, a_down + b_down), np.fmax(a_up + b_down, a_down + b_up)
@@ -138,7 +141,7 @@ def multiply(a: Span, b: Span, tighten: bool = True) -> Span:
         sign[row] = np.where(reaches, side, -side * (least > -np.inf))
     rough = np.logaddexp(np.fmax(a.rough + b.top, -np.inf), np.fmax(b.rough + a.top, -np.inf))
     rough_log = np.logaddexp(a.rough_log, b.rough_log)
-    if tighten and (lost := _is_lost(a, b, log[1:-1])).any():
+    if tighten and not noisy and (lost := _is_lost(a, b, log[1:-1])).any():
         sign[:, lost], log[:, lost] = 1, np.nan
     return _kin(_settled(sign, log, rough, rough_log, tighten), a, b)
 

@@ -158,6 +158,9 @@ def in_primitives(expr: sp.Expr) -> sp.Expr:
             lambda part: isinstance(part, sp.Sum | sp.Derivative | sp.Subs),
             lambda part: part.doit(deep=False),
         )
+    if expr.has(sp.re):
+        # SymPy writes |exp(x)| as exp(re(x)), and every symbol here is real.
+        expr = expr.replace(sp.re, lambda x: x if x.is_Symbol else sp.re(x))
     if expr.has(sp.Integral):
         expr = expr.replace(lambda part: isinstance(part, sp.Integral), area)
     return switched(expr)

@@ -144,7 +144,7 @@ def _tidy(expr: sp.Expr) -> sp.Expr:
 
 
 def _through_averages(expr: sp.Expr, step: sp.Symbol) -> Iterator[sp.Expr]:
-    moving = {part: sp.Dummy() for part in outermost(expr, Binding) if part.has(step)}
+    moving = {part: sp.Dummy(real=True) for part in outermost(expr, Binding) if part.has(step)}
     if not moving:
         yield _in_cases(expr, step, _MOST_SPLITS)
         return
@@ -155,13 +155,31 @@ def _through_averages(expr: sp.Expr, step: sp.Symbol) -> Iterator[sp.Expr]:
 
     def mean(body: sp.Expr) -> sp.Expr:
         found = next(_through_averages(body, step), sp.nan)
-        return found if found.has(*UNDEFINED, sp.oo, -sp.oo) else Average(found, t).doit()
+        if found.has(*UNDEFINED, sp.oo, -sp.oo):
+            return found
+        return sp.nan if _has_peak(body, found, t, step) else Average(found, t).doit()
 
     if not any(outer.diff(mask).has(*bodies) for mask in bodies):
         # Under one average, terms that diverge can cancel.
         yield mean(outer.xreplace(bodies))
-    means = {mask: mean(body) for mask, body in bodies.items()}
-    yield _in_cases(outer.xreplace(means), step, _MOST_SPLITS)
+    # An average that vanishes may stand over a step that does, so the outer limit comes first.
+    if not _is_partly_infinite(whole := _in_cases(outer, step, _MOST_SPLITS)):
+        yield whole.xreplace({mask: mean(body) for mask, body in bodies.items()})
+
+
+def _has_peak(body: sp.Expr, limit: sp.Expr, t: sp.Symbol, step: sp.Symbol) -> bool:
+    """Whether an integrand grows without bound at a point where its limit does not.
+
+    The mass of such a peak can be too small for any value to show, and is still not zero.
+    """
+    for factor in {f for c in _coefficients(body, step) for f in _factors(c) if f.has(t)}:
+        if not (slope := factor.diff(t)).has(t):
+            place = {t: sp.expand(t - factor / slope)}
+            if is_regular(limit, place):
+                top = _in_cases(body.xreplace(place), step, _MOST_SPLITS)
+                if top.has(sp.oo, -sp.oo):
+                    return True
+    return False
 
 
 def _in_cases(expr: sp.Expr, step: sp.Symbol, splits: int) -> sp.Expr:

@@ -75,12 +75,14 @@ def switched(expr: sp.Expr) -> sp.Expr:
             result = _where(condition, switched(value), result)
         return result
     args = [switched(argument) for argument in expr.args]
+    # An argument with cases of its own can be zero on a whole stretch.
+    is_flat = isinstance(expr, sp.Heaviside | sp.sign) and args[0].has(Switch)
     if isinstance(expr, sp.Heaviside):
-        return Switch(args[0], 1, 0)
+        return Switch(args[0], 1, Switch(-args[0], 0, args[1]) if is_flat else 0)
     if isinstance(expr, sp.Abs):
         return Switch(args[0], args[0], -args[0])
     if isinstance(expr, sp.sign):
-        return Switch(args[0], 1, -1)
+        return Switch(args[0], 1, Switch(-args[0], -1, 0) if is_flat else -1)
     if isinstance(expr, sp.Max):
         return reduce(lambda a, b: Switch(b - a, b, a), args)
     if isinstance(expr, sp.Min):

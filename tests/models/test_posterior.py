@@ -7,6 +7,8 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 from scipy.stats import norm
 
+from checks import mp
+
 from replica import H
 from replica.models import Perceptron
 
