@@ -102,6 +102,9 @@ class Bounds:
         none = np.zeros(len(lower), dtype=bool)
         singular = reduce(np.logical_or, (known[n].top == np.inf for n in self.elementary), none)
         singular = reduce(np.logical_or, (~known[n].definite for n in self._divisors), singular)
+        for node in self.elementary if singular.any() else ():
+            # A pole meets one sample at most. Doubles that cancel to nothing meet many.
+            singular = singular & ((known[node].log[1:-1] == np.inf).sum(axis=0) < 2)
         rows = []
         for body in self.bodies:
             f = known[body] if self._variable in body.free else spans.select(t, *[known[body]] * 2)

@@ -27,7 +27,6 @@ def multiple_root(step_at: Step, x: list[arb], depth: float) -> list[arb]:
         return [(a - s).mid() for a, s in zip(point, step, strict=True)]
 
     step, least, stalls = step_at(x, 10), 0.0, 0
-    first = size(step)
     while (length := size(step)) > -depth - 2:
         stalls, least = (0, length) if length < least - 0.02 else (stalls + 1, least)
         if stalls > _PATIENCE or length > 0:
@@ -41,7 +40,9 @@ def multiple_root(step_at: Step, x: list[arb], depth: float) -> list[arb]:
             there = step_at(trial := ahead(x, leaps), digits)
             if size(there) < size(step):
                 x, step = trial, there
-    # Steps that were tiny from the start, as those of exp(-10³⁰⁰·x) are, have shown nothing yet.
-    if length > first - 10 and not size(step_at(ahead(x, step), depth + 10)) < length - 0.01:
+    # Steps are also tiny for exp(-10³⁰⁰·x), or where all cancels. Beside a root they lead back.
+    away = depth // 3
+    beside = [(a + arb(10) ** -away / (k + 1.37)).mid() for k, a in enumerate(x)]
+    if not -away - 3 < size(step_at(beside, away + 10)) < -away + 1:
         raise FalseRootError
     return x
