@@ -23,7 +23,7 @@ _GAUSSIAN_HORIZON, _HORIZON = 2.0**150, 2.0**1000
 _OPAQUE_HORIZON, _OPAQUE_LIMIT = 40.0, 1e9
 # How far from a double zero rounding makes false ones, and how wide any zone may be.
 _NOISY, _WIDEST_ZONE = 1e-6, 1e-4
-_NOTHING = -1e18
+_NOTHING, _GAIN = -1e18, 1e-12
 _ANYWHERE = 0.38196601
 
 
@@ -159,6 +159,11 @@ class Chart:
             here, before = masses.seen[:, rows], masses.seen[:, rows + inward]
             level = (here > -1e3) & (here > before - 1e-9) & ~cells.divided[rows + inward]
             level &= not (self._terrain.gaussian or self._opaque)
+            if self._terrain.gaussian and not self._opaque:
+                # exp(t²·ln t/10⁶) passes the Gaussian only far beyond, but is seen to gain on it.
+                nearest = np.minimum(cells.lower**2, cells.upper**2)
+                rate, earlier = here / nearest[rows], before / nearest[rows + inward]
+                level = (earlier > _GAIN - 0.5) & (rate > earlier + _GAIN)
             heavy = (here > cells.floors[:, rows]) | (here >= SATURATED / 2)
             escaping[cells.member[rows]] |= (level | heavy).any(axis=0)
         return escaping

@@ -116,7 +116,9 @@ def add(a: Span, b: Span, linear: bool = False) -> Span:
     lower, upper = _hull(a.log[1:-1] - b.log[1:-1], np.exp(both))
     lead, alike = np.maximum(np.maximum(lower, -upper), 0), a.sign[0] == b.sign[0]
     tame = _is_tame(lower, upper) & (alike | (upper - lower < 3 * lead))
-    rough_log = np.logaddexp(both, np.where(tame, -np.inf, -lead))
+    # Where the lead changes hands, the logarithm strays from either term's by the other's excess.
+    stray = np.log1p(np.maximum(np.minimum(-lower, upper), 0)) - lead
+    rough_log = np.logaddexp(both, np.where(tame, -np.inf, stray))
     rough_log -= np.where(alike, 0, np.log(-np.expm1(-lead)))
     for large, small in ((a, b), (b, a)):
         share = small.top - large.bottom

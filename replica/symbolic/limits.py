@@ -5,6 +5,7 @@ candidates, which `replica.numerics.approach` holds against values.
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from itertools import combinations
 
@@ -247,12 +248,13 @@ def _lead(expr: sp.Expr, step: sp.Symbol) -> tuple[sp.Expr, sp.Expr]:
     """The leading coefficient, up to a positive factor, and the leading power."""
     if not expr.has(step):
         return expr, sp.S.Zero
-    try:
-        lead, power = expr.leadterm(step)
-    except _FAILURES:
-        limit = sp.limit(expr, step, 0, "+")
-        return limit, -sp.S.One if limit.is_infinite else sp.S.Zero
-    return lead.xreplace({sp.log(step): -sp.Dummy(positive=True)}), power
+    # With an exponent that is a symbol, SymPy may seek a leading term for ever.
+    if all(power.exp.is_number for power in expr.atoms(sp.Pow) if power.base == step):
+        with suppress(*_FAILURES):
+            lead, power = expr.leadterm(step)
+            return lead.xreplace({sp.log(step): -sp.Dummy(positive=True)}), power
+    limit = _by_parts(expr, step)
+    return (sp.nan if limit == 0 else limit), -sp.S.One if limit.is_infinite else sp.S.Zero
 
 
 def _split(expr: sp.Expr, lead: sp.Expr, step: sp.Symbol, splits: int) -> sp.Expr:

@@ -55,6 +55,7 @@ def test_a_bump_counts_at_any_place_and_width(tenths, decades, digits):
     [
         *(exp(a * t**3 / 100), exp(exp(a * t / 10)), a / (t - 10) ** 2, a / (t - 1)),
         *(exp(a * t**2 / 2), 1 + exp(t**4 / 10**9), a / Abs(t + 25), cosh(t**2), a / (exp(t) - 9)),
+        exp(t**2 * log(1 + t**2) / 10**6),
         *(sp.tan(t / 10) ** 2, cos(t / 20) ** -2, sp.gamma(t + 9) ** 2),
     ],
 )
@@ -117,6 +118,23 @@ def test_a_bump_on_a_smooth_teacher():
     teacher = tanh(u) + exp(-(10**5) * (u - Rational(1, 3)) ** 2)
     found = SmoothNetwork((w - teacher) ** 2 / 2, [w]).solve(P=100, digits=10)
     assert agrees(found["eps_min"], "0.19857291946637718", 10)
+
+
+@given(st.integers(20, 5000), st.sampled_from([4, 6]), st.sampled_from([1, -1]))
+def test_a_far_lobe_with_a_flat_top_counts_beside_a_background(distance, power, side):
+    lobe = exp(side * distance * t - sp.S(distance) ** 2 / 2 - (t - side * distance) ** power)
+    truth = 1 + mp.quad(lambda u: mp.exp(-(u**power)) * mp.npdf(u), [-3, -1, 0, 1, 3], maxdegree=3)
+    assert agrees(formula(Average(a + lobe, t)).solve(a=1, digits=6)["v"], truth, 6)
+
+
+def test_a_step_has_its_middle_value_on_a_plateau():
+    found = formula(Average(Heaviside(sp.Max(0, t - a)), t)).solve(a=1)["v"]
+    assert agrees(found, number((1 + H(1)) / 2), 15)
+
+
+def test_a_lobe_that_rounding_hides_is_refused():
+    with pytest.raises(PrecisionError, match="shift the variable"):
+        formula(Average(1 + exp(a * t - a**2 / 2) * (2 + tanh(t)), t)).solve(a=10**12)
 
 
 def test_floats_in_an_average():

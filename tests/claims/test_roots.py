@@ -28,6 +28,7 @@ def roots(f, at, **more):
         (1 - tanh(a * x), 10**3),
         (cosh(x - 2) - 1 + a, 1e-40),
         (1 / (x - a), 2),
+        (Average(log(1 + exp(t / 10**5 - a * x)), t), 3),
         (Average(exp(-a * x * (1 + t**2)), t), 10**4),
     ],
 )

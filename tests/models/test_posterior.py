@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 import sympy as sp
+from checks import mp
 from scipy.optimize import brentq
 from scipy.special import ndtr
 from scipy.stats import norm
-
-from checks import mp
 
 from replica import H
 from replica.models import Perceptron

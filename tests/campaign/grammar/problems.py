@@ -1,6 +1,8 @@
 """A problem as one line of a user's Python, and what counts as a right answer to it."""
 
+import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sympy as sp
@@ -21,6 +23,7 @@ class Problem(NamedTuple):
     has_answer: bool = True
 
 
+@lru_cache(maxsize=8)
 def formula(text):
     return sp.sympify(text, locals=dict(NAMES), rational=True)
 
@@ -41,6 +44,12 @@ NAMES = {
     **{"Average": Average, "H": H, "Theory": Theory, "oo": sp.oo},
     **{"F": formula, "respelled": respelled, "state": state},
 }
+
+
+def build_formulas(call):
+    """SymPy alone can take minutes to construct one, which is not the engine's time."""
+    for text in re.findall(r"F\('(.*?)'\)", call):
+        formula(text)
 
 
 def ask(call):

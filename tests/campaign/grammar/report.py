@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from campaign import workers
@@ -15,6 +15,7 @@ from campaign.grammar.problems import (
     SLOW,
     UNCHECKED,
     WRONG,
+    build_formulas,
 )
 
 PATIENCE_SECONDS, NOTABLE_SECONDS = 60, 10
@@ -35,6 +36,10 @@ def work(task, leave):
     start = time.process_time()
     family, problem = draws.draw(*task)
     record, seconds = Record(family, problem.call, problem.has_answer), []
+
+    leave(record._replace(seen="SymPy does not construct the formula"))
+    with workers.limited(NOTABLE_SECONDS), suppress(Exception):
+        build_formulas(problem.call)
 
     @contextmanager
     def watch():
