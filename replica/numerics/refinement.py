@@ -30,6 +30,7 @@ _FLOAT_BOX = 1e-5
 # How far past the digits a multiple root is followed: beyond any input, or any threshold.
 _MULTIPLE_DIGITS, _MULTIPLE_AVERAGED_DIGITS = 120, 40
 _MOST_MULTIPLE = 12
+_MOST_CANCELLED = 600
 
 
 class _NoContractionError(Exception):
@@ -160,6 +161,11 @@ class Refinement:
             needed = ceiling if hidden[worst] else math.ceil(short[worst]) + 2
             if log10(radii[worst]) > log10(errors[worst]) - 1:
                 excess = log10(radii[worst]) + level if hidden[worst] else needed
+                if excess > _MOST_CANCELLED + self.digits and self.problem.graph.has("integral"):
+                    raise PrecisionError(
+                        f"The terms of {list(self.problem.outputs)[worst]} cancel to over "
+                        f"{_MOST_CANCELLED} digits: take what cancels out of the formula."
+                    )
                 self.spare_bits += int(3.4 * max(needed, excess)) + 16
                 if excess > 0:
                     # Rounding was to blame, and finer grids would not help.

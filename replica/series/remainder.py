@@ -26,13 +26,14 @@ from replica.series.expander import LOG, NoSeriesError
 from replica.symbolic.binding import Binding
 from replica.symbolic.functions import Special
 from replica.symbolic.statement import Statement
+from replica.symbolic.switch import Switch
 
 Terms = Mapping[Fraction, sp.Expr]
 """The coefficient of each power of the small quantity s."""
 
 # Depths are decades of s below the radius that the coefficients suggest.
 _SEARCH_DEPTH, _DEEPEST, _SHALLOWEST = 4, 32, 2
-_DIGITS, _AVERAGED_DIGITS, _COSTLY_DIGITS, _SPARE_DIGITS = 600, 60, 4, 6
+_DIGITS, _AVERAGED_DIGITS, _CUSPED_DIGITS, _COSTLY_DIGITS, _SPARE_DIGITS = 600, 60, 12, 4, 6
 # Logarithms in the first omitted term may make it grow by this many decades.
 _SLACK = 1.2
 
@@ -41,6 +42,18 @@ def is_costly(statement: Statement) -> bool:
     """Whether the solver gives few digits, and takes long over them."""
     exprs = sp.Tuple(*statement.outputs.values(), *statement.given_equations)
     return exprs.has(Special) or any(part.body.has(Binding) for part in exprs.atoms(Binding))
+
+
+def _affordable_digits(statement: Statement) -> int:
+    parts = sp.Tuple(*statement.outputs.values()).atoms(Binding)
+    if is_costly(statement):
+        return _COSTLY_DIGITS
+    if not parts:
+        return _DIGITS
+    # Every digit takes more panels at a cusp, and more nodes in each.
+    powers = (p for part in parts for p in part.body.atoms(sp.Pow) if p.base.has(part.variable))
+    cusped = any(not power.exp.is_integer and power.base.has(sp.Abs, Switch) for power in powers)
+    return _CUSPED_DIGITS if cusped else _AVERAGED_DIGITS
 
 
 class Approach:
@@ -62,9 +75,7 @@ class Approach:
         advance("checking against the solver")
         terms = {power: c.xreplace(self._sample) for power, c in terms.items()}
         radius, span = _radius(terms), float(omitted - min(terms, default=omitted))
-        averaged = sp.Tuple(*self._statement.outputs.values()).has(Binding)
-        budget = _AVERAGED_DIGITS if averaged else _DIGITS
-        budget = _COSTLY_DIGITS if is_costly(self._statement) else budget
+        budget = _affordable_digits(self._statement)
         depth = max(min(_DEEPEST, int(budget / max(span, 1))), _SHALLOWEST)
         failure = "no solution was found near that point"
         while depth >= _SHALLOWEST:

@@ -14,6 +14,7 @@ import sympy as sp
 from replica.errors import UnsupportedError
 from replica.symbolic.average import Average, in_primitives
 from replica.symbolic.binding import Binding, outermost
+from replica.symbolic.functions import H
 from replica.symbolic.substitution import UNDEFINED, is_regular
 from replica.symbolic.switch import KINKED, Switch
 
@@ -239,9 +240,23 @@ def _by_parts(expr: sp.Expr, step: sp.Symbol) -> sp.Expr:
             if is_regular(expr.func(*masks), rule):
                 return expr.func(*rule.values())
     try:
-        return sp.limit(expr, step, 0, "+")
+        return sp.limit(_plainer(expr, step), step, 0, "+")
     except _FAILURES:
         return sp.nan
+
+
+def _plainer(expr: sp.Expr, step: sp.Symbol) -> sp.Expr:
+    """With the same limit as a rule, and without what costs SymPy minutes: H, and odd rates."""
+    for call in sp.ordered(expr.atoms(H)):
+        if _by_parts(u := call.args[0], step) == sp.oo:
+            mills = (1 - u**-2 + 3 * u**-4 - 15 * u**-6) / (u * sp.sqrt(2 * sp.pi))
+            logarithm = sp.log(mills) - u**2 / 2
+            expr = expr.xreplace({sp.log(call): logarithm, call: mills * sp.exp(-(u**2) / 2)})
+    for call in sp.ordered(expr.atoms(sp.Function)):
+        rate, rest = call.args[-1].as_independent(step, as_Add=False)
+        if rest == 1 / step and (rate.is_positive or rate.is_negative):
+            return expr.xreplace({step: abs(rate) * step})
+    return expr
 
 
 def _lead(expr: sp.Expr, step: sp.Symbol) -> tuple[sp.Expr, sp.Expr]:

@@ -160,3 +160,9 @@ def test_fewer_digits_are_offered_only_where_they_work():
     hopeless = formula(Average(tanh(a + sp.Mul(*many)), *many))
     with pytest.raises(PrecisionError, match="allows: state the problem with fewer nested"):
         hopeless.solve(a=1, digits=30)
+
+
+def test_terms_that_cancel_to_thousands_of_digits_are_refused():
+    odd = sp.cosh(t / 3 + 30000) - sp.cosh(t / 3 - 30000)
+    with pytest.raises(PrecisionError, match="cancel to over 600 digits"):
+        Theory(observables={"v": Average(odd * sp.cos(t) + sp.tanh(t) ** 2, t)}).solve()

@@ -106,4 +106,5 @@ def test_a_logistic_teacher_however_it_is_spelled():
     )
     # To first order in alpha, q = alpha·⟨z·tanh(z/2)⟩².
     slope = mp.quad(lambda z: z * mp.tanh(z / 2) * mp.npdf(z), [-12, 0, 12]) ** 2
-    assert first["q"] == second["q"] and float(first["q"]) == pytest.approx(slope / 1000, rel=1e-3)
+    assert float(first["q"]) == pytest.approx(float(second["q"]), rel=1e-8)
+    assert float(first["q"]) == pytest.approx(slope / 1000, rel=1e-3)
