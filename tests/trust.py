@@ -4,10 +4,11 @@
 
 `grammar` mixes its parts `averages`, `roots`, `limits` and `series`, and a seed draws the same
 problem under either name. A draw that is not right is printed with a line that repeats it in
-`campaign.grammar.problems.ask`. The other parts aim at the models and at known kinds of feature.
+`campaign.grammar.problems.ask`. So is one of `searches`, which hides states and transitions in
+random free entropies. The other parts aim at the models and at known kinds of feature.
 
-The status is 1 on a wrong result, a crash or a hang. tests/engine/test_trust.py and
-tests/engine/test_grammar.py run a few draws of each part.
+The status is 1 on a wrong result, a silent omission, a crash or a hang. test_trust.py,
+test_grammar.py and test_searches_campaign.py in tests/engine run a few draws of each part.
 """
 
 import argparse
@@ -65,7 +66,7 @@ def campaign(part, seeds, workers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    names = ["grammar", *draws.PARTS, *PARTS]
+    names = ["grammar", *draws.EVERY_PART, *PARTS]
     parser.add_argument("part", nargs="?", choices=names, default="grammar")
     parser.add_argument("--count", type=int, default=3000)
     parser.add_argument("--seed", type=int, default=0, help="the seed of the first draw")

@@ -12,6 +12,8 @@ from replica import Average, H, Theory
 
 RIGHT, RIGHTLY_REFUSED, REFUSED = "right", "refused-rightly", "refused"
 UNCHECKED, WRONG, CRASHED, SLOW = "unchecked", "WRONG", "CRASHED", "OVER-60-S"
+# Something that was planted is not in the answer: with a warning, or in silence.
+WARNED, MISSED = "warned", "MISSED"
 DIGITS = (6, 6, 8, 10, 10, 12, 15, 15, 15, 20, 25, 30)
 
 
@@ -40,7 +42,7 @@ def state(branch, points):
 
 
 NAMES = {
-    **{name: sp.Symbol(name) for name in "abcpqtxT"},
+    **{name: sp.Symbol(name) for name in "abcpqtxyzT"},
     **{"Average": Average, "H": H, "Theory": Theory, "oo": sp.oo},
     **{"F": formula, "respelled": respelled, "state": state},
 }

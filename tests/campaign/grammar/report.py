@@ -9,17 +9,19 @@ from campaign import workers
 from campaign.grammar import draws
 from campaign.grammar.problems import (
     CRASHED,
+    MISSED,
     REFUSED,
     RIGHT,
     RIGHTLY_REFUSED,
     SLOW,
     UNCHECKED,
+    WARNED,
     WRONG,
     build_formulas,
 )
 
 PATIENCE_SECONDS, NOTABLE_SECONDS = 60, 10
-VERDICTS = (RIGHT, RIGHTLY_REFUSED, REFUSED, UNCHECKED, WRONG, CRASHED, SLOW)
+VERDICTS = (RIGHT, RIGHTLY_REFUSED, REFUSED, WARNED, UNCHECKED, MISSED, WRONG, CRASHED, SLOW)
 
 
 class Record(NamedTuple):
@@ -100,5 +102,5 @@ def campaign(part, seeds, processes):
     everything = [record for records in parts.values() for record in records]
     if everything:
         print_table(dict(sorted(families.items())))
-        print_table({**{n: parts[n] for n in draws.PARTS if n in parts}, "all": everything})
+        print_table({**{n: parts[n] for n in draws.EVERY_PART if n in parts}, "all": everything})
     return any(record.verdict.isupper() for record in everything)
