@@ -16,6 +16,7 @@ from replica.internals import raw_of
 
 MAX_DIGITS = 2000
 MAX_ORDER = 30
+MAX_BUDGET = 100
 MAX_GRID = 100_000
 MAX_EXPONENT = 200
 _MAX_TEXT = 4000

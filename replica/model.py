@@ -1,10 +1,12 @@
 """The interface that every problem has, ready-made or a user's own."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
+from copy import copy
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import sympy as sp
 
@@ -16,7 +18,7 @@ from replica.errors import (
     ReplicaError,
     UnsupportedError,
 )
-from replica.inputs import MAX_ORDER, as_text, checked_digits, exact
+from replica.inputs import MAX_BUDGET, MAX_ORDER, as_text, checked_digits, exact
 from replica.progress import working
 from replica.results.record import Origin
 
@@ -56,17 +58,29 @@ def _with_digits(label: str, digits: int | None, compute: Callable[[int], Result
             raise
 
 
+def _warned(result: Result, notes: Iterable[str]) -> Result:
+    from replica.results.point import INCOMPLETE
+
+    for note in dict.fromkeys(note for note in notes if note.startswith(INCOMPLETE)):
+        warnings.warn(note, stacklevel=3)
+    return result
+
+
 class Model:
     """A learning problem. Models are immutable and can be pickled.
 
     Controls go to the constructor or to the call, which overrides it: as keywords, or as one
     positional mapping keyed by name or symbol. A 2-tuple is an interval; a list is a grid.
 
+    `budget` multiplies the effort of the search for solutions, which a result reports as
+    `searched`. A control of that name takes precedence.
+
     A subclass gives `_statements`. One that no statement describes overrides `_solutions`.
     """
 
     name: ClassVar[str] = "model"
     """The name on the command line."""
+    _budget: float = 1
 
     def __init__(
         self, structure: Mapping[str, object], controls: Sequence[Control], settings: Given
@@ -105,7 +119,8 @@ class Model:
         """Every solution at these values, the physical one first."""
         from replica.phases.solutions import solutions
 
-        return solutions(self._statements(values), values, digits, start, self._origin(values))
+        origin = self._origin(values)
+        return solutions(self._statements(values), values, digits, start, origin, self._budget)
 
     # The theory
 
@@ -136,12 +151,15 @@ class Model:
         *,
         digits: int | None = None,
         start: Given | None = None,
+        budget: Any = None,
         **keywords: Any,
     ) -> "Point":
         """The physical solution, or the one that Newton's method reaches from `start`."""
+        model = self._spending(budget, keywords)
         values = self._numbers("solve", controls, keywords)
         guess = None if start is None else {n: exact(v, n) for n, v in by_name(start).items()}
-        return _with_digits("solve", digits, lambda wanted: self._solve(values, wanted, guess))
+        found = _with_digits("solve", digits, lambda wanted: model._solve(values, wanted, guess))
+        return _warned(found, found.notes)
 
     def _solve(self, values: Values, digits: int, start: Values | None = None) -> "Point":
         from replica.phases.solutions import NothingFoundError, chosen
@@ -153,16 +171,23 @@ class Model:
             raise with_capacity(error, self, values) from None
 
     def solutions(
-        self, controls: Given | None = None, /, *, digits: int | None = None, **keywords: Any
+        self,
+        controls: Given | None = None,
+        /,
+        *,
+        digits: int | None = None,
+        budget: Any = None,
+        **keywords: Any,
     ) -> "Solutions":
         """All the coexisting solutions that are found, the dominant one first."""
         from replica.results.collections import Solutions
 
+        model = self._spending(budget, keywords)
         values = self._numbers("solutions", controls, keywords)
         points = _with_digits(
-            "solutions", digits, lambda wanted: tuple(self._solutions(values, wanted, None))
+            "solutions", digits, lambda wanted: tuple(model._solutions(values, wanted, None))
         )
-        return Solutions(self._origin(values), points)
+        return _warned(Solutions(self._origin(values), points), points[0].notes)
 
     def curve(
         self,
@@ -172,24 +197,31 @@ class Model:
         digits: int = 10,
         branches: bool = False,
         executor: Executor | None = None,
+        budget: Any = None,
         **keywords: Any,
     ) -> "Curve":
         """The dominant solution along a grid of one control; with `branches`, the others too."""
         from replica.phases.curves import curve
 
-        request = self._request(controls, keywords)
+        model, request = self._spending(budget, keywords), self._request(controls, keywords)
         request.expect("curve", grids=1)
-        return curve(self._sweep(request), checked_digits(digits), branches, executor)
+        found = curve(model._sweep(request), checked_digits(digits), branches, executor)
+        return _warned(found, (note for sample in found.samples for note in sample.point.notes))
 
     def transitions(
-        self, controls: Given | None = None, /, *, digits: int | None = None, **keywords: Any
+        self,
+        controls: Given | None = None,
+        /,
+        *,
+        digits: int | None = None,
+        budget: Any = None,
+        **keywords: Any,
     ) -> "Transitions":
         """The transitions inside an interval of one control, in ascending order."""
-        request = self._request(controls, keywords)
+        model, request = self._spending(budget, keywords), self._request(controls, keywords)
         request.expect("transitions", intervals=1)
-        return _with_digits(
-            "transitions", digits, lambda wanted: self._transitions(request, wanted)
-        )
+        found = _with_digits("transitions", digits, lambda n: model._transitions(request, n))
+        return _warned(found, found.notes)
 
     def _transitions(self, request: Request, digits: int) -> "Transitions":
         from replica.phases.transitions import transitions
@@ -203,14 +235,16 @@ class Model:
         *,
         digits: int = 6,
         executor: Executor | None = None,
+        budget: Any = None,
         **keywords: Any,
     ) -> "PhaseDiagram":
         """The transitions in an interval of one control, traced along a grid of a second."""
         from replica.phases.diagrams import phase_diagram
 
-        request = self._request(controls, keywords)
+        model, request = self._spending(budget, keywords), self._request(controls, keywords)
         request.expect("phase_diagram", grids=1, intervals=1)
-        return phase_diagram(self, request, checked_digits(digits), executor)
+        found = phase_diagram(model, request, checked_digits(digits), executor)
+        return _warned(found, found.notes)
 
     def optimize(
         self,
@@ -221,16 +255,19 @@ class Model:
         over: Given,
         maximize: bool = False,
         digits: int = 15,
+        budget: Any = None,
         **keywords: Any,
     ) -> "Point":
         """The point at which `observable` is least, as one control runs over an interval."""
         from replica.phases.optimum import optimum
 
+        model = self._spending(budget, keywords)
         intervals = {name: tuple(ends) for name, ends in by_name(over).items()}
         request = self._request(by_name(controls, keywords), intervals)
         request.expect("optimize", intervals=1)
         with working("optimize"):
-            return optimum(self._sweep(request), observable, maximize, checked_digits(digits))
+            found = optimum(model._sweep(request), observable, maximize, checked_digits(digits))
+        return _warned(found, found.notes)
 
     def series(
         self,
@@ -313,6 +350,17 @@ class Model:
         )
 
     # Reading a call
+
+    def _spending(self, budget: object, keywords: dict[str, Any]) -> Self:
+        """This model with a budget for its searches. If that is a control, it joins `keywords`."""
+        if budget is None or "budget" in self._controls:
+            keywords.update({} if budget is None else {"budget": budget})
+            return self
+        if not ((times := exact(budget, "budget")).is_number and 1 <= times <= MAX_BUDGET):
+            raise InputError(f"budget must be from 1 to {MAX_BUDGET}, not {as_text(times)}.")
+        model = copy(self)
+        model._budget = float(times)
+        return model
 
     def _request(self, controls: Given | None, keywords: Given) -> Request:
         return read_request(self._controls, {**self._settings, **by_name(controls, keywords)})

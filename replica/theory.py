@@ -11,7 +11,7 @@ from replica.errors import unknown_name
 from replica.model import Model
 from replica.phases.limiting import boundary_state, scaling_limit
 from replica.progress import working
-from replica.symbolic.reading import Domains, Reader, check_determined, read_extremum
+from replica.symbolic.reading import Domains, Reader, check_determined, read_extremum, read_kinds
 from replica.symbolic.statement import Domain, Statement
 
 
@@ -47,6 +47,7 @@ class Theory(Model):
         energy: in place of a free entropy, at T = 0: minus it is made stationary.
         guesses: starting points to try besides those of the search.
         unique: a promise that there is one solution, which spares the search for others.
+        kinds: by a condition's name, the kind of transition at which it vanishes.
         approximation: what results should say they assume.
     """
 
@@ -68,6 +69,7 @@ class Theory(Model):
         guesses: Sequence[Mapping[sp.Symbol, Any]] = (),
         unique: bool = False,
         approximation: str = "",
+        kinds: Mapping[str, str] | None = None,
     ) -> None:
         reader = Reader()
         declared = reader.domains(controls, "control")
@@ -86,6 +88,8 @@ class Theory(Model):
             extremum=read_extremum(extremum, parameters),
             conditions=reader.formulas(conditions),
             guesses=[reader.assignment(guess, "a guess") for guess in guesses],
+            kinds=read_kinds(kinds, conditions or {}),
+            walls=bool(extremum) and not (conjugated or equations),
             unique=unique,
             approximation=str(approximation),
         )

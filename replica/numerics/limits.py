@@ -11,7 +11,7 @@ from replica.errors import NoSolutionError, PrecisionError
 from replica.internals import raw_of
 from replica.numerics.acceptance import lacking
 from replica.numerics.balls import from_raw, log10, precision
-from replica.numerics.estimates import Estimate
+from replica.numerics.estimates import Estimate, FalseRootError
 from replica.numerics.problem import Known, RootProblem, as_ball
 from replica.numerics.refinement import Refinement
 
@@ -21,6 +21,7 @@ _DIVERGENCE_DEPTH = 35
 _SHORTEST_STEP = 10
 # Corrections that vanish more slowly than this power of the distance are not followed.
 _SLOWEST_POWER = 1 / 8
+_RATES = (1 / 4, 1 / 3, 1 / 2, 2 / 3, 1, 3 / 2, 2, 3, 4)
 
 Sample = tuple[float, Sequence[Any]]
 """A depth, which is minus the logarithm of the distance to the limit, and the unknowns there."""
@@ -35,18 +36,23 @@ def limit(
     """
     samples, history, names = list(path), [], list(problem.outputs)
     diverging: dict[str, Estimate] = {}
-    work, lagging = 0.0, set[str]()
+    work, lagging, pending = 0.0, set[str](), set(names)
     depth, crossover = round(samples[-1][0]) + 2, _crossover(known_at)
     while depth < 60 + _GROWTH * (crossover + 2.31 * (digits + 5) / _SLOWEST_POWER):
         with precision(64 + 4 * depth):
-            (far, before), (near, last) = samples[-2:]
-            ahead = (depth - near) / (near - far)
-            start = [arb(b) + (arb(b) - arb(a)) * ahead for a, b in zip(before, last, strict=True)]
+            start = _extrapolated(samples[-3:], depth)
         refinement = Refinement(
             problem, known_at(depth), start, digits + _SPARE_DIGITS, -digits - 12
         )
         refinement.work = work
-        root, work = refinement.at_depth(depth).root(), refinement.work
+        try:
+            root, work = refinement.at_depth(depth).root(), refinement.work
+        except FalseRootError:
+            # The equations may be sensitive to the very distance that is left.
+            if depth - samples[-1][0] < 3:
+                raise
+            depth = round((depth + samples[-1][0]) / 2)
+            continue
         samples.append((depth, root.x))
         history += [root.estimates] if depth > crossover else []
         pending = set(root.estimates)
@@ -78,6 +84,25 @@ def limit(
         f"{min(pending)} nears its limit too slowly for {digits} digits: "
         "solve close to the limit instead."
     )
+
+
+def _extrapolated(samples: Sequence[Sample], depth: int) -> list[arb]:
+    """Each coordinate runs on in a straight line, or settles as a power of the distance."""
+    depths, start = [at for at, _ in samples], []
+    early, late, ahead = depths[1] - depths[0], depths[-1] - depths[-2], depth - depths[-1]
+
+    def next_share(rate: float, before: float, after: float) -> arb:
+        """The change over one stretch of depth, relative to that over the stretch before."""
+        return -arb(-rate * after).expm1() / arb(rate * before).expm1()
+
+    for *first, before, last in zip(*(map(arb, x) for _, x in samples), strict=True):
+        share = arb(ahead / late)
+        ratio = log10((last - before).mid() / (before - first[0]).mid()) if first else math.nan
+        if -math.inf < ratio < math.log10(late / early / 2):
+            rate = min(_RATES, key=lambda k: abs(log10(next_share(k, early, late)) - ratio))
+            share = next_share(rate, late, ahead)
+        start.append((last + (last - before) * share).mid())
+    return start
 
 
 def _crossover(known_at: Callable[[int], Known]) -> float:

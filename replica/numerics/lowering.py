@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from fractions import Fraction
+from itertools import combinations
 
 import sympy as sp
 
@@ -100,8 +101,23 @@ class Lowering:
                 node = node if isinstance(node, Node) else self._lower(node)
                 parts.append(self.graph.mul(self._lower(ratios.pop()), node))
                 terms = {term: c for term, c in terms.items() if term not in wanted}
+        tails = [term for term in terms if isinstance(term, H) and self._is_linear(term.args[0])]
+        for a, b in combinations(tails, 2):
+            if a in terms and terms[a] == -terms.get(b, 0):
+                parts.append(self.graph.mul(self._lower(terms.pop(a)), self._window(a, b)))
+                del terms[b]
         parts += [self.graph.mul(self._lower(c), self._lower(term)) for term, c in terms.items()]
         return self.graph.add(*parts)
+
+    def _is_linear(self, x: sp.Expr) -> bool:
+        t = self._variable
+        return self._depth == 0 and x.has(t) and not x.diff(t).has(t)
+
+    def _window(self, a: sp.Expr, b: sp.Expr) -> Node:
+        """H(x) - H(y), from the tail in which both are small."""
+        graph, x, y = self.graph, a.args[0], b.args[0]
+        near, far = (self._lower(a), self._lower(b)), (self._lower(H(-y)), self._lower(H(-x)))
+        return graph.select(self._lower(x + y), graph.sub(*near), graph.sub(*far))
 
     def _product(self, expr: sp.Expr) -> Node:
         graph, above, below = self.graph, [], []

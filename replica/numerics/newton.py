@@ -101,7 +101,7 @@ class Evaluator:
             self(problem.linearisation, problem.unknowns, x, rows),
             len(problem.residuals),
         )
-        return table[:, :count], table[:, count:].reshape(len(x), count, -1)
+        return table[:, :count], table[:, count:].reshape(len(x), count, len(problem.unknowns))
 
 
 def _in_range(values: list[Array], equations: int) -> list[Array]:

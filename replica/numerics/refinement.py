@@ -301,8 +301,9 @@ class Refinement:
                 creeping = creeping + 1 if last - 0.5 < size < -1.5 and borrowed is None else 0
                 if creeping > _MOST_CREEPING and not self.problem.costly:
                     raise _NoContractionError
-                damping = min(1.0, 10 ** (0.3 - max(size, 0)))
-                self.x = [(x - s.mid() * damping).mid() for x, s in zip(self.x, step, strict=True)]
+                # Each on its own: a coordinate that nears a limit must get there first.
+                step = [s.mid() if abs(s.mid()) < 2 else 2 * s.mid().sgn() for s in step]
+                self.x = [(x - s).mid() for x, s in zip(self.x, step, strict=True)]
             # The next step should be this one squared, times the ratio that the last two showed.
             expected = 2 * size + (max(size - 2 * last, 0) if size > -level + 2 else 0)
             if borrowed is not None:

@@ -65,8 +65,10 @@ class System:
         x, half = graph.input(name), graph.number(Fraction(1, 2))
         rising, falling = graph.call("exp", x), graph.call("exp", graph.neg(x))
         gaps: dict[sp.Expr, Node] = {}
+        unit = graph.number(Fraction(10) ** self.statement.decades.get(symbol, 0))
+        rising, falling = graph.mul(unit, rising), graph.mul(unit, falling)
         if lower.is_infinite and upper.is_infinite:
-            value = graph.call("sinh", x)
+            value = graph.mul(unit, graph.call("sinh", x))
         elif upper.is_infinite:
             value, gaps[symbol - lower] = graph.add(self.lower(lower), rising), rising
         elif lower.is_infinite:
@@ -128,6 +130,12 @@ class System:
         return RootProblem(graph, self.names, residuals)
 
     @cached_property
+    def forces(self) -> Kernel:
+        """The potential, and then for each unknown the residual that moves it."""
+        normals = (self.lower(self.statement.normals[symbol]) for symbol in self.symbols)
+        return Kernel(self.graph, [self.potential, *normals])
+
+    @cached_property
     def ranking(self) -> Kernel:
         """The potential, and then its Hessian in the parameters and conjugates, row by row."""
         graph, symbols = self.graph, list(self.statement.domains)
@@ -152,7 +160,10 @@ class System:
                 values[symbol] = sp.Rational(from_coordinate(0.0, (lower, upper)))
             if not lower <= values[symbol] <= upper:
                 raise InputError(f"The start of {symbol} must be from {lower} to {upper}.")
-            x.append(np.clip(to_coordinate(values[symbol], (lower, upper)), -60, 60))
+            unit = sp.Integer(10) ** -self.statement.decades.get(symbol, 0)
+            x.append(
+                np.clip(to_coordinate(values[symbol] * unit, (lower * unit, upper * unit)), -60, 60)
+            )
         return np.array(x, dtype=float)
 
 

@@ -1,115 +1,182 @@
-"""The branches of solutions that a statement has across a span of one control."""
+"""The branches of solutions that a statement has across a span of one control.
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+Each root of an independent search that lies on no known branch begins a new one. Those searches are
+made on a grid that is both linear and logarithmic, and beside each place where a known state loses
+its stability. Without averages, bounds over the unknowns and the control together find the islands.
+"""
+
+import math
+from collections.abc import Iterable
 
 import numpy as np
 import sympy as sp
 
-from replica.numerics.newton import Evaluator, newton
-from replica.numerics.problem import RootProblem
-from replica.numerics.system import System, coordinate_name
-from replica.phases.phase import Phase, phases
+from replica.numerics.newton import FARTHEST, Evaluator, newton
+from replica.numerics.problem import Known
+from replica.numerics.spans import Reals
+from replica.phases.branch import Branch, along, directions, onto_branch, swept_problem
+from replica.phases.cells import REACH, cover
+from replica.phases.census import Search
+from replica.phases.faces import interior
+from replica.phases.phase import Phase
 from replica.phases.search import roots
+from replica.phases.solutions import listed
 from replica.phases.sweep import Sweep
-from replica.phases.tracing import EDGE, NEAR_EDGE, STILL, Tracer
+from replica.phases.tracing import EDGE, NEAR_EDGE, Tracer
+from replica.phases.watching import Watcher, crossings
 from replica.symbolic.statement import Statement
 
-Array = Any
-
-_SEEDS = (0.0, 1.0, 0.5, 0.25, 0.75)
-_SUBDIVISIONS = 12
-
-
-@dataclass(eq=False)
-class Branch:
-    """A path of solutions. Each row holds a phase's coordinates and, last, the control's."""
-
-    phase: Phase
-    path: Array
-    tangents: Array
-    determinants: Array
-    """The sign of the Jacobian's determinant, which changes at a fold or a bifurcation."""
-
-    @property
-    def singular_steps(self) -> Array:
-        """The rows after which the determinant changes sign."""
-        return np.flatnonzero(self.determinants[:-1] * self.determinants[1:] < 0)
-
-    @cached_property
-    def fine(self) -> Array:
-        """The path filled in by cubic Hermite interpolation."""
-        a, b = self.path[:-1, None], self.path[1:, None]
-        length = np.linalg.norm(b - a, axis=2, keepdims=True)
-        da, db = self.tangents[:-1, None] * length, self.tangents[1:, None] * length
-        s = np.arange(_SUBDIVISIONS)[:, None] / _SUBDIVISIONS
-        cubic = a + s * (da + s * (3 * (b - a) - 2 * da - db + s * (2 * (a - b) + da + db)))
-        return np.concatenate([cubic.reshape(-1, self.path.shape[1]), self.path[-1:]])
-
-    @cached_property
-    def strands(self) -> list[Array]:
-        """The pieces between folds, each in ascending order of the control."""
-        rising = np.diff(self.fine[:, -1]) > 0
-        cuts = [0, *(np.flatnonzero(rising[1:] != rising[:-1]) + 1), len(rising)]
-        pieces = [self.fine[a : b + 1] for a, b in zip(cuts, cuts[1:], strict=False) if b > a]
-        # Where the control stands still, as it does near an edge, rounding makes it seem to turn.
-        pieces = [
-            p
-            for p in pieces
-            if np.ptp(p[:, -1]) > (STILL if np.abs(p[:, :-1]).max(initial=0) < NEAR_EDGE else 1e-4)
-        ]
-        return [piece if piece[-1, -1] > piece[0, -1] else piece[::-1] for piece in pieces]
+_VALUES, _FRUGAL_VALUES, _LINEAR_SHARES = 5, 3, (1 / 3, 2 / 3)
+_MOST_BRANCHES, _DOUBTFUL_CELLS = 40, 1500
+_BESIDE = 0.02
+# From deeper points, floats could not tell which way a branch runs.
+_DEEPEST_SEED = 12.0
 
 
-def along(strand: Array, u: Array) -> tuple[Array, Array]:
-    """Which of these coordinates of the control a strand reaches, and its estimates there."""
-    rows = np.flatnonzero((strand[0, -1] - 1e-9 <= u) & (u <= strand[-1, -1] + 1e-9))
-    columns = [np.interp(u[rows], strand[:, -1], column) for column in strand.T[:-1]]
-    return rows, np.array(columns).T.reshape(len(rows), strand.shape[1] - 1)
-
-
-def swept_problem(statement: Statement, name: str) -> RootProblem:
-    """The saddle-point equations with the control's coordinate as one more unknown."""
-
-    def build() -> RootProblem:
-        system = System.of(statement, name)
-        return RootProblem(system.graph, [*system.names, coordinate_name(name)], system.residuals)
-
-    return statement.remembered((swept_problem, name), build)
-
-
-def branches(statement: Statement, sweep: Sweep) -> list[Branch]:
-    """Every branch that the search meets at a few values across the span."""
+def branches(statement: Statement, sweep: Sweep, search: Search) -> list[Branch]:
     lowest, highest = sweep.coordinates(statement)
-    found: list[Branch] = []
-    for phase in phases(statement):
+    ends = (f"{sweep.at_coordinate(statement, u):.3g}" for u in (lowest, highest))
+    search.span = "{} from {} to {}".format(sweep.name, *ends)
+    alone = statement.unique and not statement.boundary
+    kinds = [interior(statement)] if alone else listed(statement, search)
+    gardens = [_Garden(phase, sweep, search) for phase in kinds]
+    for garden in gardens:
+        garden.sow(garden.grid())
+        if garden.phase.system.is_elementary and not statement.unique:
+            garden.sow_within_bounds()
+    junctions = [u for garden in gardens for u in garden.junctions()]
+    for u in junctions:
+        beside = np.clip([u - _BESIDE, u + _BESIDE], lowest, highest)
+        if not any(garden.ends_near(u) for garden in gardens):
+            for garden in gardens:
+                garden.sow(beside)
+    return [branch for garden in gardens for branch in garden.branches]
+
+
+class _Garden:
+    """The branches of one phase."""
+
+    def __init__(self, phase: Phase, sweep: Sweep, search: Search) -> None:
+        self.phase, self.sweep, self.search = phase, sweep, search
+        self.lowest, self.highest = sweep.coordinates(phase.whole)
+        self.known = sweep.known(phase.statement, sp.S.Zero)
+        self.branches: list[Branch] = []
+        self._attempts = 0
         if not phase.system.names:
-            level = np.linspace(lowest, highest, 25)[:, None]
-            found.append(Branch(phase, level, np.ones_like(level), np.ones(len(level))))
-            continue
-        known = sweep.known(phase.statement, sp.S.Zero)
-        tracer = Tracer(swept_problem(phase.statement, sweep.name), known, lowest, highest)
-        for share in _SEEDS[: 2 if phase.system.saddle.costly else None]:
-            u = lowest + share * (highest - lowest)
-            known = sweep.known(statement, sp.Rational(sweep.at_coordinate(statement, u)))
-            for x in roots(phase.system, known):
-                kin = [branch for branch in found if branch.phase is phase]
-                if np.abs(x).max() < 3 * EDGE and not _is_on(kin, x, u, known):
-                    path, tangents, determinants = tracer.through(np.append(x, u))
-                    found += [Branch(phase, path, tangents, determinants)] if len(path) > 1 else []
-    return found
+            level = np.linspace(self.lowest, self.highest, math.ceil(25 * search.budget))[:, None]
+            self.branches.append(Branch(phase, level, np.ones_like(level), np.ones(len(level))))
 
+    def grid(self) -> list[float]:
+        """The ends first, and then ever closer values."""
+        frugal = self.phase.system.saddle.costly
+        count = math.ceil((_FRUGAL_VALUES if frugal else _VALUES) * self.search.budget)
+        shares = sorted(range(count), key=lambda k: (0 < k < count - 1, -math.gcd(k, 1024)))
+        # With averages, extreme controls are reached only by following a branch there.
+        sweep = self.sweep if self.phase.system.is_elementary else self.sweep.shallow
+        lowest, highest = sweep.coordinates(self.phase.whole)
+        u = [lowest + k / (count - 1) * (highest - lowest) for k in shares]
+        if highest - lowest > math.log(30) and all(end.is_finite for end in sweep.span):
+            u += list(sweep.evenly(self.phase.whole, np.array(_LINEAR_SHARES)))
+        return u
 
-def _is_on(kin: list[Branch], x: Array, u: float, known: Any) -> bool:
-    starts = [
-        start for b in kin for strand in b.strands for start in along(strand, np.array([u]))[1]
-    ]
-    if not starts:
-        return False
-    if np.abs(np.array(starts) - x).max(axis=1).min() < 1e-3:
+    def sow(self, values: Iterable[float]) -> None:
+        statement, system = self.phase.whole, self.phase.system
+        deepest = FARTHEST if system.is_elementary else 3 * EDGE
+        for u in values if system.names else ():
+            if statement.unique and len(self._reaching(u)):
+                continue
+            at = sp.Rational(self.sweep.at_coordinate(statement, u))
+            known = self.sweep.known(statement, at)
+            if (system, u) not in self.search.seen:
+                self.search.seen[system, u] = roots(system, known, self.search, bounded=False)
+            for x in self.search.seen[system, u]:
+                if np.abs(x).max() < deepest and not self._has(x, u, known):
+                    self._grow(np.append(x, u))
+
+    def sow_within_bounds(self) -> None:
+        if not self.phase.system.names:
+            return
+        problem = swept_problem(self.phase.statement, self.sweep.name)
+        seeds = scattered_on_branches(self.phase, self.sweep, self.search)
+        evaluate, checked = Evaluator(self.known), 0
+        while len(seeds):
+            for branch in self.branches[checked:]:
+                seeds = seeds[~branch.holds(seeds, problem, evaluate)] if len(seeds) else seeds
+            checked = len(self.branches)
+            if len(seeds) and not self._grow(seeds[0]):
+                break
+            seeds = seeds[np.abs(seeds - seeds[:1]).max(axis=1, initial=0) > 1e-6]
+
+    def _grow(self, y: Reals) -> bool:
+        """Whether the budget allows more."""
+        self._attempts += 1
+        if self._attempts > _MOST_BRANCHES * self.search.budget:
+            self.search.doubt("Some branches were not followed")
+            return False
+        problem = swept_problem(self.phase.statement, self.sweep.name)
+        tracer = Tracer(problem, self.known, self.lowest, self.highest, self.search.budget)
+        new = Branch(self.phase, *tracer.through(y))
+        if len(new.path) < 2:
+            return True
+        # A seed beyond the end of a known branch leads back onto it.
+        for old in list(self.branches) if self.phase.system.is_elementary else ():
+            short, long = sorted((old, new), key=lambda branch: len(branch.path))
+            if long.holds(short.path, problem, Evaluator(self.known)).mean() > 0.7:
+                self.branches.remove(old)
+                new = long
+        self.branches.append(new)
         return True
-    reached = newton(
-        kin[0].phase.system.saddle, np.array(starts), Evaluator(known, 10), most_steps=8
+
+    def _reaching(self, u: float) -> Reals:
+        strands = (strand for branch in self.branches for strand in branch.strands)
+        return np.array([x for strand in strands for x in along(strand, np.array([u]))[1]])
+
+    def _has(self, x: Reals, u: float, known: Known) -> bool:
+        if not len(starts := self._reaching(u)):
+            return False
+        if np.abs(starts - x).max(axis=1).min() < 1e-3:
+            return True
+        careful = Evaluator(known, 10, EDGE if self.phase.system.is_elementary else np.inf)
+        reached = newton(self.phase.system.saddle, starts, careful, most_steps=8)
+        return bool((np.abs(reached.x - x).max(axis=1) < 1e-3).any())
+
+    def junctions(self) -> Iterable[float]:
+        """The coordinates of the control at which another branch must meet one of these."""
+        for k, branch in enumerate(self.branches):
+            if self.phase.pinned:
+                watcher = Watcher(branch, self.sweep, self.search.budget)
+                self.branches[k] = branch = watcher.resolved(watcher.forces)
+                if not len(found := crossings(branch, watcher.forces(branch))[2]):
+                    # Where the free parameters give way, only the stability shows it.
+                    stable = self.sweep.is_stable(branch.phase, branch.path)
+                    found = crossings(branch, stable[:, None] - 0.5)[2]
+                yield from found[:, -1]
+            turning = branch.tangents[:, -1]
+            for step in branch.singular_steps:
+                shallow = np.abs(branch.path[step, :-1]).max() < NEAR_EDGE
+                if turning[step] * turning[step + 1] > 0 and shallow:
+                    yield branch.path[step : step + 2, -1].mean()
+
+    def ends_near(self, u: float) -> bool:
+        ends = (strand[k, -1] for b in self.branches for strand in b.strands for k in (0, -1))
+        return any(abs(end - u) < _BESIDE / 4 for end in ends)
+
+
+def scattered_on_branches(phase: Phase, sweep: Sweep, search: Search) -> Reals:
+    """Solutions in every cell that bounds cannot rule out, the most central first."""
+    problem, known = swept_problem(phase.statement, sweep.name), sweep.known(phase.statement, 0)
+    lowest, highest = sweep.coordinates(phase.whole)
+    reach = np.full(len(phase.system.names), REACH)
+    covered = cover(
+        problem, known, np.append(-reach, lowest), np.append(reach, highest), search.budget
     )
-    return bool((np.abs(reached.x - x).max(axis=1) < 1e-3).any())
+    search.cells += covered.cells
+    search.is_bounded &= covered.is_whole
+    doubtful = covered.doubtful[: math.ceil(_DOUBTFUL_CELLS * search.budget)]
+    seeds = onto_branch(problem, np.concatenate([covered.sure, doubtful]), Evaluator(known)).roots
+    seeds = seeds[(lowest < seeds[:, -1]) & (seeds[:, -1] < highest)]
+    jacobians = Evaluator(known).linearised(problem, seeds)[1]
+    depth, rates = np.abs(seeds[:, :-1]).max(axis=1), np.abs(directions(jacobians)[:, -1])
+    # Where the control stands still, a branch is at a junction or has all but reached an edge.
+    useful = depth < np.where(rates > 0.05, _DEEPEST_SEED, NEAR_EDGE)
+    return seeds[useful][np.argsort((depth - np.log(rates + 1e-300))[useful])]

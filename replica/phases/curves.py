@@ -13,8 +13,9 @@ from replica.executors import checked_executor, submitted
 from replica.inputs import as_text
 from replica.numerics.problem import as_float
 from replica.phases.batches import Outcome, solved_together
+from replica.phases.census import Search
 from replica.phases.continuation import branches
-from replica.phases.phase import phases
+from replica.phases.faces import interior
 from replica.phases.survey import survey, survey_unique
 from replica.phases.sweep import Sweep
 from replica.progress import progress
@@ -108,12 +109,14 @@ class _Work:
 
     def _together(self, statement: Statement, rows: list[int], first_strand: int) -> None:
         """Whatever fails here is tried again alone, where its error is recorded."""
-        sweep, inner = self.sweep, phases(statement)[0]
+        sweep, inner, search = self.sweep, interior(statement), Search(self.sweep.budget)
         direct = statement.unique and not statement.boundary
         size = _COSTLY_BATCH if inner.system.saddle.costly else _BATCH
         try:
-            traced = [] if direct else branches(statement, sweep.over(rows))
+            traced = [] if direct else branches(statement, sweep.over(rows), search)
         except ReplicaError:
+            return
+        if search.doubts:
             return
         for batch in progress(_pieces(rows, size), "curve"):
             at, values = self.at[batch], [sweep.span[row] for row in batch]
@@ -124,6 +127,8 @@ class _Work:
                     found = survey(statement, traced, sweep, at, first_strand)
                 outcomes = solved_together(sweep, values, at, found, self.digits, self.others)
                 for row, outcome in zip(batch, outcomes, strict=True):
+                    if isinstance(outcome, list) and not direct:
+                        outcome = [s._replace(point=search.noted(s.point)) for s in outcome]
                     self.outcomes[row] = outcome
             except ReplicaError:
                 continue

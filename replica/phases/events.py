@@ -10,7 +10,7 @@ from replica.numerics.graph import Node
 from replica.numerics.newton import Evaluator
 from replica.numerics.problem import RootProblem, derivative_along
 from replica.numerics.system import System, coordinate_name
-from replica.phases.continuation import swept_problem
+from replica.phases.branch import swept_problem
 from replica.symbolic.statement import Statement
 
 Array = Any

@@ -10,17 +10,21 @@ import sympy as sp
 from replica.errors import PrecisionError
 from replica.numerics.certify import certified
 from replica.numerics.estimates import Estimate, FalseRootError
-from replica.numerics.kernel import Kernel
+from replica.numerics.graph import Node
 from replica.numerics.limits import limit
 from replica.numerics.newton import DEEP, Evaluator, newton
 from replica.numerics.problem import RootProblem
-from replica.numerics.system import to_coordinate
-from replica.phases.continuation import Branch, branches
+from replica.numerics.system import System, to_coordinate
+from replica.phases.branch import Branch
+from replica.phases.census import Search
+from replica.phases.continuation import branches
 from replica.phases.events import UNFOLDING, Events
-from replica.phases.phase import UNSTABLE, Phase, phases
+from replica.phases.faces import phases
+from replica.phases.phase import Phase
 from replica.phases.rivalry import Rivalry, Tie
 from replica.phases.sweep import Sweep
-from replica.phases.tracing import NEAR_EDGE
+from replica.phases.tracing import NEAR_EDGE, is_at_edge
+from replica.phases.watching import Watcher
 from replica.results.point import DOMINANT, METASTABLE
 from replica.symbolic.statement import Statement
 
@@ -44,30 +48,67 @@ class Event:
 
 
 class Finder:
-    def __init__(self, statement: Statement, sweep: Sweep, detailed: bool) -> None:
-        self.statement, self.sweep, self.detailed = statement, sweep, detailed
-        self.branches = branches(statement, sweep)
-        self.rivalry = Rivalry(statement, self.branches, sweep)
+    def __init__(self, statement: Statement, sweep: Sweep, search: Search, detailed: bool) -> None:
+        self.statement, self.sweep, self.search, self.detailed = statement, sweep, search, detailed
         self.lowest, self.highest = sweep.coordinates(statement)
         self.known = sweep.known(statement, sp.S.Zero)
-        self.notes: list[str] = []
+        traced = branches(statement, sweep, search)
+        ends = np.unique([strand[k, -1] for b in traced for strand in b.strands for k in (0, -1)])
+        self._ends = ends[np.append(True, np.diff(ends) > _SAME_STATE)[: len(ends)]]
+        self.branches = [self._resolved(branch) for branch in traced]
+        self.rivalry = Rivalry(statement, self.branches, sweep)
 
-    def events(self) -> Iterator[Event]:
-        yield from map(self._jump, self.rivalry.jumps())
+    def events(self) -> list[Event]:
+        found, losses = list(map(self._jump, self.rivalry.jumps())), []
         for branch in self.branches:
             at = self._value(branch.path[:, -1])
-            known = self.sweep.known(self.statement, at)
-            stable = branch.phase.ranking(branch.path[:, :-1], known, 10)[1] != UNSTABLE
-            conditions = self._conditions(branch, Evaluator(known, 10, DEEP, 4))
-            yield from self._singular_points(branch, stable)
-            yield from self._failing_conditions(branch, stable, conditions)
+            stable = self.sweep.is_stable(branch.phase, branch.path)
+            conditions = self._conditions(branch)
+            found += self._singular_points(branch, stable)
+            found += self._failing_conditions(branch, stable, conditions)
             for end in (0, -1) if branch.phase.system.names else ():
-                yield from self._edge(branch, end, stable, conditions)
+                found += self._edge(branch, end, stable, conditions)
+            shallow = np.abs(branch.path[:-1, :-1]).max(axis=1, initial=0) < NEAR_EDGE
+            if not branch.phase.pressed:
+                losses += [at[k : k + 2] for k in np.flatnonzero(np.diff(stable) & shallow)]
+        for lower, upper in map(sorted, losses):
+            slack = upper - lower + _SAME_EDGE * abs(upper)
+            if not any(lower - slack <= event.value <= upper + slack for event in found):
+                self.search.doubt(
+                    f"A state loses its stability between {self.sweep.name} = {lower:.4g} and "
+                    f"{upper:.4g}, where no transition was located",
+                    "search that interval alone, or compare `solutions` at its ends",
+                )
+        return found
 
-    def coverage(self) -> list[tuple[float, float]]:
-        """The ranges of the control over which this statement has solutions."""
-        spans = [self._value(b.path[:, -1]) for b in self.branches if not b.phase.is_boundary]
-        return [(span.min(), span.max()) for span in spans]
+    def is_unsettled(self, side: int) -> bool:
+        """Whether a branch is still on its way inwards where the search of this end stops."""
+        for branch in self.branches:
+            for y, tangent in ((branch.path[k], branch.tangents[k]) for k in (0, -1)):
+                outside = y[-1] >= self.highest if side else y[-1] <= self.lowest
+                rates = tangent[:-1] * np.sign(y[:-1] * tangent[-1]) * (1 if side else -1)
+                if outside and (rates[np.abs(y[:-1]) > 2] < -0.05).any():
+                    return True
+        return False
+
+    def _watched(self, branch: Branch) -> dict[str, Node]:
+        outputs = System.of(branch.phase.statement, self.sweep.name).outputs
+        return {
+            name: outputs[name] for name in branch.phase.statement.conditions if name in outputs
+        }
+
+    def _resolved(self, branch: Branch) -> Branch:
+        """With a point between any two places where something happens."""
+        watcher, watched = Watcher(branch, self.sweep, self.search.budget), self._watched(branch)
+        watcher.separate(self._ends)
+        for name, node in watched.items():
+            if branch.phase.system.is_elementary and not node.height:
+                watcher.separate(watcher.zeros(self._events(branch.phase).zero_of(name)))
+        if watched:
+            watcher.resolved(watcher.of(list(watched.values())))
+        if not watcher.is_resolved:
+            self.search.doubt("A condition changes its sign more often than was followed")
+        return watcher.branch
 
     def _value(self, u: Array) -> Array:
         return self.sweep.at_coordinate(self.statement, u)
@@ -83,15 +124,17 @@ class Finder:
         problem: RootProblem,
         start: Array,
         twins: bool = False,
+        reach: float = 1.0,
     ) -> Event | None:
         """The event near `start`, or None if Newton's method finds none.
 
         With `twins` the unknowns hold two states of one phase, which tie trivially if they are one.
         """
         evaluate = Evaluator(self.known, 8 if problem.costly else 12, DEEP)
-        reached = newton(problem, start[None], evaluate, 1e-5 if problem.costly else 1e-7, 25)
+        tolerance = 1e-5 if problem.costly else 1e-7
+        reached = newton(problem, start[None], evaluate, tolerance, 25, first_radius=2 * reach)
         count = len(phase.system.names)
-        if not reached.converged[0] or abs(reached.x[0, count] - start[count]) > 1:
+        if not reached.converged[0] or abs(reached.x[0, count] - start[count]) > reach:
             return None
         x = reached.x[0]
         if twins and np.abs(x[:count] - x[count + 1 :]).max(initial=0) < _SAME_STATE:
@@ -137,13 +180,10 @@ class Finder:
         still = np.abs(branch.tangents[k : k + 2, -1]).max() < 1e-3
         return bool(still and np.abs(branch.path[k, :-1]).max() > NEAR_EDGE)
 
-    def _conditions(self, branch: Branch, evaluate: Evaluator) -> dict[str, Array]:
-        system = branch.phase.system
-        names = [name for name in system.statement.conditions if name in system.outputs]
-        kernel = system.statement.remembered(
-            "conditions", lambda: Kernel(system.graph, [system.outputs[name] for name in names])
-        )
-        return dict(zip(names, evaluate(kernel, system.names, branch.path[:, :-1]).T, strict=True))
+    def _conditions(self, branch: Branch) -> dict[str, Array]:
+        watched = self._watched(branch)
+        watch = Watcher(branch, self.sweep, self.search.budget).of(list(watched.values()))
+        return dict(zip(watched, watch(branch).T, strict=True)) if watched else {}
 
     def _kind(self, condition: str) -> str:
         return self.statement.kinds.get(condition, "rsb" if condition == "replicon" else "capacity")
@@ -156,9 +196,12 @@ class Finder:
                 if self._is_noise(branch, k) or np.abs(values[k : k + 2]).max() < 1e-9:
                     continue
                 share = values[k] / (values[k] - values[k + 1])
-                start = branch.path[k] + share * (branch.path[k + 1] - branch.path[k])
+                start = branch.between(np.array([k]), np.array([share]))[0]
                 kind, problem = self._kind(name), self._events(branch.phase).zero_of(name)
-                event = self._located(kind, f"{name} = 0", branch.phase, problem, start)
+                reach = float(np.linalg.norm(branch.path[k + 1] - branch.path[k]))
+                event = self._located(
+                    kind, f"{name} = 0", branch.phase, problem, start, reach=reach
+                )
                 event = self._required(event, kind, start[-1])
                 if event.status == DOMINANT or kind == "spinodal":
                     yield event
@@ -173,16 +216,21 @@ class Finder:
         index = int(np.abs(y[:-1]).argmax())
         settled = np.flatnonzero(np.abs(branch.path[:, index]) < NEAR_EDGE)
         inner = settled[end] if len(settled) else end
-        if abs(y[index]) < NEAR_EDGE or abs(branch.tangents[end, -1]) > 0.1:
-            closed = np.linalg.norm(branch.path[0] - branch.path[-1]) < 0.5
+        if not is_at_edge(y, branch.tangents[end]):
+            closed = (branch.path[0] == branch.path[-1]).all()
             if not closed and stable[inner] and abs(y[index]) < NEAR_EDGE:
                 where = f"{self.sweep.name} = {self._value(y[-1]):.4g}"
-                self.notes.append(f"A branch could not be followed past {where}.")
+                remedy = "search from there on as an interval of its own"
+                self.search.doubt(f"A branch could not be followed past {where}", remedy)
             return
         symbol, side = branch.phase.system.symbols[index], int(np.sign(y[index]))
-        joins = any(phase.pinned.get(symbol, 0) * side > 0 for phase in phases(self.statement))
+        faces = (
+            f for f in phases(self.statement) if f.pinned.items() >= branch.phase.pinned.items()
+        )
+        joins = [face for face in faces if symbol in face.ends and face.pinned[symbol] * side > 0]
         emptied = any(self._kind(n) == "capacity" and v[inner] < 0 for n, v in conditions.items())
-        if not joins and (emptied or not stable[inner]):
+        beside = y[-1] + np.array([-_SAME_EDGE, _SAME_EDGE])
+        if (emptied and not joins) or not (stable[inner] or self.rivalry.has_stable(joins, beside)):
             return
         problem, given = self._events(branch.phase).pinned(index)
         path = [(abs(row[index]), list(np.delete(row, index))) for row in (before, y)]
@@ -193,7 +241,8 @@ class Finder:
             )
 
         usual = self.statement.kinds.get(symbol.name, "capacity")
-        kind = usual if not joins else "continuous" if stable[inner] else "spinodal"
+        leads = stable[inner] and self.rivalry.is_dominant(branch.phase, y)
+        kind = usual if not joins else "continuous" if leads else "spinodal"
         condition = f"{symbol} → {branch.phase.statement.domains[symbol][side > 0]}"
         yield Event(
             kind, condition, branch.phase, float(self._value(y[-1])), solve, slack=_SAME_EDGE

@@ -9,7 +9,9 @@ import sympy as sp
 from replica.errors import InputError, UnsupportedError
 from replica.numerics.approach import leading_term, limit_of
 from replica.symbolic.average import in_primitives
+from replica.symbolic.limits import has_steps
 from replica.symbolic.statement import Domain, Statement
+from replica.symbolic.substitution import is_regular
 
 
 def boundary_state(statement: Statement, name: str, place: Mapping[Any, sp.Expr]) -> Statement:
@@ -41,6 +43,59 @@ def boundary_state(statement: Statement, name: str, place: Mapping[Any, sp.Expr]
         controls=statement.controls,
         observables=values,
         approximation=statement.approximation,
+    )
+
+
+def face_state(
+    statement: Statement, place: Mapping[sp.Symbol, tuple[sp.Expr, int]]
+) -> Statement | None:
+    """The statement as some parameters near these values from these sides; None if not derived."""
+    step, path = sp.Dummy(positive=True), dict[sp.Symbol, sp.Expr]()
+    for parameter, (value, side) in place.items():
+        path[parameter] = value.xreplace(path) + side * step
+    at_face = {p: value.xreplace({step: sp.S.Zero}) for p, value in path.items()}
+    name = ", ".join(f"{p} = {value}" for p, value in at_face.items())
+    given = {c: value for c, (key, value) in statement.explicit.items() if key in place}
+    free = {
+        symbol: (lower.xreplace(at_face), upper.xreplace(at_face))
+        for symbol, (lower, upper) in statement.domains.items()
+        if symbol not in place and symbol not in given
+    }
+
+    def limit(expr: sp.Expr) -> sp.Expr | None:
+        moved = expr.xreplace(path)
+        if not has_steps(moved, step) and is_regular(moved, {step: sp.S.Zero}):
+            return moved.xreplace({step: sp.S.Zero})
+        return limit_of(moved, step, {**statement.controls, **free}, statement.controls)
+
+    for conjugate, value in given.items():
+        if (found := limit(value)) is None or found.is_infinite:
+            return None
+        path[conjugate] = found + (step if found == statement.domains[conjugate][0] else 0)
+    limits = {n: limit(e) for n, e in statement.outputs.items() if e not in free or n != str(e)}
+    equations = [limit(statement.residuals[p]) for p in free if statement.given_equations]
+    stated = (n for n in ("free_entropy", "energy") if getattr(statement, n) is not None)
+    potentials = {name: limits.pop(name) for name in stated}
+    if None in (*equations, *potentials.values()):
+        return None
+    found = {n: e for n, e in limits.items() if e is not None}
+    return replace(
+        statement,
+        **potentials,
+        given_equations=equations,
+        order_parameters={p: free[p] for p in statement.order_parameters if p in free},
+        conjugates={c: free[c] for c in statement.conjugates if c in free},
+        extremum={p: kind for p, kind in statement.extremum.items() if p in free},
+        observables={
+            n: e
+            for n, e in found.items()
+            if n in statement.observables or n not in statement.conditions
+        },
+        conditions={n: e for n, e in found.items() if n in statement.conditions},
+        notes=(*statement.notes, *_left_out([n for n in limits if n not in found])),
+        branch=name,
+        boundary={},
+        guesses=(),
     )
 
 

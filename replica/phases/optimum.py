@@ -1,7 +1,8 @@
 """The value of a control at which an observable is best."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -10,84 +11,170 @@ from replica.errors import NoSolutionError, PrecisionError, unknown_name
 from replica.inputs import as_text
 from replica.numerics.certify import certified
 from replica.numerics.evaluate import evaluate
-from replica.numerics.kernel import Kernel
 from replica.numerics.newton import Evaluator, newton
+from replica.numerics.problem import derivative_along
+from replica.numerics.spans import Reals
+from replica.phases.branch import Branch
+from replica.phases.census import Search
 from replica.phases.continuation import branches
 from replica.phases.events import Events
-from replica.phases.states import State, best, point
+from replica.phases.rivalry import Rivalry
+from replica.phases.states import CLOSE, TIE_DIGITS, State, best, bounds, point
 from replica.phases.survey import survey
 from replica.phases.sweep import Sweep
+from replica.phases.watching import Watcher, crossings
 from replica.results.point import DOMINANT, Point
-
-Array = Any
+from replica.symbolic.statement import Statement
 
 _SAMPLES = 97
 
 
+class _Candidate(NamedTuple):
+    """The bottom of a basin, or a sample. Its cost is the observable, or minus that."""
+
+    cost: float
+    statement: Statement
+    state: State
+    u: float
+    end: int | None = None
+    """0 or 1 at an end of the interval."""
+    is_stationary: bool = False
+
+
 def optimum(sweep: Sweep, observable: str, maximize: bool, digits: int) -> Point:
-    """The best of many samples, then the stationary point beside it, solved as an equation."""
-    sign = -1.0 if maximize else 1.0
-    cost, u, state, spacing = min(_samples(sweep, observable, sign), key=lambda sample: sample[0])
-    statement = state.phase.statement
-    lowest, highest = sweep.coordinates(statement)
-    problem = Events.of(statement, sweep.name, True).stationary(observable)
-    known = sweep.known(statement, sp.S.Zero)
-    reached = newton(problem, np.array([[*state.x, u]]), Evaluator(known))
-    found = reached.x[0, -1]
-    if reached.converged[0] and abs(found - u) <= spacing and lowest <= found <= highest:
-        state.estimates = certified(problem, known, reached.x[0], digits).estimates
-        if sign * float(state.estimates[observable].value) <= cost + 1e-9 * abs(cost):
-            note = f"{observable} is {'greatest' if maximize else 'least'} at this {sweep.name}."
-            return point(state, DOMINANT, digits, sweep.origin, (note,))
-    if u in (lowest, highest):
-        return _at_end(sweep, sweep.span[int(u == highest)], digits)
-    raise PrecisionError(
-        f"The best {observable} is near {sweep.name} = {sweep.at_coordinate(statement, u):.4g}, at "
-        "a kink or a jump where no derivative vanishes: see `transitions` or `curve` there."
-    )
-
-
-def _samples(sweep: Sweep, observable: str, sign: float) -> list[tuple[float, float, State, float]]:
-    """The cost of the dominant state across the interval, its coordinate, and the spacing."""
-    statements = list(filter(sweep.moves, sweep.statements))
-    names = {name: None for statement in statements for name in statement.outputs}
-    if statements and observable not in names:
+    """Every basin is solved as an equation, and compared with the others and with the ends."""
+    names = {n: None for s in filter(sweep.moves, sweep.statements) for n in s.outputs}
+    if names and observable not in names:
         raise unknown_name("observable", observable, names)
-    samples: dict[int, tuple[float, float, State, float]] = {}
-    for statement in statements:
-        u, spacing = np.linspace(*sweep.coordinates(statement), _SAMPLES, retstep=True)
-        at = sweep.at_coordinate(statement, u)
-        kernels: dict[Any, Kernel] = {}
-        for k, states in enumerate(survey(statement, branches(statement, sweep), sweep, at)):
-            state = next(iter(best(states)), None)
-            if k in samples or state is None or observable not in state.phase.system.outputs:
-                continue
-            system = state.phase.system
-            if system not in kernels:
-                kernels[system] = Kernel(system.graph, [system.outputs[observable]])
-            value = Evaluator(sweep.known(statement, at[k]))(
-                kernels[system], system.names, state.x[None]
-            )
-            if np.isfinite(value[0, 0]):
-                samples[k] = sign * value[0, 0], u[k], state, float(spacing)
-    if not samples:
+    goal = _Goal(sweep, observable, -1 if maximize else 1)
+    found = goal.candidates()
+    if not found:
         raise NoSolutionError(
             f"{observable} has no value that depends on {sweep.name} in this interval."
         )
-    return list(samples.values())
-
-
-def _at_end(sweep: Sweep, end: sp.Expr, digits: int) -> Point:
-    found: Point = sweep.model._solve(sweep.values(end), digits)
-    if end.is_infinite:
+    lowest = min(found, key=lambda candidate: candidate.cost)
+    close = [c for c in found if c.cost <= lowest.cost + CLOSE * abs(lowest.cost) + 1e-13]
+    finalists = [c for c in close if c.is_stationary or c.end is not None]
+    if not finalists:
+        where = sweep.at_coordinate(lowest.statement, lowest.u)
+        raise PrecisionError(
+            f"The best {observable} is near {sweep.name} = {where:.4g}, at a kink or a jump "
+            "where no derivative vanishes: see `transitions` or `curve` there."
+        )
+    winner, *tied = finalists if len(finalists) == 1 else goal.leaders(finalists, digits)
+    result = goal.point(winner, digits)
+    if winner.end is not None and (end := sweep.span[winner.end]).is_infinite:
         raise NoSolutionError(
             f"It keeps improving as {sweep.name} → {end}: give a finite interval."
         )
-    ((value, error),) = evaluate([end], digits)
-    note = f"The best {sweep.name} is an end of the interval, {as_text(end)}."
-    return replace(
-        found,
-        numbers={sweep.name: value, **found.numbers},
-        errors={sweep.name: error, **found.errors},
-        notes=(*found.notes, note),
-    )
+    others = ", ".join(f"{sweep.at_coordinate(c.statement, c.u):.6g}" for c in tied)
+    notes = (f"It is as good at {sweep.name} = {others}.",) * bool(tied)
+    return goal.search.noted(replace(result, notes=(*result.notes, *notes)))
+
+
+class _Goal:
+    def __init__(self, sweep: Sweep, observable: str, sign: int) -> None:
+        self.sweep, self.observable, self.sign = sweep, observable, sign
+        self.search = Search(sweep.budget)
+
+    def candidates(self) -> list[_Candidate]:
+        samples: dict[int, _Candidate] = {}
+        basins: list[_Candidate] = []
+        covered: list[tuple[float, float]] = []
+        for statement in filter(self.sweep.moves, self.sweep.statements):
+            traced = branches(statement, self.sweep, self.search)
+            samples = self._samples(statement, traced) | samples
+            rivalry = Rivalry(statement, traced, self.sweep)
+            for found in (c for branch in traced for c in self._basins(branch, rivalry)):
+                at = self.sweep.at_coordinate(statement, found.u)
+                # A later theory is in force only where no earlier one has a solution.
+                basins += [found] * (not any(a < at < b for a, b in covered))
+            covered += rivalry.coverage()
+        return [*sorted(basins, key=lambda basin: basin.u), *samples.values()]
+
+    def _costs(self, branch: Branch, points: Reals) -> Reals:
+        node = Events.of(branch.phase.statement, self.sweep.name, True).outputs[self.observable]
+        return self.sign * self._watcher(branch).of([node])(replace(branch, path=points))[:, 0]
+
+    def _samples(self, statement: Statement, traced: list[Branch]) -> dict[int, _Candidate]:
+        """The dominant state across the interval: its ends, and a check on kinks and jumps."""
+        u, found = np.linspace(*self.sweep.coordinates(statement), _SAMPLES), {}
+        at = self.sweep.at_coordinate(statement, u)
+        leaders = [next(iter(best(s)), None) for s in survey(statement, traced, self.sweep, at)]
+        for branch in {b.phase: b for b in traced}.values():
+            own = {k: s for k, s in enumerate(leaders) if s and s.phase is branch.phase}
+            if own and self.observable in branch.phase.system.outputs:
+                costs = self._costs(branch, np.array([[*s.x, u[k]] for k, s in own.items()]))
+                for (k, state), cost in zip(own.items(), costs, strict=True):
+                    end = {0: 0, _SAMPLES - 1: 1}.get(k)
+                    if np.isfinite(cost):
+                        found[k] = _Candidate(cost, statement, state, u[k], end)
+        return found
+
+    def _basins(self, branch: Branch, rivalry: Rivalry) -> Iterator[_Candidate]:
+        phase, sweep = branch.phase, self.sweep
+        if self.observable not in phase.system.outputs:
+            return
+        events, watcher = Events.of(phase.statement, sweep.name, True), self._watcher(branch)
+        node, problem = events.outputs[self.observable], events.stationary(self.observable)
+        gradient = watcher.of([derivative_along(events.graph, n)(node) for n in problem.unknowns])
+
+        def slope(line: Branch) -> Reals:
+            return self.sign * (gradient(line) * line.tangents).sum(axis=1, keepdims=True)
+
+        if not any(residual.height for residual in problem.residuals):
+            watcher.separate(watcher.zeros(problem))
+        branch = watcher.resolved(slope)
+        if not watcher.is_resolved:
+            self.search.doubt(f"{self.observable} has more basins than were followed")
+        steps, _, starts = crossings(branch, slopes := slope(branch))
+        steps, starts = steps[slopes[steps, 0] < 0], starts[slopes[steps, 0] < 0]
+        reached = newton(problem, starts, Evaluator(watcher.known), most_steps=80, first_radius=0.2)
+        reach = np.linalg.norm(branch.path[steps + 1] - branch.path[steps], axis=1)
+        bottoms = reached.x[
+            reached.converged & (np.linalg.norm(reached.x - starts, axis=1) <= reach)
+        ]
+        lowest, highest = sweep.coordinates(phase.whole)
+        for y, cost in zip(bottoms, self._costs(branch, bottoms), strict=True):
+            if lowest <= y[-1] <= highest and np.isfinite(cost) and rivalry.is_dominant(phase, y):
+                yield _Candidate(cost, phase.whole, State(phase, y[:-1]), y[-1], None, True)
+
+    def _watcher(self, branch: Branch) -> Watcher:
+        return Watcher(branch, self.sweep, self.search.budget)
+
+    def leaders(self, finalists: list[_Candidate], digits: int) -> list[_Candidate]:
+        """Those that the digits asked for, and more where they are cheap, cannot tell apart."""
+        dear = any(c.state.phase.system.saddle.costly for c in finalists)
+        ranges = []
+        for candidate in finalists:
+            found = self.point(candidate, digits if dear else max(2 * digits, TIE_DIGITS))
+            value, error = found[self.observable], found.errors[self.observable]
+            ranges.append(sorted(self.sign * end for end in bounds(value, error)))
+        ceiling = min(highest for _, highest in ranges)
+        return [c for c, (least, _) in zip(finalists, ranges, strict=True) if least <= ceiling]
+
+    def point(self, candidate: _Candidate, digits: int) -> Point:
+        sweep, state = self.sweep, candidate.state
+        if candidate.end is not None:
+            return self._at_end(sweep.span[candidate.end], digits)
+        problem = Events.of(state.phase.statement, sweep.name, True).stationary(self.observable)
+        known = sweep.known(state.phase.statement, sp.S.Zero)
+        state.estimates = certified(problem, known, [*state.x, candidate.u], digits).estimates
+        note = (
+            f"{self.observable} is {'least' if self.sign > 0 else 'greatest'} at this {sweep.name}."
+        )
+        return point(state, DOMINANT, digits, sweep.origin, (note,))
+
+    def _at_end(self, end: sp.Expr, digits: int) -> Point:
+        sweep = self.sweep
+        found: Point = sweep.model._solve(sweep.values(end), digits)
+        if end.is_infinite:
+            return found
+        ((value, error),) = evaluate([end], digits)
+        note = f"The best {sweep.name} is an end of the interval, {as_text(end)}."
+        return replace(
+            found,
+            numbers={sweep.name: value, **found.numbers},
+            errors={sweep.name: error, **found.errors},
+            notes=(*found.notes, note),
+        )

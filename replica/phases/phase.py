@@ -1,7 +1,7 @@
 """The kinds of state that a statement has, and whether a state of one is locally stable."""
 
-from dataclasses import dataclass, replace
-from itertools import product
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,18 @@ import sympy as sp
 
 from replica.numerics.newton import DEEP, Evaluator
 from replica.numerics.problem import Known
-from replica.numerics.system import System, to_coordinate
+from replica.numerics.system import System
 from replica.symbolic.statement import Statement
 
 Array = Any
 
 STABLE, UNSTABLE, UNKNOWN = 1, -1, 0
+BEYOND = 2
+"""Not a state, but a wall that a stable state lies extremely close to."""
 
-# A state on a face has the stability of the points this deep towards it.
-_FACE_DEPTH = 22.0
+FACE_DEPTH = 22.0
+"""A state on a face has the stability of the points this deep towards it."""
 _BESIDE = 1e-9
-_MOST_FACE_PARAMETERS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,14 @@ class Phase:
     whole: Statement
     pinned: dict[sp.Symbol, float]
     """For a face, the coordinates that stand for the parameters which are fixed on it."""
+    pressed: frozenset[sp.Symbol] = frozenset()
+    """Those of them that a wall holds against a force."""
+    holder: Statement | None = None
+    """The statement in which only those are fixed. Its Hessian judges the others."""
+
+    @property
+    def ends(self) -> list[sp.Symbol]:
+        return [p for p, x in self.pinned.items() if abs(x) == FACE_DEPTH]
 
     @property
     def system(self) -> System:
@@ -51,6 +60,12 @@ class Phase:
             }
             careful = Evaluator(some, digits, DEEP)
             potentials[doubtful], stabilities[doubtful] = self._ranking(x[doubtful], careful)
+        if (unreal := np.isnan(potentials)).any() and self.system.is_elementary:
+            # The equations can have a root where the potential has no real value.
+            exact = Evaluator(known, digits, careful_beyond=-1)
+            rows, system = np.flatnonzero(unreal), self.system
+            potentials[rows] = exact(system.ranking, system.names, x[rows], rows)[:, 0]
+            stabilities[np.isnan(potentials)] = UNSTABLE
         return potentials, stabilities
 
     def degenerate_stability(self, x: Array, known: Known) -> int:
@@ -66,6 +81,17 @@ class Phase:
             return UNSTABLE if len(x) == 1 or (around == UNSTABLE).all() else UNKNOWN
         return STABLE if (around == STABLE).any() else UNKNOWN
 
+    def near(self, x: Array, system: System) -> Array:
+        """The coordinates, in a system of more unknowns, that stand for these states on a face."""
+        columns = {**dict(zip(self.system.symbols, x.T, strict=True)), **self.pinned}
+        return np.column_stack([np.broadcast_to(columns[s], len(x)) for s in system.symbols])
+
+    def forces(self, x: Array, known: Known, at: Iterable[float]) -> Array:
+        """On each parameter that is at an end, in the order of `ends`: by depth and by row."""
+        whole = System.of(self.whole)
+        columns = [1 + whole.symbols.index(p) for p in self.ends]
+        return forces(whole, self.near(x, whole), known, self.ends, at)[:, :, columns]
+
     def _ranking(self, x: Array, evaluate: Evaluator) -> tuple[Array, Array]:
         system = self.system
         table = evaluate(system.ranking, system.names, x)
@@ -73,58 +99,57 @@ class Phase:
             return table[:, 0], np.full(len(x), STABLE)
         if not self.whole.extremum:
             return table[:, 0], np.full(len(x), UNKNOWN)
-        hessians = table[:, 1:]
-        if self.pinned:
-            whole = System.of(self.whole)
-            columns = {**dict(zip(system.symbols, x.T, strict=True)), **self.pinned}
-            near = np.column_stack([np.broadcast_to(columns[s], len(x)) for s in whole.symbols])
-            hessians = evaluate(whole.ranking, whole.names, near)[:, 1:]
-        return table[:, 0], np.array([_stability(self.whole, row) for row in hessians], dtype=int)
+        holder = self.holder or self.whole
+        if holder is self.statement:
+            stabilities = np.array([_stability(holder, row) for row in table[:, 1:]], dtype=int)
+        else:
+            stabilities = self._stability_in(holder, x, evaluate)
+        if self.pressed:
+            held, rests = self._held(x, evaluate.known)
+            stabilities = np.where((held == STABLE) | (stabilities == UNSTABLE), stabilities, held)
+            if rests.any():
+                stabilities[rests] = self._stability_in(self.whole, x, evaluate)[rests]
+        return table[:, 0], stabilities
+
+    def _stability_in(self, statement: Statement, x: Array, evaluate: Evaluator) -> Array:
+        system = System.of(statement)
+        hessians = evaluate(system.ranking, system.names, self.near(x, system))[:, 1:]
+        return np.array([_stability(statement, row) for row in hessians], dtype=int)
+
+    def _held(self, x: Array, known: Known) -> tuple[Array, Array]:
+        """Whether the limit of each force presses against its wall; and whether the free
+        parameters have instead settled where all those forces vanish."""
+        kinds, whole = self.whole.extremum, System.of(self.whole)
+        outwards = [np.sign(self.pinned[p]) * (-1) ** (kinds[p] == "min") for p in self.ends]
+        walled, at = [p in self.pressed for p in self.ends], depths(whole)
+        first, second, third = (self.forces(x, known, at) * outwards)[:, :, walled]
+        noise = np.full_like(third, 0 if whole.is_elementary else 1e-9)
+        for shift in np.eye(x.shape[1]):
+            moved = self.forces(x + shift * (_BESIDE * np.abs(x) + 1e-13), known, at[-1:])
+            noise += np.abs((moved * outwards)[0][:, walled] - third)
+        settles = np.abs(third - second) <= np.abs(second - first) / 2 + 1e-11 * np.abs(third)
+        presses = np.where(settles, third > np.abs(third - second) + noise, third > second + noise)
+        leans = (first if whole.is_elementary else third) > noise
+        bounds = (presses | leans).all(axis=1) & (len(set(kinds.values())) == 1)
+        held = np.where(presses.all(axis=1), STABLE, np.where(bounds, BEYOND, UNSTABLE))
+        return held, (np.abs(third) < noise).all(axis=1) & bool(x.shape[1])
 
 
-def phases(statement: Statement) -> list[Phase]:
-    def listed() -> list[Phase]:
-        states = (replace(state, branch=name) for name, state in statement.boundary.items())
-        inside = [Phase(statement, statement, {})] if statement.outputs else []
-        return [*inside, *_faces(statement), *(Phase(state, statement, {}) for state in states)]
-
-    return statement.remembered(Phase, listed)
+def depths(system: System) -> tuple[float, ...]:
+    """At which a force shows its limit on a face."""
+    return (40.0, 80.0, 120.0) if system.is_elementary else (10.0, 14.0, 18.0)
 
 
-def _faces(statement: Statement) -> list[Phase]:
-    """Where parameters at an end of their domain solve their equations identically, as q = 0 can.
-
-    No search finds those: in unbounded coordinates they are at infinity.
-    """
-    parameters = statement.order_parameters
-    if statement.explicit or len(parameters) > _MOST_FACE_PARAMETERS or not statement.faces:
-        return []
-    choices = [_places(domain) for domain in parameters.values()]
-    faces: list[Phase] = []
-    for choice in sorted(product(*choices), key=lambda c: -c.count(None)):
-        pins = {p: place for p, place in zip(parameters, choice, strict=True) if place is not None}
-        pinned = {p: x for p, (_, x) in pins.items()}
-        at_an_end = any(abs(x) == _FACE_DEPTH for x in pinned.values())
-        if not at_an_end or any(face.pinned.items() <= pinned.items() for face in faces):
-            continue
-        rule: dict[sp.Symbol, sp.Expr] = {}
-        for parameter, (value, _) in pins.items():
-            rule[parameter] = value.xreplace(rule)
-        if all(statement.residuals[p].xreplace(rule) == 0 for p in rule):
-            name = ", ".join(f"{p} = {value}" for p, value in rule.items())
-            face = replace(statement.restricted(rule), branch=name, boundary={})
-            if not is_singular(face):
-                faces.append(Phase(face, statement, pinned))
-    return faces
-
-
-def _places(domain: tuple[sp.Expr, sp.Expr]) -> list[tuple[sp.Expr, float] | None]:
-    lower, upper = domain
-    ends = [(lower, -_FACE_DEPTH), (upper, _FACE_DEPTH)]
-    places = [(end, x) for end, x in ends if not end.is_infinite]
-    if lower.is_number and upper.is_number and lower < 0 < upper:
-        places.append((sp.S.Zero, float(to_coordinate(sp.S.Zero, domain))))
-    return [None, *places]
+def forces(
+    system: System, x: Array, known: Known, ends: Iterable[sp.Symbol], at: Iterable[float]
+) -> Array:
+    """The potential and the force on each unknown: by depth towards these ends, and by row."""
+    evaluate, x = Evaluator(known, 12, DEEP + 3, 4), x.copy()
+    columns, tables = [system.symbols.index(p) for p in ends], []
+    for depth in at:
+        x[:, columns] = depth * np.sign(x[:, columns])
+        tables.append(evaluate(system.forces, system.names, x))
+    return np.array(tables)
 
 
 def is_singular(statement: Statement) -> bool:
@@ -140,7 +165,7 @@ def _stability(statement: Statement, entries: Array) -> int:
     Each elimination is a Schur complement, which is the Hessian of what is left.
     """
     symbols = list(statement.domains)
-    hessian = entries.reshape(len(symbols), -1)
+    hessian = entries.reshape(len(symbols), len(symbols))
     if not np.isfinite(hessian).all():
         return UNKNOWN
     for kind, sign in ((None, 0), ("min", 1), ("max", -1)):

@@ -1,11 +1,11 @@
 """Which of a statement's branches is dominant, and where the lead passes to another, in floats."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from replica.phases.continuation import Branch
+from replica.phases.branch import Branch
 from replica.phases.phase import UNSTABLE, Phase
 from replica.phases.states import CLOSE, State, are_close, best
 from replica.phases.survey import survey
@@ -36,6 +36,12 @@ class Rivalry:
         self._contested = len(self._strands) > 1 and bool(statement.extremum)
         self._costly = bool(branches) and branches[0].phase.system.saddle.costly
 
+    def coverage(self) -> list[tuple[float, float]]:
+        """The ranges of the control over which this statement has solutions."""
+        inside = (b.path[:, -1] for b in self.branches if not b.phase.is_boundary)
+        spans = [self.sweep.at_coordinate(self.statement, u) for u in inside]
+        return [(span.min(), span.max()) for span in spans]
+
     def is_dominant(self, phase: Phase, y: Array) -> bool:
         """`y` holds a state's coordinates and, last, the control's."""
         if not self._contested:
@@ -43,6 +49,11 @@ class Rivalry:
         known = self.sweep.known(self.statement, self.sweep.at_coordinate(self.statement, y[-1:]))
         own = State(phase, y[:-1], phase.ranking(y[None, :-1], known, 12)[0][0])
         return own in _leaders([own, *self._states(y[-1:])[0]])
+
+    def has_stable(self, phases: Collection[Phase], u: Array) -> bool:
+        """Whether one of these phases has a stable state at one of these coordinates."""
+        found = (state for states in self._states(u) for state in states)
+        return any(state.phase in phases and state.stability != UNSTABLE for state in found)
 
     def jumps(self) -> Iterator[list[Tie]]:
         """For each change of the lead between distinct states, the nearest ties, the best first."""
@@ -78,6 +89,11 @@ class Rivalry:
             stable = {state.strand: state for state in states if state.stability != UNSTABLE}
             if old in stable and new in stable and not _are_merging(stable[old], stable[new]):
                 ties.append(Tie(at, stable[old], stable[new], after - before))
+        # A state that leaves the domain while it is still ahead has not been overtaken.
+        last = self._strands[old][-1]
+        leaves = last[-1] < after and np.abs(last[:-1]).max(initial=0) > NEAR_EDGE
+        if leaves and all(tie.old.merit > tie.new.merit for tie in ties):
+            return []
         return sorted(ties, key=lambda tie: abs(tie.old.merit - tie.new.merit))[:2]
 
 

@@ -1,26 +1,33 @@
-"""Finds the roots of a system without a guess, to about the accuracy of a double."""
+"""Finds the roots of a system without a guess, to about the accuracy of a double.
 
-from collections.abc import Callable, Iterator
+The domain is divided into cells, and Newton's method sets out from those that may hold a root.
+With one unknown the residual's signs tell which; without averages, bounds do; otherwise the starts
+are spread evenly. The images of each root under reflections and exchanges are tried too. If the
+count of roots does not add up, more starts follow, and then a warning.
+"""
+
+import math
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from replica.numerics.newton import DEEP, FARTHEST, Evaluator, newton, solved
 from replica.numerics.problem import Known
+from replica.numerics.spans import Reals
 from replica.numerics.system import System
 from replica.phases.brackets import bracketed
 from replica.phases.breaking import broken_root
+from replica.phases.cells import REACH, cover
+from replica.phases.census import Search, adds_up
 from replica.phases.homotopy import Homotopy
-from replica.phases.starts import central, guessed, scanned, scattered
+from replica.phases.starts import central, guessed, images, scanned, scattered
 from replica.phases.steering import Steering
 from replica.progress import advance
 
-Array = Any
-
 _DIGITS = 8
-_STARTS_PER_UNKNOWN = 10
-_FRUGAL_STARTS = 5
+_STARTS_PER_UNKNOWN, _FRUGAL_STARTS, _DOUBTFUL_CELLS = 10, 5, 400
+_SECOND_ROUND = 4
 _SAME = 1e-4
 _CLEAN = 1e-6
 _MOST_SUSPECTS = 3
@@ -28,27 +35,31 @@ _MOST_SUSPECTS = 3
 _rough_newton = partial(newton, tolerance=1e-4, merging=True)
 
 
-def roots(system: System, known: Known, persistent: bool = False) -> Array:
-    """The distinct roots that are found, one a row. If `persistent`, dearer ways are tried too."""
+def roots(system: System, known: Known, search: Search, bounded: bool = True) -> Reals:
+    """The distinct roots that are found, one a row. A sweep has bounds of its own to go by."""
     statement = system.statement
     if not system.names:
         return np.zeros((1, 0))
     if statement.breaks is not None:
         symmetric = System.of(statement.breaks)
-        return broken_root(system, known, symmetric, roots(symmetric, known))
-    found = np.zeros((0, len(system.names)))
+        return broken_root(system, known, symmetric, roots(symmetric, known, search))
     advance("searching for solutions")
-    search = _Search(system, known)
-    if search.is_elementary and statement.searched and not statement.unique:
-        return _beside(bracketed(system, known), search.from_guesses())
-    for look, suffices in search.ways(persistent):
-        found = _distinct(np.concatenate([found, look()]))
-        if len(found) and (suffices or statement.unique or not statement.searched):
-            break
-    return found
+    # One root is all that there is, so nothing is owed of the search for it.
+    look = _Look(system, known, Search(search.budget) if statement.unique else search)
+    if look.by_signs and not statement.unique:
+        search.signs = True
+        return _beside(bracketed(system, known), look.from_guesses())
+    found = look.spread(search.budget)
+    if bounded and system.is_elementary and not statement.unique:
+        found = look.joined(found, look.within_bounds())
+    if not statement.unique:
+        found = look.counted(look.joined(found, look.mirrored(found)))
+    if not len(found) and look.evaluate.failure is not None:
+        raise look.evaluate.failure
+    return look.from_milder_controls() if search.persistent and not len(found) else found
 
 
-def root_from(system: System, known: Known, start: Array) -> Array:
+def root_from(system: System, known: Known, start: Reals) -> Reals:
     """The root that Newton's method reaches from `start`, as one row or none."""
     found = newton(system.saddle, start[None], Evaluator(known)).roots
     if len(found):
@@ -57,50 +68,70 @@ def root_from(system: System, known: Known, start: Array) -> Array:
     return _polished(system, rough, known)
 
 
-class _Search:
-    def __init__(self, system: System, known: Known) -> None:
-        self.system, self.known, self.count = system, known, len(system.names)
+class _Look:
+    def __init__(self, system: System, known: Known, search: Search) -> None:
+        self.system, self.known, self.search, self.count = system, known, search, len(system.names)
         self.frugal, self.origin = system.saddle.costly, np.zeros((1, self.count))
         self.evaluate = Evaluator(known, _DIGITS, densest=2)
-        self.is_elementary = self.count == 1 and system.is_elementary
+        self.by_signs = self.count == 1 and system.is_elementary
 
-    def ways(self, persistent: bool) -> Iterator[tuple[Callable[[], Array], bool]]:
-        """The ways to look, the surest first, each with whether to stop if any root is known."""
+    def spread(self, budget: float) -> Reals:
+        """Where starts are dear, the least budget ends with the first of them that succeed."""
+        statement, found = self.system.statement, self.origin[:0]
+        hasty = statement.unique or (budget <= 1 and not statement.searched)
+        for more, climbed in self._batches(budget):
+            found = self.joined(found, more)
+            if len(found) and (hasty or (climbed and self.frugal and budget <= 1)):
+                break
+        return found
+
+    def _batches(self, budget: float) -> Iterator[tuple[Reals, bool]]:
+        """The roots from each batch of starts, and whether those climbed to stable states."""
         statement = self.system.statement
         if statement.guesses:
-            yield self.from_guesses, False
+            yield self.from_guesses(), False
         if self.count > 1 and statement.extremum and not statement.conjugates:
-            yield self._steered, self.frugal
-        yield self._from_origin, False
-        if statement.searched:
-            yield self._widely, True
-        # From here on, nothing has been found.
-        if self.evaluate.failure is not None:
-            raise self.evaluate.failure
-        if persistent:
-            yield self._from_milder_controls, True
-        if persistent and self.count == 1 and not self.frugal:
-            yield self._where_flat, True
+            yield self._climbed(budget), True
+        wide = statement.searched or budget > 1
+        if scans := wide and self.count == 1 and not statement.unique:
+            yield (found := self._widely(budget)), False
+            if len(found):
+                return
+        yield self._reached(self.origin, 40, DEEP if self.frugal else FARTHEST), False
+        if wide and not scans:
+            yield self._widely(budget), False
 
-    def _polished(self, *found: Array) -> Array:
-        return _polished(self.system, _distinct(np.concatenate(found)), self.known)
+    def joined(self, *found: Reals) -> Reals:
+        return _distinct(np.concatenate(found), 1e-9 if self.system.is_elementary else _SAME)
 
-    def from_guesses(self) -> Array:
+    def _polished(self, *found: Reals) -> Reals:
+        return _polished(self.system, _distinct(np.concatenate(found), _SAME), self.known)
+
+    def _reached(self, starts: Reals, steps: int, farthest: float) -> Reals:
+        self.search.starts += len(starts)
+        problem, evaluate = self.system.balanced, self.evaluate
+        return self._polished(
+            _rough_newton(problem, starts, evaluate, most_steps=steps, farthest=farthest).roots
+        )
+
+    def from_guesses(self) -> Reals:
         careful = Evaluator(self.known, _DIGITS + 2, DEEP, densest=2)
         starts, steps = guessed(self.system, self.known), 40 if self.frugal else 80
+        self.search.starts += len(starts)
         return self._polished(
             _rough_newton(self.system.balanced, starts, careful, most_steps=steps).roots
         )
 
-    def _steered(self) -> Array:
+    def _climbed(self, budget: float) -> Reals:
+        """Each start heads for the stable state of its own basin."""
         if self.system.statement.unique:
             more = self.origin[:0]
         elif self.frugal:
-            more = scattered(self.count, 2)
+            more = scattered(self.count, math.ceil(2 * budget))
         else:
-            # Each start climbs to the stable state of its own basin.
-            share = 2 if self.system.graph.has("integral") else 2 * _STARTS_PER_UNKNOWN
-            more = central(self.count, share * self.count)
+            share = 2 * _STARTS_PER_UNKNOWN if self.system.is_elementary else 2
+            more = central(self.count, math.ceil(share * self.count * budget))
+        self.search.starts += 1 + len(more)
         reached = _rough_newton(
             self.system.saddle,
             np.concatenate([self.origin, more]),
@@ -111,39 +142,71 @@ class _Search:
         )
         return self._polished(reached.roots)
 
-    def _from_origin(self) -> Array:
-        reach = DEEP if self.frugal else FARTHEST
-        reached = _rough_newton(self.system.balanced, self.origin, self.evaluate, farthest=reach)
-        return self._polished(reached.roots)
-
-    def _widely(self) -> Array:
+    def _widely(self, budget: float) -> Reals:
         system, count, frugal = self.system, self.count, self.frugal
-        if self.is_elementary:
+        if self.by_signs:
             return bracketed(system, self.known)
         if count == 1:
-            starts, few = scanned(system, self.evaluate)
+            self.search.signs = True
+            starts, few = scanned(system, self.evaluate, budget)
         else:
-            starts = scattered(count, _FRUGAL_STARTS if frugal else _STARTS_PER_UNKNOWN * count)
-            few = starts[: 2 if frugal else 3 * count]
+            number = _FRUGAL_STARTS if frugal else _STARTS_PER_UNKNOWN * count
+            starts = scattered(count, math.ceil(number * budget))
+            few = starts[: math.ceil(0.3 * len(starts))]
         farthest = 60 if count == 1 and not frugal else DEEP
-        reach = partial(_rough_newton, evaluate=self.evaluate, farthest=farthest)
         # A root at which every term vanishes, such as m = 0, is a root of the plain equations only.
-        plain = reach(system.saddle, np.concatenate([self.origin, few]), most_steps=12)
-        reached = reach(system.balanced, starts, most_steps=22)
-        return self._polished(reached.roots, plain.roots)
+        few = np.concatenate([self.origin, few])
+        plain = _rough_newton(system.saddle, few, self.evaluate, most_steps=12, farthest=farthest)
+        return self.joined(self._reached(starts, 22, farthest), self._polished(plain.roots))
 
-    def _from_milder_controls(self) -> Array:
+    def within_bounds(self) -> Reals:
+        search, reach = self.search, np.full(self.count, REACH)
+        covered = cover(self.system.saddle, self.known, -reach, reach, search.budget)
+        search.cells += covered.cells
+        search.is_bounded &= covered.is_whole
+        doubtful = covered.doubtful[: math.ceil(_DOUBTFUL_CELLS * search.budget)]
+        starts = np.concatenate([covered.sure, doubtful])
+        reached = newton(self.system.saddle, starts, Evaluator(self.known), 1e-10, farthest=REACH)
+        # Around a multiple root, Newton's method stops all over a cloud.
+        sharp = reached.error < 1e-10
+        cloud = _distinct(reached.x[reached.converged & ~sharp], 1e-2)
+        return _polished(self.system, self.joined(reached.x[sharp], cloud), self.known)
+
+    def mirrored(self, found: Reals) -> Reals:
+        """The images of these roots under whatever symmetry the equations turn out to have."""
+        starts = _distinct(np.concatenate([found, images(found)]), _SAME, ordered=False)
+        starts = starts[len(_distinct(found, _SAME)) :]
+        if not len(starts) or (self.frugal and self.search.budget <= 1):
+            return found[:0]
+        steps = solved(*self.evaluate.linearised(self.system.saddle, starts)[::-1])
+        return self._polished(starts[np.abs(steps).max(axis=1) < 1e-3])
+
+    def counted(self, found: Reals) -> Reals:
+        """With more starts if the count does not add up, and a doubt if it still does not."""
+        search = self.search
+        if self.frugal and self.count > 1 and search.budget <= 1:
+            return found
+        if (verdict := adds_up(self.system, self.known, found)) is False:
+            found = self.joined(found, self.spread(_SECOND_ROUND * search.budget))
+            verdict = adds_up(self.system, self.known, found)
+        if verdict is False:
+            search.doubt("The count of solutions does not add up, so one was missed")
+        search.counted |= bool(verdict)
+        return found
+
+    def from_milder_controls(self) -> Reals:
         path = Homotopy(self.system, self.known)
-        return self._polished(self.origin[:0], *map(path.carried, roots(self.system, path.at(0))))
-
-    def _where_flat(self) -> Array:
-        """Beside a capacity the equation is too flat for a coarse scan to see it change sign."""
+        mild = roots(self.system, path.at(0), Search(self.search.budget))
+        found = self._polished(self.origin[:0], *map(path.carried, mild))
+        if len(found) or self.count > 1 or self.frugal:
+            return found
+        # Beside a capacity the equation is too flat for a coarse scan to see it change sign.
         starts = scanned(self.system, Evaluator(self.known, 14.5))[1][:1]
         careful = Evaluator(self.known, careful_beyond=-1)
         return newton(self.system.saddle, starts, careful, 1e-4, 8).roots
 
 
-def _polished(system: System, found: Array, known: Known) -> Array:
+def _polished(system: System, found: Reals, known: Known) -> Reals:
     """Roots of the coarse search, carried to full accuracy. One that drifts away was none."""
     if not len(found):
         return found
@@ -153,26 +216,33 @@ def _polished(system: System, found: Array, known: Known) -> Array:
     doubtful = (sharp.error > _CLEAN) | (np.abs(x).max(axis=1) > DEEP)
     if not doubtful.any() or system.saddle.costly:
         return x
-    suspects = np.array(sorted(_distinct(x[doubtful]), key=lambda y: max(abs(y)))[:_MOST_SUSPECTS])
+    suspects = sorted(_distinct(x[doubtful], _SAME), key=lambda y: max(abs(y)))
     careful = Evaluator(known, 8, careful_beyond=-1)
     if not system.graph.has("integral"):
         # Without averages Arb is cheap enough to go all the way to a root that floats cannot see.
-        checked = newton(system.saddle, suspects, careful, most_steps=300)
-        return np.concatenate([x[~doubtful], checked.roots])
-    steps = solved(*careful.linearised(system.saddle, suspects)[::-1])
+        starts = np.array(suspects[: _MOST_SUSPECTS * len(system.names)])
+        checked = newton(
+            system.saddle, starts, careful, most_steps=300 // len(system.names) ** 3 + 20
+        )
+        return np.concatenate([x[~doubtful], _distinct(checked.roots, _SAME / 10)])
+    starts = np.array(suspects[:_MOST_SUSPECTS])
+    steps = solved(*careful.linearised(system.saddle, starts)[::-1])
     near = np.abs(steps).max(axis=1) < 0.3
-    return np.concatenate([x[~doubtful], (suspects - steps)[near]])
+    return np.concatenate([x[~doubtful], (starts - steps)[near]])
 
 
-def _beside(sure: Array, others: Array) -> Array:
+def _beside(sure: Reals, others: Reals) -> Reals:
     """Bracketed roots are distinct however close they lie."""
     new = np.abs(others - sure.T).min(axis=1, initial=np.inf) > _SAME
     return -np.sort(-np.concatenate([sure, others[new]]), axis=0)
 
 
-def _distinct(found: Array) -> Array:
-    kept: list[Array] = []
-    for x in found:
-        if all(np.abs(x - other).max(initial=0) > _SAME for other in kept):
-            kept.append(x)
-    return np.array(sorted(kept, key=lambda x: tuple(-x))).reshape(len(kept), found.shape[1])
+def _distinct(found: Reals, least: float, ordered: bool = True) -> Reals:
+    """Rows differ if a coordinate does by `least`, and by more than its fourth digit."""
+    kept = []
+    while len(found):
+        kept.append(x := found[0])
+        alike = np.maximum(_SAME * np.minimum(np.abs(x), 1), least)
+        found = found[(np.abs(found - x) > alike).any(axis=1)]
+    rows = sorted(kept, key=lambda x: tuple(-x)) if ordered else kept
+    return np.array(rows).reshape(len(kept), found.shape[1])

@@ -12,7 +12,9 @@ from replica.errors import InputError, NoSolutionError, ReplicaError, unknown_na
 from replica.numerics.estimates import UndefinedValueError
 from replica.numerics.limits import limit
 from replica.numerics.problem import Known
-from replica.phases.phase import Phase, is_singular, phases
+from replica.phases.census import Search
+from replica.phases.faces import interior, is_too_large, phases, unsearched
+from replica.phases.phase import Phase, is_singular
 from replica.phases.search import root_from, roots
 from replica.phases.states import State, best, point, ranked
 from replica.results.point import DOMINANT, UNRANKED, UNSTABLE, Point
@@ -32,14 +34,16 @@ def solutions(
     digits: int,
     start: Values | None,
     origin: Origin,
+    budget: float = 1,
 ) -> Iterator[Point]:
     """The points of the first statement that has any, best first, or the one near `start`."""
     if start is not None:
-        return iter([_near(statements, values, digits, start, origin)])
+        return iter([_near(statements, values, digits, start, origin, Search(budget))])
     for persistent, statement in product((False, True), statements):
-        points = _points(statement, values, digits, origin, persistent)
+        search = Search(budget, persistent)
+        points = _points(statement, values, digits, origin, search)
         if (first := next(points, None)) is not None:
-            return chain([first], points)
+            return map(search.noted, chain([first], points))
     reason = statements[-1].beyond or (
         "there may be none inside the domains, but if you know of one, give `solve` a start at it"
     )
@@ -65,24 +69,41 @@ def chosen(points: Iterable[Point], started: bool = False) -> Point:
 
 
 def statement_in_force(statements: Sequence[Statement], values: Values) -> Statement:
-    """The first statement with a solution; the very first while controls are still symbols."""
+    """The first statement with a solution; the plainest while controls are still symbols."""
     if len(statements) > 1 and not any(value.free_symbols for value in values.values()):
         for statement in statements:
-            if next(_points(statement, values, 6, Origin("")), None) is not None:
+            if next(_points(statement, values, 6, Origin(""), Search()), None) is not None:
                 return statement
-    return statements[0]
+    return next((statement for statement in statements if statement.plain), statements[0])
 
 
-def states(statement: Statement, values: Values, persistent: bool = False) -> list[State]:
+def states(statement: Statement, values: Values, search: Search) -> list[State]:
     """What the search finds in every phase."""
     if not statement.domains and not statement.boundary:
-        return [State(phases(statement)[0], np.zeros(0))]
+        return [State(interior(statement), np.zeros(0))]
     known, found = statement.known(values), []
-    for phase in phases(statement):
-        rows = roots(phase.system, known, persistent)
-        if statement.unique and len(rows) and not statement.boundary:
-            return [State(phase, x) for x in rows]
-        found += assessed(phase, rows, known)
+    alone = statement.unique and not statement.boundary
+    if alone and len(rows := roots(interior(statement).system, known, search)):
+        return [State(interior(statement), x) for x in rows]
+    for phase in listed(statement, search)[alone:]:
+        found += assessed(phase, roots(phase.system, known, search), known)
+    if search.persistent and not found and statement.faces and statement.controls:
+        # Special values of the controls can have a symmetry, and with it a state on a face.
+        special = _specialised(statement, known, everything=True)
+        for face in (phase for phase in (phases(special) if special else ()) if phase.pinned):
+            found += assessed(face, roots(face.system, {}, search), {})
+    return found
+
+
+def listed(statement: Statement, search: Search) -> list[Phase]:
+    """The phases of a statement, which the search records along with those that it cannot have."""
+    found = phases(statement)
+    if not statement.unique:
+        search.places += ["the interior", *(p.statement.branch for p in found[1:])]
+    if statement.faces is True and is_too_large(statement):
+        search.places.append("but no face")
+    for name in unsearched(statement):
+        search.doubt(f"No limit of the theory was found at {name}", "give it as a `boundary`")
     return found
 
 
@@ -96,42 +117,40 @@ def assessed(phase: Phase, rows: np.ndarray, known: Known, digits: float = 12) -
 
 
 def _points(
-    statement: Statement, values: Values, digits: int, origin: Origin, persistent: bool = False
+    statement: Statement, values: Values, digits: int, origin: Origin, search: Search
 ) -> Iterator[Point]:
     """Directly if possible; but at an end of a control's domain, the equations may be singular."""
     known = statement.known(values)
     at_ends = [c.name for c, ends in statement.controls.items() if known[c.name] in ends]
     if not statement.domains or not (at_ends or 0 in known.values()):
-        found = states(statement, values, persistent)
+        found = states(statement, values, search)
         yield from (p for _, p in ranked(found, values, digits, origin))
         return
     special = _specialised(statement, known)
     try:
-        found = [] if special is None else states(special, values, persistent)
+        found = [] if special is None else states(special, values, search)
         points = (p for _, p in ranked(found, values, digits, origin))
         first = next(points, None)
     except UndefinedValueError:
         if not at_ends:
             raise
         first = None
-    interior = first is not None and first.branch not in statement.boundary
-    if first is not None and (interior or not at_ends):
+    inside = first is not None and first.branch not in statement.boundary
+    if first is not None and (inside or not at_ends):
         yield from chain([first], points)
         return
     for moving in [[name] for name in at_ends] + ([at_ends] if len(at_ends) > 1 else []):
-        if (
-            limiting := _limiting(statement, known, moving, digits, origin, persistent)
-        ) is not None:
+        if (limiting := _limiting(statement, known, moving, digits, origin, search)) is not None:
             yield limiting
             return
 
 
-def _specialised(statement: Statement, known: Values) -> Statement | None:
+def _specialised(statement: Statement, known: Values, everything: bool = False) -> Statement | None:
     """The statement with its zeros written in, which may show a symmetry; None if singular."""
     if any(value.is_infinite for value in known.values()):
         return None
     try:
-        special = statement.at({name: value for name, value in known.items() if value == 0})
+        special = statement.at({n: value for n, value in known.items() if everything or value == 0})
     except (TypeError, ValueError):
         return None
     return None if is_singular(special) else special
@@ -143,7 +162,7 @@ def _limiting(
     moving: list[str],
     digits: int,
     origin: Origin,
-    persistent: bool,
+    search: Search,
 ) -> Point | None:
     """The limit of the dominant solution as these controls near the ends that they are at."""
     still = {name: value for name, value in known.items() if name not in moving}
@@ -163,7 +182,7 @@ def _limiting(
         }
         return special.known({**still, **near})
 
-    leaders = best(states(special, known_at(_FIRST_DEPTHS[0]), persistent))
+    leaders = best(states(special, known_at(_FIRST_DEPTHS[0]), search))
     if len(leaders) != 1:
         return None
     (state,), system = leaders, leaders[0].phase.system
@@ -176,7 +195,12 @@ def _limiting(
 
 
 def _near(
-    statements: Sequence[Statement], values: Values, digits: int, start: Values, origin: Origin
+    statements: Sequence[Statement],
+    values: Values,
+    digits: int,
+    start: Values,
+    origin: Origin,
+    search: Search,
 ) -> Point:
     names = [parameter.name for statement in statements for parameter in statement.domains]
     for name in start.keys() - set(names):
@@ -185,14 +209,14 @@ def _near(
         statement = _specialised(general, general.known(values)) or general
         if start.keys() - {parameter.name for parameter in statement.domains}:
             continue
-        known, phase = statement.known(values), phases(statement)[0]
+        known, phase = statement.known(values), interior(statement)
         x = phase.system.coordinates(start, known)
         faces = [f for f in phases(statement) if f.pinned and _starts_on(f, start, known)]
         if faces:
             phase, x = faces[0], faces[0].system.coordinates(start, known)
         rows = root_from(phase.system, known, x) if len(x) else x[None]
-        for target in assessed(phase, rows, known):
-            return _with_status(target, statement, values, digits, origin)
+        for target in (state for state in assessed(phase, rows, known) if state.is_solution):
+            return search.noted(_with_status(target, statement, values, digits, origin, search))
     raise NoSolutionError("Newton's method reaches no solution from this start: try another.")
 
 
@@ -202,7 +226,7 @@ def _starts_on(face: Phase, start: Values, known: Values) -> bool:
 
 
 def _with_status(
-    target: State, statement: Statement, values: Values, digits: int, origin: Origin
+    target: State, statement: Statement, values: Values, digits: int, origin: Origin, search: Search
 ) -> Point:
     """A point's rank takes the search for its rivals, which may fail where it does not."""
     target.certify(values, digits)
@@ -210,10 +234,10 @@ def _with_status(
     try:
         rivals = [
             state
-            for state in states(statement, values)
+            for state in states(statement, values, search)
             if state.phase is not target.phase or np.abs(state.x - target.x).max(initial=0) > 1e-5
         ]
-        listed = ranked([target, *rivals], values, min(digits, 8), origin)
-        return replace(own, status=next(p.status for state, p in listed if state is target))
+        ranks = ranked([target, *rivals], values, min(digits, 8), origin)
+        return replace(own, status=next(p.status for state, p in ranks if state is target))
     except (ReplicaError, StopIteration):
         return own

@@ -1,6 +1,8 @@
 """Where Newton's method sets out from, in a system's coordinates."""
 
+import math
 from collections.abc import Mapping
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -30,7 +32,7 @@ def guessed(system: System, known: Known, rule: Mapping[sp.Symbol, sp.Expr] | No
     return np.array(starts).reshape(len(starts), len(system.names))
 
 
-def scanned(system: System, evaluate: Evaluator) -> tuple[Array, Array]:
+def scanned(system: System, evaluate: Evaluator, budget: float = 1) -> tuple[Array, Array]:
     """Starts in each sign change, beside each dip that may hide two roots, and at both ends;
     and those in the sign changes alone. It is for one unknown."""
 
@@ -38,6 +40,8 @@ def scanned(system: System, evaluate: Evaluator) -> tuple[Array, Array]:
         return evaluate(system.balanced.residual, system.names, points[:, None])[:, 0]
 
     grid = _SCAN[5:-4:3] if system.saddle.costly else _SCAN
+    steps = np.arange(len(grid))
+    grid = np.interp(np.linspace(0, steps[-1], math.ceil(steps[-1] * budget) + 1), steps, grid)
     values = residual(grid)
     size, dips = np.abs(values), _dips(values, 1)
     beside = np.concatenate([(grid[dips] + grid[dips + side]) / 2 for side in (-1, 1)])
@@ -76,16 +80,29 @@ def _where_roots_may_crowd(grid: Array, values: Array) -> Array:
 def scattered(count: int, number: int) -> Array:
     """Points along the diagonal, on which overlaps grow together, and evenly spread around it."""
     diagonal = np.array([2.0, 5.0, 9.0, -3.0])[:, None] * np.ones(count)
-    return np.concatenate([diagonal, 2.2 * np.sinh(3.4 * _cube(count, number) - 1.5)])[:number]
+    return np.concatenate([diagonal, 2.2 * np.sinh(3.4 * cube(count, number) - 1.5)])[:number]
 
 
 def central(count: int, number: int) -> Array:
     """Points on all sides of the middle of the domain, in pairs that mirror each other."""
-    half = 1.2 * np.sinh(2.6 * _cube(count, number // 2) - 1.3)
+    half = 1.2 * np.sinh(2.6 * cube(count, number // 2) - 1.3)
     return np.concatenate([half, -half])
 
 
-def _cube(count: int, number: int) -> Array:
+def images(roots: Array) -> Array:
+    """Under the reflection of one, two or all coordinates, and the exchange of two."""
+    count = roots.shape[1]
+    pairs = list(map(list, combinations(range(count), 2)))
+    found = [-roots]
+    for axes in (*([k] for k in range(count)), *pairs):
+        found.append(np.where(np.isin(np.arange(count), axes), -roots, roots))
+    for axes in pairs:
+        found.append(roots.copy())
+        found[-1][:, axes] = roots[:, axes[::-1]]
+    return np.concatenate(found)
+
+
+def cube(count: int, number: int) -> Array:
     """Multiples of square roots of primes fill a cube evenly, and are the same in every run."""
-    steps = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37][:count])
+    steps = np.sqrt([int(sp.prime(k + 1)) for k in range(count)])
     return np.modf(np.arange(1, number + 1)[:, None] * steps)[0]

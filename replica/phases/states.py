@@ -19,13 +19,14 @@ from replica.phases.formulas import formula_values
 from replica.phases.phase import Phase
 from replica.results.point import DOMINANT, METASTABLE, UNRANKED, UNSTABLE, Point
 from replica.results.record import Origin
+from replica.results.value import Value
 from replica.symbolic.statement import Statement
 
 Array = Any
 
 CLOSE = 1e-7
 """Potentials closer than this, relative to their size, are compared at higher precision."""
-_TIE_DIGITS = 30
+TIE_DIGITS = 30
 _SAME = 1e-9
 
 
@@ -59,7 +60,13 @@ class State:
     @property
     def is_bound(self) -> bool:
         """Whether this is no solution, but a potential that the dominant solution must reach."""
-        return self.phase.is_boundary and self.phase.statement.provisional
+        provisional = self.phase.is_boundary and self.phase.statement.provisional
+        return provisional or self.stability == stability.BEYOND
+
+    @property
+    def is_solution(self) -> bool:
+        """A wall holds a state only while it is stable there."""
+        return not self.phase.pressed or self.stability in (stability.STABLE, stability.UNKNOWN)
 
     @property
     def merit(self) -> float:
@@ -89,6 +96,8 @@ def ranked(
     states: list[State], values: Values, digits: int, origin: Origin
 ) -> Iterator[tuple[State, Point]]:
     """The points, best first, each computed when it is asked for. False roots are dropped."""
+    states = [state for state in states if state.is_solution or state.is_bound]
+    states = [state for state in states if not _is_unreal(state)] or states
     if all(state.phase.is_boundary and state.phase.whole.yields for state in states):
         return
     winners: list[State] = []
@@ -122,6 +131,10 @@ def ranked(
             shown.append(state)
             status = UNSTABLE if state.stability == stability.UNSTABLE else METASTABLE
             yield state, point(state, status, digits, origin)
+
+
+def _is_unreal(state: State) -> bool:
+    return bool(np.isnan(state.potential)) and state.stability == stability.UNSTABLE
 
 
 def _can_rank(statement: Statement) -> bool:
@@ -162,15 +175,18 @@ def _truly_tied(states: list[State], values: Values, digits: int) -> list[State]
     whole = states[0].phase.whole
     name, sign = ("free_entropy", 1) if whole.energy is None else ("energy", -1)
     costly = any(state.phase.system.saddle.costly for state in states)
-    finer = digits if costly else max(digits, _TIE_DIGITS)
+    finer = digits if costly else max(digits, TIE_DIGITS)
     ranges = []
     for state in states:
-        value, error = State(state.phase, state.x).certify(values, finer)[name]
-        merit, slack = (sp.Rational(*_ratio(number)) for number in (value, error))
-        merit *= sign * direction(whole)
-        ranges.append((merit - slack, merit + slack))
+        ends = bounds(*State(state.phase, state.x).certify(values, finer)[name])
+        ranges.append(sorted(sign * direction(whole) * end for end in ends))
     floor = max(lowest for lowest, _ in ranges)
     return [state for state, (_, highest) in zip(states, ranges, strict=True) if highest >= floor]
+
+
+def bounds(value: Value, error: Value) -> tuple[sp.Rational, sp.Rational]:
+    middle, slack = (sp.Rational(*_ratio(number)) for number in (value, error))
+    return middle - slack, middle + slack
 
 
 def _ratio(number: Any) -> tuple[int, int]:

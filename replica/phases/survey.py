@@ -6,7 +6,7 @@ import numpy as np
 
 from replica.numerics.newton import DEEP, Evaluator, newton
 from replica.numerics.system import to_coordinate
-from replica.phases.continuation import Branch, along
+from replica.phases.branch import Branch, along
 from replica.phases.phase import Phase
 from replica.phases.solutions import assessed
 from replica.phases.states import State

@@ -10,13 +10,13 @@ import sympy as sp
 
 from replica.controls import Control, Values, substitute
 from replica.numerics.system import from_coordinate, to_coordinate
-from replica.phases.phase import is_singular
+from replica.phases.phase import UNSTABLE, Phase, is_singular
 from replica.results.record import Origin
 from replica.symbolic.statement import Statement
 
 Array = Any
 
-# An interval that reaches an end of the domain is searched to within e^-14, or 1e-6, of it.
+# An interval that reaches an end of the domain is first searched to within e^-14 = 1e-6 of it.
 _END_DEPTH = 14.0
 
 
@@ -28,6 +28,16 @@ class Sweep:
     """The grid, or the two ends of the interval."""
     fixed: Values
     """The other controls. One that follows the swept control is an expression in it."""
+    depths: tuple[float, float] = (_END_DEPTH, _END_DEPTH)
+    """How far each end is searched, if it is an end of the domain."""
+
+    @property
+    def budget(self) -> float:
+        return float(self.model._budget)
+
+    @property
+    def shallow(self) -> "Sweep":
+        return replace(self, depths=(_END_DEPTH, _END_DEPTH))
 
     @cached_property
     def name(self) -> str:
@@ -52,6 +62,8 @@ class Sweep:
     @cached_property
     def statements(self) -> list[Statement]:
         """The model's theories, with zeros and followers of the swept control written in."""
+        from replica.phases.units import in_units
+
         values = self.values(self.control.symbol)
         written = {n: v for n, v in values.items() if n != self.name and (v == 0 or v.free_symbols)}
         followers = {name: value for name, value in written.items() if value != 0}
@@ -59,7 +71,7 @@ class Sweep:
         for general in self.model._statements(values):
             special = general.at(written)
             found.append(general.at(followers) if is_singular(special) else special)
-        return found
+        return [in_units(statement, self) for statement in found]
 
     def known(self, statement: Statement, value: Any) -> dict[str, Any]:
         """The inputs of a statement's kernels, where the swept control may be an array."""
@@ -79,8 +91,18 @@ class Sweep:
             for end in ends
         )
         if np.isinf(lowest):
-            lowest = min(highest, 0.0) - _END_DEPTH
-        return lowest, highest if np.isfinite(highest) else max(lowest, 0.0) + _END_DEPTH
+            lowest = min(highest, 0.0) - self.depths[0]
+        return lowest, highest if np.isfinite(highest) else max(lowest, 0.0) + self.depths[1]
+
+    def is_stable(self, phase: Phase, path: Array) -> Array:
+        """At each row of a phase's coordinates and, last, the control's."""
+        known = self.known(phase.whole, self.at_coordinate(phase.whole, path[:, -1]))
+        return phase.ranking(path[:, :-1], known, 10)[1] != UNSTABLE
+
+    def evenly(self, statement: Statement, shares: Array) -> Array:
+        """The coordinates of values at these shares of the span."""
+        lowest, highest = self.at_coordinate(statement, np.array(self.coordinates(statement)))
+        return to_coordinate(lowest + shares * (highest - lowest), self.domain(statement))
 
     def at_coordinate(self, statement: Statement, u: Array) -> Array:
         return from_coordinate(u, self.domain(statement))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from replica.numerics.newton import DEEP, Evaluator, solved
+from replica.numerics.newton import DEEP, FARTHEST, Evaluator, solved
 from replica.numerics.problem import Known, RootProblem
 from replica.progress import advance
 
@@ -41,18 +41,40 @@ class _Step(NamedTuple):
         return cls(y, tangent, np.sign(np.linalg.det(square)), np.sign(np.linalg.det(bordered)))
 
 
+def is_at_edge(y: Array, tangent: Array) -> bool:
+    """Whether a branch leaves the domain at a finite control, and does not just near its edge
+    as exp(-control) does."""
+    depth = np.abs(y[:-1]).max()
+    return bool(NEAR_EDGE < depth < 5 * EDGE and abs(tangent[-1]) * depth < 0.2)
+
+
+def _passes(origin: _Step, start: _Step, end: _Step) -> bool:
+    """Whether a step runs through the origin of its branch, and not just beside it."""
+    chord, offset = end.y - start.y, origin.y - start.y
+    share = offset @ chord / (chord @ chord)
+    aside = np.linalg.norm(offset - share * chord) / np.linalg.norm(chord)
+    return bool(0 < share <= 1 and aside < 0.1 and end.tangent @ origin.tangent > 0.8)
+
+
 class Tracer:
     """The last unknown of `problem` is the control, which stays from `lowest` to `highest`."""
 
-    def __init__(self, problem: RootProblem, known: Known, lowest: float, highest: float) -> None:
-        self.problem, self.lowest, self.highest = problem, lowest, highest
+    def __init__(
+        self, problem: RootProblem, known: Known, lowest: float, highest: float, budget: float
+    ) -> None:
+        self.problem, self.lowest, self.highest, self.budget = problem, lowest, highest, budget
+        # Without averages, Arb is cheap enough at any depth.
+        self.farthest = 3 * EDGE if any(r.height for r in problem.residuals) else FARTHEST
         digits = 7 if problem.costly else _DIGITS
-        self.evaluate = self.quick = Evaluator(known, digits, densest=4)
         self.careful = Evaluator(known, digits, DEEP, 4)
+        self.quick = (
+            self.careful if self.farthest == FARTHEST else Evaluator(known, digits, densest=4)
+        )
 
     def through(self, y: Array) -> tuple[Array, Array, Array]:
         """The path through a solution, its tangents, and the sign of det J along it."""
         advance("following branches")
+        self.evaluate = self.quick
         jacobian = self._linearised(y)[1]
         if not np.isfinite(jacobian).all():
             return np.zeros(0), np.zeros(0), np.zeros(0)
@@ -90,14 +112,14 @@ class Tracer:
         """The steps to the end of the span or of the domain, and whether they came full circle."""
         steps, length, failures = [origin], _LONGEST_STEP / 2, 0
         self.evaluate = self.quick
-        while len(steps) < _MOST_STEPS and length > _SHORTEST_STEP and failures < 60:
+        while len(steps) < _MOST_STEPS * self.budget and length > _SHORTEST_STEP and failures < 60:
             y, tangent = steps[-1][:2]
             depth = np.abs(y[:-1]).max()
             leaving = y[-1] <= self.lowest if tangent[-1] < 0 else y[-1] >= self.highest
             outward = tangent[np.abs(y[:-1]).argmax()] * y[np.abs(y[:-1]).argmax()] > 0
             # Once the control stands still, further steps would only follow rounding noise.
-            still = abs(tangent[-1]) < (0.1 if depth > EDGE else 2e-4 if depth > NEAR_EDGE else 0)
-            if leaving or (outward and (still or depth > 3 * EDGE)):
+            still = is_at_edge(y, tangent) and (depth > EDGE or abs(tangent[-1]) < 2e-4)
+            if leaving or (outward and (still or depth > self.farthest)):
                 break
             step = self._step(steps[-1], length)
             if step is None:
@@ -117,8 +139,8 @@ class Tracer:
             else:
                 steps.append(step)
             y, bend = steps[-1].y, np.linalg.norm(steps[-1].tangent - tangent)
-            if len(steps) > 9 and np.linalg.norm(y - origin.y) < 0.7 * length:
-                return steps, True
+            if len(steps) > 9 and _passes(origin, *steps[-2:]):
+                return [*steps[:-1], origin], True
             # Far out, branches are straight lines in these coordinates.
             longest = _LONGEST_STEP * max(1, np.abs(y).max() / 4)
             length = min(length * (1.7 if bend < 0.08 else 1), longest)

@@ -1,5 +1,6 @@
 """The transitions of a model in an interval, each solved as an equation of its own."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,28 +9,34 @@ import sympy as sp
 from replica.controls import Values
 from replica.errors import NoSolutionError, PrecisionError, ReplicaError
 from replica.numerics.estimates import FalseRootError
+from replica.numerics.system import System
+from replica.phases.census import Search
 from replica.phases.finder import Event, Finder
 from replica.phases.states import State, point
 from replica.phases.sweep import Sweep
 from replica.results.transition import Transition, Transitions
+from replica.symbolic.statement import Statement
 
 # Of two events at one value, such as a spinodal and the replicon's zero, the first is reported.
 _PRECEDENCE = ("first-order", "spinodal", "capacity", "continuous", "rsb")
+_ELEMENTARY_DEPTH, _FURTHER, _DEEPEST = 21.0, 14.0, 70.0
 
 
 def transitions(sweep: Sweep, digits: int, detailed: bool = True) -> Transitions:
     events: list[Event] = []
     notes: list[str] = []
     covered: list[tuple[float, float]] = []
+    search = Search(sweep.budget)
     for statement in sweep.statements:
         if statement.breaks is not None:
             notes.append("These are the symmetric solution's: the broken one is not searched.")
+        elif statement.plain and len(sweep.statements) > 1:
+            continue
         elif sweep.moves(statement) and statement.domains:
-            finder = Finder(statement, sweep, detailed)
+            finder = _finder(statement, sweep, search, detailed)
             # A later theory is in force only where no earlier one has a solution.
             events += [e for e in finder.events() if not any(a < e.value < b for a, b in covered)]
-            covered += finder.coverage()
-            notes += finder.notes
+            covered += finder.rivalry.coverage()
     found = []
     for event in _distinct(events):
         try:
@@ -45,7 +52,23 @@ def transitions(sweep: Sweep, digits: int, detailed: bool = True) -> Transitions
             where = point(state, event.status, digits, sweep.origin) if detailed else None
             found.append(Transition(event.kind, event.condition, sweep.name, value, where))
     found.sort(key=lambda transition: transition.value)
-    return Transitions(sweep.origin, sweep.name, digits, tuple(found), tuple(dict.fromkeys(notes)))
+    notes = list(dict.fromkeys([*notes, *search.doubts]))
+    return Transitions(sweep.origin, sweep.name, digits, tuple(found), tuple(notes), search.summary)
+
+
+def _finder(statement: Statement, sweep: Sweep, search: Search, detailed: bool) -> Finder:
+    """An end of the control's domain is neared until the solutions move away from the middle."""
+    if System.of(statement).is_elementary:
+        sweep = replace(sweep, depths=(_ELEMENTARY_DEPTH, _ELEMENTARY_DEPTH))
+    while True:
+        finder = Finder(statement, sweep, search, detailed)
+        first, last = (d + _FURTHER * finder.is_unsettled(k) for k, d in enumerate(sweep.depths))
+        deeper = replace(sweep, depths=(first, last))
+        if max(first, last) > _DEEPEST or deeper.coordinates(statement) == sweep.coordinates(
+            statement
+        ):
+            return finder
+        sweep = deeper
 
 
 def _inside(sweep: Sweep, value: Any) -> bool:
@@ -55,7 +78,8 @@ def _inside(sweep: Sweep, value: Any) -> bool:
 
 def _distinct(events: list[Event]) -> list[Event]:
     kept: list[Event] = []
-    for event in sorted(events, key=lambda event: _PRECEDENCE.index(event.kind)):
+    ranks = {kind: rank for rank, kind in enumerate(_PRECEDENCE)}
+    for event in sorted(events, key=lambda event: ranks.get(event.kind, ranks["capacity"])):
         scale = max(abs(event.value), 1e-6)
         if all(abs(event.value - k.value) > max(event.slack, k.slack) * scale for k in kept):
             kept.append(event)

@@ -107,61 +107,68 @@ class Calculation:
     def perfect_learning(
         self, annealed: bool, high_temperature: bool = False
     ) -> dict[str, Statement]:
-        """The student who is the teacher: one state, where the prior has room for it.
+        """The student who is the teacher, and its opposite: one state each, where the prior has
+        room for it.
 
         It is a state of its own only if leaving it costs more than the entropy gained, which
         takes a loss that jumps, or T = 0. Otherwise it bounds the free entropy from below.
         """
+        states = {
+            "perfect learning": self._aligned(1, annealed, high_temperature),
+            "opposite of the teacher": self._aligned(-1, annealed, high_temperature),
+        }
+        return {name: state for name, state in states.items() if state is not None}
+
+    def _aligned(self, side: int, annealed: bool, high_temperature: bool) -> Statement | None:
         source = self.source
         if not isinstance(source, Classifier | Regressor) or self.teacher is None:
-            return {}
+            return None
         if not self.teacher.is_discrete or not self.weights.atoms:
-            return {}
-        logs = [
-            self.weights.log_weight(atom.value) for atom in Weights(self.teacher, sp.S.One).atoms
-        ]
+            return None
+        atoms = Weights(self.teacher, sp.S.One).atoms
+        logs = [self.weights.log_weight(side * atom.value) for atom in atoms]
         cold = self.temperature == 0 and not high_temperature
         if None in logs:
-            return {}
+            return None
+
+        def mean(f: OfLabel, teacher: Classifier | None = None) -> sp.Expr:
+            return self._as_teacher(lambda y: f(y).xreplace({FIELD: side * FIELD}), teacher)
+
         entropy = sp.Add(
             *(c.weight * log for c, log in zip(self.teacher.components, logs, strict=True))
         )
-        loss = trained = self._as_teacher(self.cost)
+        loss = trained = mean(self.cost)
         if cold and loss != 0:
-            return {}
+            return None
         energetic = -loss if high_temperature or cold else -loss / self.temperature
         if annealed and not (cold or high_temperature):
-            weight = self._as_teacher(self.boltzmann)
+            weight = mean(self.boltzmann)
             energetic = sp.log(weight)
-            trained = self._as_teacher(lambda y: self.cost(y) * self.boltzmann(y)) / weight
+            trained = mean(lambda y: self.cost(y) * self.boltzmann(y)) / weight
         if isinstance(source, Regressor):
-            errors = {"eps_g": self._of_teacher_field((Z - mean_output(source)) ** 2 / 2)}
+            errors = {"eps_g": self._of_teacher_field((side * Z - mean_output(source)) ** 2 / 2)}
         else:
-            clean = losses.noiseless(source)
             errors = {
-                "eps_g": self._as_teacher(self.missed, clean),
-                "eps_t": self._as_teacher(self.missed),
+                "eps_g": mean(self.missed, losses.noiseless(source)),
+                "eps_t": mean(self.missed),
             }
             if annealed and trained != loss:
-                errors["eps_t"] = (
-                    self._as_teacher(lambda y: self.missed(y) * self.boltzmann(y)) / weight
-                )
-        overlaps = [names.R] if annealed else [names.q, names.R]
+                errors["eps_t"] = mean(lambda y: self.missed(y) * self.boltzmann(y)) / weight
         observables = {
-            **{symbol.name: self.teacher_norm for symbol in overlaps},
+            **({} if annealed else {names.q.name: self.teacher_norm}),
+            names.R.name: side * self.teacher_norm,
             **errors,
             "loss_g": loss,
             "loss_t": trained,
             "entropy": entropy,
             **({"information_gain": sp.S.Zero} if cold else {}),
         }
-        state = Statement(
+        return Statement(
             free_entropy=entropy + alpha * energetic,
             controls=self.controls,
             observables=observables,
             provisional=not (cold or losses.has_jump(self.loss, sp.S.One, self.positive)),
         )
-        return {"perfect learning": state}
 
     def _of_teacher_field(self, f: sp.Expr) -> sp.Expr:
         return gaussian_mean(f, Z, sp.S.Zero, self.teacher_norm, self.positive, "t")

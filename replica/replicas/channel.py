@@ -11,6 +11,7 @@ from replica.ingredients.problem import FIELD, Classifier, Clusters, Regressor, 
 from replica.replicas.losses import LABELS, is_balanced, likelihood
 from replica.replicas.names import OMEGA
 from replica.symbolic.average import Average
+from replica.symbolic.binding import Binding
 from replica.symbolic.expectation import component_mean
 from replica.symbolic.gaussian import fresh, gaussian_mean
 from replica.symbolic.signs import Positive, root
@@ -44,9 +45,26 @@ class Channel:
         for label in LABELS[:1] if folded else LABELS:
             centre = label * source.separation * self.overlap if isinstance(source, Clusters) else 0
             share = self._probability(label) * (2 if folded else 1)
+            if (
+                closed
+                and share.has(Average)
+                and (swapped := self._teacher_first(f, label)) is not None
+            ):
+                total += swapped * (2 if folded else 1)
+                continue
             factor, weight = share.as_coeff_Mul()
             total += factor * self._over(weight * f(label), OMEGA, centre, self.variance, closed)
         return total
+
+    def _teacher_first(self, f: OfLabel, label: sp.Expr) -> sp.Expr | None:
+        """One average in place of two, if that over OMEGA closes given the teacher's field."""
+        assert isinstance(self.source, Classifier)
+        slope = self.overlap / self.norm
+        spread = self.variance - slope * self.overlap
+        given = gaussian_mean(f(label), OMEGA, slope * Z, spread, self.positive)
+        if given.has(Binding) or not given.has(Z):
+            return None
+        return self._over(likelihood(self.source, label) * given, Z, 0, self.norm, False)
 
     @cached_property
     def _teacher_field(self) -> tuple[sp.Expr, sp.Expr]:

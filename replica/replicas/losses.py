@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -10,7 +11,7 @@ from replica.errors import UnsupportedError
 from replica.ingredients.problem import FIELD, SIGN, Classifier, Source, Y, Z
 from replica.symbolic.breakpoints import Piece, joined, pieces
 from replica.symbolic.functions import H
-from replica.symbolic.signs import Positive
+from replica.symbolic.signs import Positive, sign_of
 from replica.symbolic.switch import Switch, switched
 
 LABELS = (sp.S.One, sp.S.NegativeOne)
@@ -37,6 +38,57 @@ def has_jump(loss: sp.Expr, label: sp.Expr, positive: Positive = ()) -> bool:
         sp.expand((left - right).xreplace({FIELD: edge})) != 0
         for (_, edge, left), (_, _, right) in zip(parts, parts[1:], strict=False)
     )
+
+
+class Best(NamedTuple):
+    """The fields at which a convex loss is least, and what it is there."""
+
+    lower: sp.Expr
+    upper: sp.Expr
+    cost: sp.Expr
+    curvature: sp.Expr = sp.S.Zero
+    """That of a smooth minimum."""
+
+    @property
+    def is_unbounded(self) -> bool:
+        return bool(self.lower.is_infinite or self.upper.is_infinite)
+
+    @property
+    def is_unattained(self) -> bool:
+        return self.is_unbounded and self.lower == self.upper
+
+
+def best_fields(cost: sp.Expr, label: sp.Expr, positive: Positive) -> Best | None:
+    """None if they are not found, or if the loss nears its least value only as a power."""
+    parts = pieces(cost, FIELD, positive) or []
+    for lower, upper, smooth in parts:
+        if not smooth.has(FIELD):
+            return Best(lower, upper, smooth)
+
+    def slope(smooth: sp.Expr, at: sp.Expr) -> sp.Expr:
+        return sp.expand(smooth.diff(FIELD).xreplace({FIELD: at}))
+
+    def is_negative(value: sp.Expr) -> bool:
+        return sign_of(sp.expand(value), positive) == -1
+
+    for (_, edge, left), (_, _, right) in zip(parts, parts[1:], strict=False):
+        if is_negative(slope(left, edge)) and is_negative(-slope(right, edge)):
+            return Best(edge, edge, sp.expand(left.xreplace({FIELD: edge})))
+    for lower, upper, smooth in parts:
+        bend = smooth.diff(FIELD, 2)
+        at = label if bend.has(FIELD) or bend == 0 else sp.expand(-slope(smooth, sp.S.Zero) / bend)
+        if slope(smooth, at) == 0 and not (is_negative(at - lower) or is_negative(upper - at)):
+            return Best(at, at, *(sp.expand(f.xreplace({FIELD: at})) for f in (smooth, bend)))
+    if label not in LABELS or not parts:
+        return None
+    h = sp.Dummy(positive=True)
+    tail = parts[-1 if label > 0 else 0][2].xreplace({FIELD: label * h})
+    tail = tail.xreplace({s: sp.Dummy(positive=True) for s in tail.free_symbols - {h}})
+    least = sp.limit(tail, h, sp.oo)
+    if not least.is_number or not least.is_finite:
+        return None
+    steep = sp.limit(sp.log(tail - least) / sp.log(h), h, sp.oo) == -sp.oo
+    return Best(label * sp.oo, label * sp.oo, least) if steep else None
 
 
 def is_step(loss: sp.Expr, positive: Positive = ()) -> bool:

@@ -144,7 +144,9 @@ class QuenchedCalculation(Calculation):
             boundary={
                 name: self._with_bayes_error(state, observables) for name, state in perfect.items()
             },
-            faces=self.matched and not self.hard,
+            faces=len(self.levels) == 1
+            and not self.cold
+            and {names.q: sp.S.Zero, names.R: sp.S.Zero},
             guesses=self._near_perfect() if any(s.provisional for s in perfect.values()) else (),
             branch="ground state"
             if self.cold

@@ -24,6 +24,7 @@ from replica.replicas.ansatz import ONE_STEP, SYMMETRIC, Annealed, Ansatz
 from replica.replicas.calculation import Calculation
 from replica.replicas.one_step import one_step
 from replica.replicas.quenched import QuenchedCalculation
+from replica.replicas.ridgeless import is_noiseless, regimes, vanishing_strength
 from replica.symbolic.breakpoints import pieces
 from replica.symbolic.statement import Domain, Statement, gaps
 from replica.symbolic.switch import Switch
@@ -39,7 +40,17 @@ def theories(
     bayes: bool = False,
 ) -> tuple[Statement, ...]:
     """The statements that may be in force, in order. `values` decides convexity, and no more."""
-    return _theories(problem, ansatz, tuple(controls.items()), is_convex(problem, values), bayes)
+    declared, strength = tuple(controls.items()), vanishing_strength(problem, values)
+    convex = is_convex(problem, {c: value for c, value in values.items() if c != strength})
+    if strength is not None and convex and ansatz == SYMMETRIC:
+        return _ridgeless(problem, strength, declared)
+    return _theories(problem, ansatz, declared, convex, bayes)
+
+
+@lru_cache(maxsize=64)
+def _ridgeless(problem: Problem, strength: sp.Symbol, controls: Controls) -> tuple[Statement, ...]:
+    (general,) = _theories(problem, SYMMETRIC, controls, True, False)
+    return regimes(problem, strength, dict(controls), general)
 
 
 def calculations(
@@ -153,4 +164,10 @@ def _finished(
         beyond = "the loss has no single minimum, as exactly at a capacity, so set T > 0"
     else:
         beyond = ""
-    return replace(calculation.statement, unique=unique, beyond=beyond)
+    statement = calculation.statement
+    exact = problem.temperature == 0 and is_noiseless(problem)
+    kinds = {
+        **statement.kinds,
+        **dict.fromkeys(map(str, statement.domains if exact else ()), "recovery"),
+    }
+    return replace(statement, unique=unique, beyond=beyond, kinds=kinds)

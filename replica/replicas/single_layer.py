@@ -1,6 +1,6 @@
 """The base of every model that is a prior, a source of examples and a loss."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,9 @@ from replica.replicas import names
 from replica.replicas.ansatz import ANSATZE, HIGH_TEMPERATURE
 from replica.replicas.posterior import posterior
 from replica.replicas.regimes import calculations, is_convex, theories
+from replica.replicas.ridgeless import is_noiseless, vanishing_strength
 from replica.replicas.steps import Steps
+from replica.results.point import Point
 from replica.symbolic.statement import Domain, Statement, gaps
 
 ALPHA = Control(names.alpha, sp.S.Zero)
@@ -68,9 +70,12 @@ class SingleLayer(Model):
         made = calculations(problem, self._ansatz, tuple(domains.items()), convex, self._bayes)
         return Steps(made[0], rule)
 
-    def _posed(self, values: Values) -> tuple[Problem, dict[sp.Symbol, Domain]]:
+    def _posed(
+        self, values: Values, nearing: Collection[str] = ()
+    ) -> tuple[Problem, dict[sp.Symbol, Domain]]:
         """The problem with the controls that rest at a default of zero taken out."""
         resting = [c for c in self._controls.values() if c.default == 0 and values[c.name] == 0]
+        resting = [control for control in resting if control.name not in nearing]
         problem = self._general.xreplace({control.symbol: sp.S.Zero for control in resting})
         kept = (control for control in self._controls.values() if control not in resting)
         domains = {control.symbol: (control.lower, control.upper) for control in kept}
@@ -88,6 +93,25 @@ class SingleLayer(Model):
         if values[ALPHA.name] == 0 and not statements[0].outputs:
             raise UnsupportedError("No example singles out a student at alpha = 0: give alpha > 0.")
         return statements
+
+    def _solutions(self, values: Values, digits: int, start: Values | None) -> Iterable[Point]:
+        """Where no regime is derived for it, a zero is neared from above."""
+        from replica.phases.solutions import NothingFoundError, solutions
+
+        try:
+            return super()._solutions(values, digits, start)
+        except NothingFoundError as error:
+            failure = error
+        problem, domains = self._posed(values)
+        rule = {symbol: values[symbol.name] for symbol in domains}
+        if (strength := vanishing_strength(problem, rule)) is not None:
+            del rule[strength]
+        elif problem.temperature == 0 and is_noiseless(problem) and "noise" in self._controls:
+            problem, domains = self._posed(values, nearing=["noise"])
+        else:
+            raise failure
+        general = theories(problem, self._ansatz, domains, rule, self._bayes)
+        return solutions(general, values, digits, None, self._origin(values), self._budget)
 
     def _problem(self, values: Values) -> Problem:
         return self._posed(values)[0].xreplace(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from replica.results.point import Point
+from replica.results.point import Point, searched_line
 from replica.results.record import Document, Origin, Record
 from replica.results.table import Table
 
@@ -33,9 +33,8 @@ class Solutions(Record, Sequence[Point]):
             )
         rows += [[name, *(str(point.get(name, "")) for point in self.points)] for name in names]
         notes = dict.fromkeys(line for point in self.points for line in point.background())
-        return Table(
-            str(self.origin), ["", *(point.branch for point in self.points)], rows, list(notes)
-        )
+        remarks = [*notes, *searched_line(self.points[0].searched if self.points else "")]
+        return Table(str(self.origin), ["", *(p.branch for p in self.points)], rows, remarks)
 
     def document(self) -> Document:
         return {**self.origin.document(self.kind), "points": [p.document() for p in self.points]}

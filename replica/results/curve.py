@@ -1,5 +1,6 @@
 """Solutions along a grid of one control."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -11,7 +12,7 @@ import sympy as sp
 from replica.errors import unknown_name
 from replica.inputs import as_text, exact
 from replica.results.columns import Cell, Columnar, unfinished
-from replica.results.point import UNSTABLE, Point, UnknownValueError
+from replica.results.point import UNSTABLE, Point, UnknownValueError, searched_line
 from replica.results.record import Document, Origin
 from replica.results.table import Table
 from replica.results.value import Value, float_of
@@ -117,7 +118,8 @@ class Curve(Columnar):
 
     def remarks(self) -> list[str]:
         shared = dict.fromkeys(line for point in self.points for line in point.background())
-        return [*self.warnings(), *shared]
+        searched = Counter(point.searched for point in self.points).most_common(1)
+        return [*self.warnings(), *shared, *searched_line(searched[0][0] if searched else "")]
 
     def table(self, whole: bool = False) -> Table:
         columns = self.columns()

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import sympy as sp
 
-from replica.inputs import exact
+from replica.inputs import as_text, exact
 from replica.results.columns import Cell, Columnar, unfinished
 from replica.results.curve import control_value, stored
+from replica.results.point import INCOMPLETE, searched_line
 from replica.results.record import Document, Origin
 from replica.results.table import Table
 from replica.results.transition import Transitions
@@ -64,7 +65,20 @@ class PhaseDiagram(Columnar):
     def table(self) -> Table:
         columns = self.columns()
         rows = [list(map(str, row)) for row in zip(*columns.values(), strict=True)]
-        return Table(str(self.origin), list(columns), rows, unfinished(self.along, self.missing))
+        notes = [*unfinished(self.along, self.missing), *self.notes]
+        searched = self.cuts[0][1].searched if self.cuts else ""
+        each = searched and f"at each {self.along}, as at the first: {searched}"
+        return Table(str(self.origin), list(columns), rows, [*notes, *searched_line(each)])
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Those of the cuts at which the search is known to have missed something."""
+        return tuple(
+            f"{note} ({self.along} = {as_text(value)})"
+            for value, cut in self.cuts
+            for note in cut.notes
+            if note.startswith(INCOMPLETE)
+        )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         from replica.results.plots import plot_diagram

@@ -16,6 +16,9 @@ DOMINANT, METASTABLE, UNSTABLE, UNRANKED = "dominant", "metastable", "unstable",
 
 ERROR_DIGITS = 2
 
+INCOMPLETE = "INCOMPLETE:"
+"""Begins a note that the search is known to have missed something."""
+
 
 class UnknownValueError(InputError, KeyError):
     """A missing name, as the KeyError that code written for mappings expects."""
@@ -44,6 +47,8 @@ class Point(Record, Mapping[str, Value]):
     notes: tuple[str, ...] = ()
     exact: Mapping[str, sp.Expr] = field(default_factory=dict)
     """The values that are rational numbers, exactly."""
+    searched: str = ""
+    """Where other solutions were looked for. It is empty if the theory can have none."""
 
     def __getitem__(self, name: str | sp.Symbol) -> Value:
         name = getattr(name, "name", name)
@@ -74,7 +79,7 @@ class Point(Record, Mapping[str, Value]):
             f"NOT VALID: {name} is negative, so this is no physical state of the model."
             for name in self.violated
         ]
-        lines += self.background()
+        lines += [*self.background(), *searched_line(self.searched)]
         if self.branch:
             lines.append(f"Conditions of validity: {', '.join(self.checked) or 'none'} checked.")
         return lines
@@ -110,6 +115,7 @@ class Point(Record, Mapping[str, Value]):
             "checked": list(self.checked),
             "approximation": self.approximation,
             "notes": list(self.notes),
+            "searched": self.searched,
         }
 
     @classmethod
@@ -127,7 +133,12 @@ class Point(Record, Mapping[str, Value]):
             approximation=str(document["approximation"]),
             notes=tuple(document["notes"]),
             exact={name: exact(text, name) for name, text in document["exact"].items()},
+            searched=str(document.get("searched", "")),
         )
+
+
+def searched_line(searched: str) -> list[str]:
+    return [f"Searched: {searched}."] if searched else []
 
 
 def read_value(text: object, digits: int) -> Value:

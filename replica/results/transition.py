@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from replica.errors import unknown_name
-from replica.results.point import Point, UnknownValueError, read_value
+from replica.results.point import Point, UnknownValueError, read_value, searched_line
 from replica.results.record import Document, Origin, Record
 from replica.results.table import Table
 from replica.results.value import Value
@@ -17,7 +17,8 @@ class Transition:
     """Its value is also under the control's name: `transition["alpha"]` or `transition.alpha`."""
 
     kind: str
-    """first-order, spinodal, continuous, capacity or rsb."""
+    """first-order, spinodal, continuous, capacity, rsb, interpolation, separability, recovery, or
+    a name that the theory gives."""
     condition: str
     """The equation that defines it."""
     control: str
@@ -66,6 +67,8 @@ class Transitions(Record, Sequence[Transition]):
     digits: int
     found: tuple[Transition, ...]
     notes: tuple[str, ...] = ()
+    searched: str = ""
+    """The range of the control that was covered, and how."""
 
     def __getitem__(self, index: Any) -> Any:
         return self.found[index]
@@ -78,9 +81,8 @@ class Transitions(Record, Sequence[Transition]):
         notes = (
             self.notes if self.found else ("No transition was found in this interval.", *self.notes)
         )
-        return Table(
-            str(self.origin), header, [transition.row() for transition in self.found], notes
-        )
+        rows = [transition.row() for transition in self.found]
+        return Table(str(self.origin), header, rows, (*notes, *searched_line(self.searched)))
 
     def document(self) -> Document:
         entries = [
@@ -100,6 +102,7 @@ class Transitions(Record, Sequence[Transition]):
             "digits": self.digits,
             "transitions": entries,
             "notes": list(self.notes),
+            "searched": self.searched,
         }
 
     @classmethod
@@ -115,4 +118,5 @@ class Transitions(Record, Sequence[Transition]):
             )
             for entry in document["transitions"]
         )
-        return cls(Origin.from_document(document), control, digits, found, tuple(document["notes"]))
+        notes, searched = tuple(document["notes"]), str(document.get("searched", ""))
+        return cls(Origin.from_document(document), control, digits, found, notes, searched)

@@ -10,6 +10,7 @@ import sympy as sp
 from replica.controls import Values
 from replica.errors import InputError, ReplicaError, unknown_name
 from replica.numerics.evaluate import evaluate
+from replica.phases.census import Search
 from replica.phases.search import root_from
 from replica.phases.solutions import states
 from replica.phases.states import best
@@ -79,7 +80,7 @@ class _Problem:
     def _probe(self) -> bool:
         sample = {symbol.name: value for symbol, value in self.sample.items()}
         near, nearer = ({**sample, self.variable.name: s**self.exponent} for s in _PROBES)
-        leaders = best(states(self.statement, near, persistent=True))
+        leaders = best(states(self.statement, near, Search(persistent=True)))
         if len(leaders) != 1:
             return False
         (state,), system = leaders, leaders[0].phase.system

@@ -17,6 +17,7 @@ from replica.numerics.estimates import Estimate
 from replica.numerics.evaluate import evaluate
 from replica.numerics.problem import RootProblem
 from replica.numerics.refinement import Refinement
+from replica.phases.census import Search
 from replica.phases.formulas import substituted
 from replica.phases.search import root_from
 from replica.phases.solutions import states
@@ -103,7 +104,7 @@ class Approach:
     ) -> list[list[Estimate]]:
         """The observable at both depths, for each state that may be the dominant one."""
         first = min(radius + _SEARCH_DEPTH, depths[0])
-        leaders = best(states(self._statement, self._values(first), persistent=True))
+        leaders = best(states(self._statement, self._values(first), Search(persistent=True)))
         reporting = (s for s in leaders if observable in s.phase.statement.outputs)
         return [self._followed(state, observable, first, depths, digits) for state in reporting]
 

@@ -25,6 +25,11 @@ _STEPS = (sp.floor, sp.ceiling, sp.frac, sp.Mod, sp.atan2, sp.acot, Switch, *KIN
 _MOST_SPLITS = 4
 
 
+def has_steps(expr: sp.Expr, step: sp.Symbol) -> bool:
+    """Whether a function that jumps or kinks moves with the step."""
+    return any(part.has(step) for part in expr.atoms(*_STEPS))
+
+
 def is_continuous(expr: sp.Expr, step: sp.Symbol) -> bool:
     """Whether substituting zero evidently gives the limit."""
     doubtful = (part for part in expr.atoms(Binding, *_STEPS) if part.has(step))

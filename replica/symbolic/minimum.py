@@ -128,3 +128,22 @@ class Proximal:
         start, stop = (edge - reach, edge) if falls > 0 else (edge, edge + reach)
         cheap = right if falls > 0 else left
         return [(-sp.oo, self._centre, left), (start, edge, cheap), (stop, self._centre, right)]
+
+
+class Projection(Proximal):
+    """The same for a cost that is 0 from `lower` to `upper`, and infinite elsewhere."""
+
+    def __init__(
+        self,
+        lower: sp.Expr,
+        upper: sp.Expr,
+        h: sp.Symbol,
+        centre: sp.Symbol,
+        softness: sp.Expr,
+        positive: Positive,
+    ) -> None:
+        super().__init__(sp.S.Zero, h, centre, softness, positive)
+        cases = [(-sp.oo, lower)] * (not lower.is_infinite)
+        if lower != upper:
+            cases += [(lower, centre), *[(upper, upper)] * (not upper.is_infinite)]
+        self._cases = [(start, point, sp.S.Zero) for start, point in cases]

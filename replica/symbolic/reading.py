@@ -90,6 +90,18 @@ def read_extremum(
     return {by_name[str(key)]: kind for key, kind in (given or {}).items()}
 
 
+def read_kinds(given: Mapping[str, str] | None, conditions: Iterable[str]) -> dict[str, str]:
+    if not isinstance(given := given or {}, Mapping):
+        raise InputError('kinds must map conditions to names, as in {"gap": "recovery"}.')
+    names = list(map(str, conditions))
+    for condition, kind in given.items():
+        if str(condition) not in names:
+            raise unknown_name("condition", str(condition), names)
+        if not (isinstance(kind, str) and kind.strip()):
+            raise InputError(f"The kind of {condition} must be a name, not {kind!r}.")
+    return {str(condition): kind for condition, kind in given.items()}
+
+
 def check_determined(statement: Statement) -> None:
     count, potential = len(statement.domains), statement.potential
     if count > MAX_PARAMETERS:

@@ -42,8 +42,13 @@ class Statement:
     unique: bool = False
     searched: bool = True
     """False if the guesses suffice, and a wide search would cost too much."""
-    faces: bool = True
-    """False if no parameter can rest at an end of its domain, which spares the look."""
+    faces: bool | Mapping[sp.Symbol, sp.Expr] = True
+    """False if no parameter can rest at an end of its domain, which spares the look; or the one
+    value at which each can."""
+    walls: bool = False
+    """True if a state can also be pressed against an end, without solving its equation."""
+    units: Sequence[tuple[sp.Symbol, int]] = ()
+    """For a parameter with an unbounded domain, the power of ten in which it is measured."""
     branch: str = "saddle point"
     approximation: str = ""
     notes: Sequence[str] = ()
@@ -56,6 +61,9 @@ class Statement:
     provisional: bool = False
     """True if a solution counts only while its conditions hold. A provisional boundary state is
     only a bound on the potential, which tells when a search has missed the dominant state."""
+    plain: bool = False
+    """True for a model's theory with a zero simply written in, among the regimes of that limit.
+    It is the one that is shown, and its transitions are those at which the others end."""
     beyond: str = ""
     """What it means, in a clause, if no solution exists."""
 
@@ -90,6 +98,10 @@ class Statement:
     @cached_property
     def domains(self) -> dict[sp.Symbol, Domain]:
         return {**self.order_parameters, **self.conjugates}
+
+    @cached_property
+    def decades(self) -> dict[sp.Symbol, int]:
+        return dict(self.units)
 
     @cached_property
     def positive(self) -> frozenset[sp.Expr]:
@@ -132,6 +144,12 @@ class Statement:
         return [residual for key, residual in self.residuals.items() if key not in used]
 
     @cached_property
+    def normals(self) -> dict[sp.Symbol, sp.Expr]:
+        """For each unknown, its own residual, or that of the conjugate which its own gives."""
+        conjugate_of = {key: conjugate for conjugate, (key, _) in self.explicit.items()}
+        return {p: self.residuals[conjugate_of.get(p, p)] for p in self.unknowns}
+
+    @cached_property
     def equations(self) -> Equations:
         solved = {key: sp.Eq(c, value, evaluate=False) for c, (key, value) in self.explicit.items()}
         return Equations(
@@ -146,7 +164,8 @@ class Statement:
         return {
             **{parameter.name: parameter for parameter in self.order_parameters},
             **{name: sp.S(expr) for name, expr in self.observables.items()},
-            **{name: expr for name, expr in potentials.items() if expr is not None},
+            # A regime may rank its states by a potential that is scaled, and report its limit.
+            **{n: sp.S(self.observables.get(n, e)) for n, e in potentials.items() if e is not None},
             **self.conditions,
             **{conjugate.name: conjugate for conjugate in self.conjugates},
         }
@@ -183,6 +202,12 @@ class Statement:
             observables={**{symbol.name: symbol for symbol in rule}, **self.observables},
         )
         return narrowed.substituted(dict(rule))
+
+    def renamed(self, rule: dict[sp.Symbol, sp.Symbol]) -> "Statement":
+        """This statement with other symbols for some parameters."""
+        keyed = ("order_parameters", "conjugates", "extremum")
+        changes = {n: {rule.get(p, p): v for p, v in getattr(self, n).items()} for n in keyed}
+        return replace(self, **changes).substituted(dict(rule))
 
     def substituted(
         self,

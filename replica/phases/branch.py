@@ -1,0 +1,111 @@
+"""A path of solutions as one control varies."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from replica.numerics.newton import Evaluator, Outcome, newton
+from replica.numerics.problem import RootProblem
+from replica.numerics.spans import Flags, Reals
+from replica.numerics.system import System, coordinate_name
+from replica.phases.phase import Phase
+from replica.phases.tracing import NEAR_EDGE, STILL
+from replica.symbolic.statement import Statement
+
+_SUBDIVISIONS = 12
+
+
+@dataclass(eq=False)
+class Branch:
+    """Each row holds a phase's coordinates and, last, the control's."""
+
+    phase: Phase
+    path: Reals
+    tangents: Reals
+    determinants: Reals
+    """The sign of the Jacobian's determinant, which changes at a fold or a bifurcation."""
+
+    @property
+    def singular_steps(self) -> np.ndarray:
+        """The rows after which the determinant changes sign."""
+        return np.flatnonzero(self.determinants[:-1] * self.determinants[1:] < 0)
+
+    def between(self, steps: np.ndarray, shares: Reals) -> Reals:
+        """Points part of the way along these steps, by cubic Hermite interpolation."""
+        a, b, s = self.path[steps], self.path[steps + 1], shares[:, None]
+        length = np.linalg.norm(b - a, axis=1, keepdims=True)
+        da, db = self.tangents[steps] * length, self.tangents[steps + 1] * length
+        return a + s * (da + s * (3 * (b - a) - 2 * da - db + s * (2 * (a - b) + da + db)))
+
+    @cached_property
+    def fine(self) -> Reals:
+        steps, parts = np.divmod(np.arange((len(self.path) - 1) * _SUBDIVISIONS), _SUBDIVISIONS)
+        return np.concatenate([self.between(steps, parts / _SUBDIVISIONS), self.path[-1:]])
+
+    @cached_property
+    def strands(self) -> list[Reals]:
+        """The pieces between folds, each in ascending order of the control."""
+        rising = np.diff(self.fine[:, -1]) > 0
+        cuts = [0, *(np.flatnonzero(rising[1:] != rising[:-1]) + 1), len(rising)]
+        pieces = [self.fine[a : b + 1] for a, b in zip(cuts, cuts[1:], strict=False) if b > a]
+        # Where the control stands still, as it does near an edge, rounding makes it seem to turn.
+        pieces = [
+            p
+            for p in pieces
+            if np.ptp(p[:, -1]) > (STILL if np.abs(p[:, :-1]).max(initial=0) < NEAR_EDGE else 1e-4)
+        ]
+        return [piece if piece[-1, -1] > piece[0, -1] else piece[::-1] for piece in pieces]
+
+    def holds(self, points: Reals, problem: RootProblem, evaluate: Evaluator) -> Flags:
+        """Which of these solutions lie on the branch: its nearest point then settles on them."""
+        line, k = self.fine, KDTree(self.fine).query(points)[1]
+        chords = line[np.minimum(k + 1, len(line) - 1)] - line[np.maximum(k - 1, 0)]
+        shares = ((points - line[k]) * chords).sum(axis=1) / ((chords**2).sum(axis=1) + 1e-300)
+        nearest = line[k] + np.clip(shares, -1, 1)[:, None] * chords
+        gaps = np.linalg.norm(nearest - points, axis=1)
+        held, doubtful = gaps < 1e-6, np.flatnonzero((gaps >= 1e-6) & (gaps < 0.1))
+        settled = onto_branch(problem, nearest[doubtful], evaluate).x
+        held[doubtful] = np.linalg.norm(settled - points[doubtful], axis=1) < gaps[doubtful] / 2
+        return held
+
+
+def along(strand: Reals, u: Reals) -> tuple[np.ndarray, Reals]:
+    """Which of these coordinates of the control a strand reaches, and its estimates there."""
+    rows = np.flatnonzero((strand[0, -1] - 1e-9 <= u) & (u <= strand[-1, -1] + 1e-9))
+    columns = [np.interp(u[rows], strand[:, -1], column) for column in strand.T[:-1]]
+    return rows, np.array(columns).T.reshape(len(rows), strand.shape[1] - 1)
+
+
+def swept_problem(statement: Statement, name: str) -> RootProblem:
+    """The saddle-point equations with the control's coordinate as one more unknown."""
+
+    def build() -> RootProblem:
+        system = System.of(statement, name)
+        return RootProblem(system.graph, [*system.names, coordinate_name(name)], system.residuals)
+
+    return statement.remembered((swept_problem, name), build)
+
+
+def directions(jacobians: Reals) -> Reals:
+    """A unit tangent for each Jacobian of the swept equations, of either sense."""
+    with np.errstate(all="ignore"):
+        scaled = np.nan_to_num(jacobians / np.abs(jacobians).max(axis=2, keepdims=True))
+    return np.asarray(np.linalg.svd(scaled)[2][:, -1])
+
+
+def onto_branch(
+    problem: RootProblem, points: Reals, evaluate: Evaluator, tolerance: float = 1e-9
+) -> Outcome:
+    """Newton's method with the shortest steps, since one unknown is to spare."""
+
+    def shortest(x: Reals, residual: Reals, jacobian: Reals) -> Reals:
+        with np.errstate(all="ignore"):
+            scale = np.abs(jacobian).max(axis=2, keepdims=True)
+            matrix, vector = jacobian / scale, residual[:, :, None] / scale
+        steps, sound = np.full(x.shape, np.nan), np.isfinite(matrix + vector).all(axis=(1, 2))
+        steps[sound] = (np.linalg.pinv(matrix[sound]) @ vector[sound])[:, :, 0]
+        return steps
+
+    return newton(problem, points, evaluate, tolerance, 16, steer=shortest, farthest=70)

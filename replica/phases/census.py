@@ -1,0 +1,93 @@
+"""What a search may spend, what it has looked at, and whether its count of roots adds up."""
+
+from dataclasses import dataclass, field, replace
+from itertools import permutations, product
+
+import numpy as np
+
+from replica.numerics.newton import DEEP, Evaluator
+from replica.numerics.problem import Known
+from replica.numerics.spans import Reals
+from replica.numerics.system import System
+from replica.results.point import INCOMPLETE, Point
+
+_LEAST_BOX, _MARGIN = 6.0, 2.0
+_ON_A_FACE = (-0.93, 0.07, 0.97)
+_MOST_COUNTED = 3
+
+
+@dataclass
+class Search:
+    """Every number of starts, of cells and of values of a control is multiplied by `budget`."""
+
+    budget: float = 1
+    persistent: bool = False
+    """Whether roots are also carried over from milder controls, if none is found."""
+    starts: int = 0
+    cells: int = 0
+    signs: bool = False
+    is_bounded: bool = True
+    """False once bounds have left a part of a domain undecided."""
+    counted: bool = False
+    span: str = ""
+    places: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    seen: dict[tuple[System, float], Reals] = field(default_factory=dict)
+    """Along a sweep, the roots at each coordinate of the control that was searched."""
+
+    def doubt(self, reason: str, remedy: str = "raise `budget`") -> None:
+        self.doubts.append(f"{INCOMPLETE} {reason}: {remedy}.")
+
+    @property
+    def summary(self) -> str:
+        """Empty if there was nothing to search for."""
+        left = "" if self.is_bounded else " (some undecided)"
+        means = [
+            *["by signs"] * self.signs,
+            *[f"by bounds on {self.cells} cells{left}"] * bool(self.cells),
+            *[f"from {self.starts} start{'s' * (self.starts > 1)}"] * bool(self.starts),
+        ]
+        parts = [self.span, ", ".join(dict.fromkeys(self.places)), " and ".join(means)]
+        parts += ["the count of solutions adds up"] * (self.counted and not self.doubts)
+        return "; ".join(filter(None, parts))
+
+    def noted(self, point: Point) -> Point:
+        if not (self.summary or self.doubts):
+            return point
+        notes = tuple(dict.fromkeys((*point.notes, *self.doubts)))
+        return replace(point, searched=self.summary, notes=notes)
+
+
+def adds_up(system: System, known: Known, roots: Reals) -> bool | None:
+    """Whether the signs of det J sum to the degree of the equations on a box around the roots.
+
+    None if that cannot be told. The degree is known where each equation keeps its sign on a face
+    of its own (Miranda 1940). A missed pair of roots does not show.
+    """
+    count = len(system.names)
+    size = max(_LEAST_BOX, np.abs(roots).max(initial=0) + _MARGIN)
+    if count > _MOST_COUNTED or size > DEEP:
+        return None
+    evaluate = Evaluator(known, 10, densest=2)
+    across = np.array(list(product(_ON_A_FACE, repeat=count - 1))).reshape(3 ** (count - 1), -1)
+    faces = [np.insert(across, k, side, axis=1) for k in range(count) for side in (-1, 1)]
+    points = size * np.concatenate(faces)
+    # Where the potential is not real, a pole of the equations lies inside the box.
+    if system.is_elementary and np.isnan(evaluate(system.forces, system.names, points)).any():
+        return None
+    values = evaluate(system.saddle.residual, system.names, points)
+    signs = np.sign(np.where(np.abs(values) > 1e-9, values, np.nan))
+    # By coordinate, side and equation.
+    signs = signs.reshape(count, 2, len(across), count).mean(axis=2)
+    for order in permutations(range(count)):
+        lower, upper = signs[np.arange(count), :, order].T
+        if (np.abs([lower, upper]) == 1).all():
+            degree = np.prod((upper - lower) / 2) * np.linalg.det(np.eye(count)[list(order)])
+            if not len(roots):
+                return bool(degree == 0)
+            jacobians = evaluate.linearised(system.saddle, roots)[1]
+            with np.errstate(all="ignore"):
+                indices = np.linalg.det(jacobians)
+            if (np.abs(indices) > 1e-9).all():
+                return bool(np.sign(indices).sum() == round(degree))
+    return None

@@ -1,0 +1,173 @@
+"""The faces and corners of a domain that can hold a state, whatever the formula's spelling.
+
+In unbounded coordinates they lie at infinity, where no search arrives. So the equations are watched
+on the way there. A parameter rests at an end if the force on it vanishes there. Where a theory has
+`walls`, it is also held at an end by a force that presses it outwards.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import sympy as sp
+
+from replica.numerics.problem import Known
+from replica.numerics.spans import Flags, Reals
+from replica.numerics.system import System, from_coordinate, to_coordinate
+from replica.phases.limiting import face_state
+from replica.phases.phase import FACE_DEPTH, Phase, depths, forces, is_singular
+from replica.phases.starts import cube
+from replica.symbolic.statement import Domain, Statement
+from replica.symbolic.substitution import strictly
+
+MOST_FACE_PARAMETERS = 4
+# Doubles that show a force to vanish could overlook a weak field.
+_CONFIRMING = (25.0, 35.0, 45.0)
+
+Pins = Mapping[sp.Symbol, tuple[sp.Expr, float]]
+"""For each parameter that is fixed, its value and a coordinate that stands for it."""
+
+
+def interior(statement: Statement) -> Phase:
+    return statement.remembered(interior, lambda: Phase(statement, statement, {}))
+
+
+def phases(statement: Statement) -> list[Phase]:
+    def listed() -> list[Phase]:
+        states = (replace(state, branch=name) for name, state in statement.boundary.items())
+        inside = [interior(statement)] if statement.outputs else []
+        return [*inside, *_faces(statement)[0], *(Phase(state, statement, {}) for state in states)]
+
+    return statement.remembered(Phase, listed)
+
+
+def unsearched(statement: Statement) -> list[str]:
+    """The faces that may hold a state, but whose formulas could not be derived."""
+    return _faces(statement)[1]
+
+
+def _faces(statement: Statement) -> tuple[list[Phase], list[str]]:
+    def derived() -> tuple[list[Phase], list[str]]:
+        found: list[Phase] = []
+        failed: list[str] = []
+        for pins in _candidates(statement):
+            pinned = {p: x for p, (_, x) in pins.items()}
+            if any(_is_inside(pinned, face.pinned) for face in found):
+                continue
+            if (pressed := _pressed(statement, pins)) is None:
+                continue
+            face = face_state(statement, _sides(pins))
+            holder = face if len(pressed) == len(pins) else statement
+            if 0 < len(pressed) < len(pins):
+                holder = face_state(statement, _sides({p: pins[p] for p in pressed}))
+            if face is None or holder is None:
+                failed.append(", ".join(f"{p} = {value}" for p, (value, _) in pins.items()))
+            elif not is_singular(face):
+                found.append(Phase(face, statement, pinned, pressed, holder))
+        return found, failed
+
+    return statement.remembered(_faces, derived)
+
+
+def _sides(pins: Pins) -> dict[sp.Symbol, tuple[sp.Expr, int]]:
+    """Each value, and the side from which the interior nears it."""
+    return {p: (v, -int(np.sign(x)) * (abs(x) == FACE_DEPTH)) for p, (v, x) in pins.items()}
+
+
+def _is_inside(pinned: Mapping[sp.Symbol, float], face: Mapping[sp.Symbol, float]) -> bool:
+    more = [abs(x) for p, x in pinned.items() if p not in face]
+    return face.items() <= pinned.items() and FACE_DEPTH not in more
+
+
+def is_too_large(statement: Statement) -> bool:
+    """Whether the faces are too many to be listed."""
+    return len(statement.order_parameters) > MOST_FACE_PARAMETERS
+
+
+def _candidates(statement: Statement) -> Iterator[Pins]:
+    """The faces of most dimensions first."""
+    parameters = statement.order_parameters
+    choices = [_places(statement, p, domain) for p, domain in parameters.items()]
+    if not statement.faces or is_too_large(statement):
+        return
+    declared = [state.observables for state in statement.boundary.values()]
+    for choice in sorted(product(*choices), key=lambda c: -c.count(None)):
+        pins = {p: place for p, place in zip(parameters, choice, strict=True) if place is not None}
+        rule = _rule(pins)
+        free = (parameters[p] for p in parameters if p not in pins)
+        collapsed = {p for p, (a, b) in parameters.items() if a.xreplace(rule) == b.xreplace(rule)}
+        if (
+            any(abs(x) == FACE_DEPTH for _, x in pins.values())
+            and all(p in pins and abs(pins[p][1]) != FACE_DEPTH for p in collapsed)
+            and not any(end.xreplace(rule).has(sp.nan, sp.zoo) for ends in free for end in ends)
+            and not any(all(s.get(p.name) == rule.get(p) for p in parameters) for s in declared)
+        ):
+            yield pins
+
+
+def _rule(pins: Pins) -> dict[sp.Symbol, sp.Expr]:
+    rule: dict[sp.Symbol, sp.Expr] = {}
+    for parameter, (value, _) in pins.items():
+        rule[parameter] = value.xreplace(rule)
+    return rule
+
+
+def _places(
+    statement: Statement, parameter: sp.Symbol, domain: Domain
+) -> list[tuple[sp.Expr, float] | None]:
+    """The ends; and zero, at which a symmetry can hold a parameter while another is at an end."""
+    lower, upper = domain
+    ends = [(lower, -FACE_DEPTH), (upper, FACE_DEPTH)]
+    places = [(end, x) for end, x in ends if not end.is_infinite]
+    if lower == -upper:
+        places.append((sp.S.Zero, 0.0))
+    elif lower.is_number and upper.is_number and lower < 0 < upper:
+        places.append((sp.S.Zero, float(to_coordinate(sp.S.Zero, domain))))
+    if isinstance(statement.faces, Mapping):
+        places = [place for place in places if place[0] == statement.faces.get(parameter)]
+    return [None, *places]
+
+
+def _pressed(statement: Statement, pins: Pins) -> frozenset[sp.Symbol] | None:
+    """The parameters that a wall must hold; None if no state can lie on this face."""
+    rule, system = _rule(pins), System.of(statement)
+    doubtful = [p for p in pins if strictly(statement.normals[p], rule) != 0]
+    if not doubtful:
+        return frozenset()
+    x, known = _samples(system, pins)
+    ends = [p for p, (_, coordinate) in pins.items() if abs(coordinate) == FACE_DEPTH]
+    floor = 1e-100 if system.is_elementary else 1e-11
+    table = forces(system, x, known, ends, depths(system))
+    valid = np.isfinite(table).all(axis=(0, 2))
+    if not valid.any():
+        return None
+    table, columns = table[:, valid], {p: 1 + system.symbols.index(p) for p in doubtful}
+    resting = {p for p, k in columns.items() if _vanishes(table[:, :, k], floor).all()}
+    if resting and not (system.is_elementary or system.saddle.costly):
+        finer = forces(system, x, known, ends, _CONFIRMING)[:, valid]
+        resting = {p for p in resting if _vanishes(finer[:, :, columns[p]], 1e-22).all()}
+    pressed = frozenset(doubtful) - resting
+    if not pressed:
+        return pressed
+    first, second, third = table[:, :, 0]
+    finite = np.abs(third - second) <= np.abs(second - first) / 2 + 1e-11 * np.abs(third)
+    walled = statement.walls and all(abs(pins[p][1]) == FACE_DEPTH for p in pressed)
+    return pressed if walled and finite.all() else None
+
+
+def _vanishes(values: Reals, floor: float) -> Flags:
+    return np.abs(values[-1]) <= np.maximum(np.abs(values[0]) / 10, floor)
+
+
+def _samples(system: System, pins: Pins) -> tuple[Reals, Known]:
+    """Coordinates and controls with nothing special about them; cheap controls range widely."""
+    controls, count = system.statement.controls, len(system.names)
+    rows, reach = (8, 18) if system.is_elementary else (1 if system.saddle.costly else 2, 2)
+    points = cube(count + len(controls), rows) - 0.5
+    x = 2 * points[:, :count]
+    for parameter, (_, coordinate) in pins.items():
+        x[:, system.symbols.index(parameter)] = coordinate
+    stretch = np.linspace(2, reach, rows)
+    pairs = zip(controls.items(), points.T[count:], strict=True)
+    return x, {c.name: from_coordinate(stretch * u, domain) for (c, domain), u in pairs}

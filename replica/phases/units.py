@@ -1,0 +1,46 @@
+"""Units for parameters that are far larger or smaller than 1, as steps are sized for those."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from replica.numerics.newton import Evaluator
+from replica.phases.branch import directions, swept_problem
+from replica.phases.census import Search
+from replica.phases.continuation import scattered_on_branches
+from replica.phases.faces import interior
+from replica.symbolic.statement import Statement
+
+if TYPE_CHECKING:
+    from replica.phases.sweep import Sweep
+
+_STEEP = 3
+_LEAST_DECADES = 1.2
+_NOISE = 1e-10
+
+
+def in_units(statement: Statement, sweep: "Sweep") -> Statement:
+    """A parameter's unit is its size where it changes steeply with the control."""
+    unbounded = [p for p in statement.unknowns if any(e.is_infinite for e in statement.domains[p])]
+    if statement.unique or not unbounded or not sweep.moves(statement) or statement.breaks:
+        return statement
+    phase = interior(statement)
+    if not phase.system.is_elementary:
+        return statement
+    points = scattered_on_branches(phase, sweep, Search(0.25))
+    evaluate = Evaluator(sweep.known(statement, 0))
+    jacobians = evaluate.linearised(swept_problem(statement, sweep.name), points)[1]
+    tangents, units = np.abs(directions(jacobians)), []
+    for parameter in unbounded:
+        lower, upper = statement.domains[parameter]
+        x, rate = (table[:, statement.unknowns.index(parameter)] for table in (points, tangents))
+        whole = lower.is_infinite and upper.is_infinite
+        size = np.abs(np.sinh(x)) if whole else np.exp(x if upper.is_infinite else -x)
+        steep = rate > _STEEP * tangents[:, -1] * (np.abs(np.tanh(x)) if whole else 1)
+        if (steep := steep & (size > _NOISE)).any():
+            decades = np.log10(np.quantile(size[steep], 0.95))
+            units += [(parameter, round(decades))] * bool(abs(decades) > _LEAST_DECADES)
+    if not units:
+        return statement
+    return statement.remembered((in_units, *units), lambda: replace(statement, units=tuple(units)))

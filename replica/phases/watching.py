@@ -1,0 +1,131 @@
+"""Adds points to a branch until no change of sign can hide between them.
+
+A branch's own steps follow its shape. A condition, or the force on a face, has a scale of its own.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import sympy as sp
+
+from replica.numerics.graph import Node
+from replica.numerics.kernel import Kernel
+from replica.numerics.newton import DEEP, Evaluator, newton
+from replica.numerics.problem import RootProblem
+from replica.numerics.spans import Flags, Reals
+from replica.phases.branch import Branch, directions, onto_branch, swept_problem
+from replica.phases.cells import REACH, cover
+from replica.phases.sweep import Sweep
+from replica.phases.tracing import NEAR_EDGE
+
+Watch = Callable[[Branch], Reals]
+"""A row of values at each point of a branch."""
+
+_MOST_POINTS, _ROUNDS, _SHORTEST, _SHARE = 3000, 14, 1e-4, 0.47
+_FORCE_DEPTH = 12.0
+_NOISE = 1e-9
+
+
+def crossings(branch: Branch, table: Reals) -> tuple[np.ndarray, np.ndarray, Reals]:
+    """The steps over which a column changes sign, which column, and about where."""
+    steps, columns = np.nonzero(np.sign(table[:-1]) * np.sign(table[1:]) < 0)
+    before, after = table[steps, columns], table[steps + 1, columns]
+    with np.errstate(invalid="ignore"):
+        return steps, columns, branch.between(steps, np.nan_to_num(before / (before - after)))
+
+
+class Watcher:
+    def __init__(self, branch: Branch, sweep: Sweep, budget: float) -> None:
+        self.branch, self.sweep, self.budget, self.phase = branch, sweep, budget, branch.phase
+        self.problem = swept_problem(self.phase.statement, sweep.name)
+        self.known = sweep.known(self.phase.statement, sp.S.Zero)
+        self.evaluate = Evaluator(self.known, 7 if self.problem.costly else 12, DEEP, 4)
+        self.is_resolved = True
+
+    def forces(self, branch: Branch) -> Reals:
+        """Those on a face's parameters, whose signs tell if the face attracts."""
+        at = self.sweep.at_coordinate(self.phase.whole, branch.path[:, -1])
+        known = self.sweep.known(self.phase.whole, at)
+        return self.phase.forces(branch.path[:, :-1], known, [_FORCE_DEPTH])[0]
+
+    def of(self, nodes: Sequence[Node]) -> Watch:
+        kernel = self.phase.statement.remembered(
+            (Watcher, *nodes), lambda: Kernel(self.problem.graph, nodes)
+        )
+        return lambda branch: self.evaluate(kernel, self.problem.unknowns, branch.path)
+
+    def separate(self, marks: Reals) -> None:
+        """Puts a point between any two of these coordinates of the control that share a step."""
+        marks, u = np.unique(marks), self.branch.path[:, -1]
+        apart = np.diff(marks) > 1e-9
+        first, second = marks[:-1][apart], marks[1:][apart]
+        low, high = np.minimum(u[:-1], u[1:])[:, None], np.maximum(u[:-1], u[1:])[:, None]
+        steps, pairs = np.nonzero((low <= first) & (second <= high))
+        middles = (first + second)[pairs] / 2
+        self._insert(steps, (middles - u[steps]) / (u[steps + 1] - u[steps]), middles)
+
+    def zeros(self, problem: RootProblem) -> Reals:
+        """The control's coordinate at each root of the equations with one more, by bounds."""
+        reach, u = np.full(len(problem.unknowns) - 1, REACH), self.branch.path[:, -1]
+        lower = np.append(np.maximum(self.branch.path[:, :-1].min(axis=0) - 0.1, -reach), u.min())
+        upper = np.append(np.minimum(self.branch.path[:, :-1].max(axis=0) + 0.1, reach), u.max())
+        covered = cover(problem, self.known, lower, upper, self.budget)
+        starts = np.concatenate([covered.sure, covered.doubtful[:_MOST_POINTS]])
+        reached = newton(problem, starts, Evaluator(self.known), 1e-10, 16, farthest=70)
+        return reached.x[reached.error < 1e-10, -1]
+
+    def resolved(self, watch: Watch) -> Branch:
+        for _ in range(_ROUNDS):
+            path = self.branch.path
+            lengths = np.linalg.norm(np.diff(path, axis=0), axis=1)
+            shallow = np.abs(path[:-1, :-1]).max(axis=1, initial=0) < NEAR_EDGE
+            rough = _is_rough(watch(self.branch), lengths) & shallow & (lengths > _SHORTEST)
+            if len(path) > math.ceil(_MOST_POINTS * self.budget):
+                self.is_resolved = not rough.any()
+                break
+            if not self._insert(np.flatnonzero(rough), np.full(rough.sum(), _SHARE)):
+                break
+        return self.branch
+
+    def _insert(self, steps: np.ndarray, shares: Reals, at: Reals | None = None) -> bool:
+        old, count = self.branch, len(self.problem.residuals)
+        if not len(steps):
+            return False
+        points = old.between(steps, shares)
+        points[:, -1] = points[:, -1] if at is None else at
+        chords = old.path[steps + 1] - old.path[steps]
+        tangents, signs, good = np.sign(chords), np.ones(len(steps)), np.ones(len(steps), bool)
+        if count:
+            tolerance = 1e-5 if self.problem.costly else 1e-8
+            reached = onto_branch(self.problem, points, self.evaluate, tolerance)
+            moved = np.linalg.norm(reached.x - points, axis=1) / np.linalg.norm(chords, axis=1)
+            jacobians = self.evaluate.linearised(self.problem, points := reached.x)[1]
+            tangents = directions(jacobians)
+            heading = (tangents * chords).sum(axis=1) / np.linalg.norm(chords, axis=1)
+            tangents *= np.sign(heading)[:, None]
+            signs = np.linalg.slogdet(np.nan_to_num(jacobians[:, :, :-1]))[0]
+            good = reached.converged & (moved < 0.1) & (np.abs(heading) > 0.9) & (signs != 0)
+        order = np.argsort(np.append(np.arange(len(old.path)), (steps + shares)[good]))
+        parts = zip(
+            (old.path, old.tangents, old.determinants), (points, tangents, signs), strict=True
+        )
+        self.branch = Branch(self.phase, *(np.concatenate([a, b[good]])[order] for a, b in parts))
+        return bool(good.any())
+
+
+def _is_rough(table: Reals, lengths: Reals) -> Flags:
+    """The steps beside a turn that is sharp enough to hide a zero, or that dwarf such a step."""
+    with np.errstate(all="ignore"):
+        slopes = np.diff(table, axis=0) / lengths[:, None]
+        spans, sizes = (lengths[:-1] + lengths[1:])[:, None], np.abs(table[1:-1])
+        sag = np.abs(np.diff(slopes, axis=0)) * np.maximum(lengths[:-1], lengths[1:])[:, None] ** 2
+        scale = np.abs(np.array([table[:-2], table[1:-1], table[2:]])).max(axis=0)
+        turns = (slopes[:-1] * slopes[1:] < 0) & (scale > _NOISE) & (sag > 0.3 * sizes * spans)
+    sharp = np.pad(turns.any(axis=1), 1)
+    rough = sharp[:-1] | sharp[1:]
+    changes = np.pad((table[:-1] * table[1:] < 0).any(axis=1), 2)
+    # Among many zeros, a long step may span whole periods and look smooth.
+    if changes.sum() > 3:
+        rough |= lengths > 2.5 * np.minimum(np.roll(lengths, 1), np.roll(lengths, -1))
+    return rough
