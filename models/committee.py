@@ -25,8 +25,6 @@ MAX_TRANSITION_DIGITS = 9
 
 alpha, R, D, C, Delta, t = sp.symbols("alpha R D C Delta t")
 
-# Just below the spinodal of K = Kp = 3: the search for a specialized state starts here.
-_UNSPECIALIZED = sp.Rational(109, 10)
 _LEFT_OUT = "States whose units specialize lie outside this ansatz, and may have more entropy."
 
 
@@ -42,19 +40,22 @@ class CommitteeMachine(Model):
     """
 
     name = "committee"
+    _is_swept = False
 
     def __init__(self, K: Any = None, Kp: Any = None, **controls: Any) -> None:
         self._K, self._Kp = units(K, "K"), units(Kp, "Kp")
-        self._reach: sp.Expr = sp.S.Zero
         structure = {"K": self._K, "Kp": self._Kp}
         super().__init__(structure, [Control(alpha, sp.S.Zero)], controls)
 
     def _statements(self, values: Values) -> Sequence[Statement]:
-        largest = values["alpha"] if values["alpha"].is_number else self._reach
-        return (specialized() if self._may_specialize(largest) else symmetric(self._K, self._Kp),)
+        rival = symmetric(self._K, self._Kp)
+        if not self._may_specialize or not (self._is_swept or values["alpha"].is_positive):
+            return (rival,)
+        return (specialized(),) if self._is_swept else (_where_it_exists(), rival)
 
-    def _may_specialize(self, largest: sp.Expr) -> bool:
-        return bool(self._K == self._Kp == 3 and largest > _UNSPECIALIZED)
+    @property
+    def _may_specialize(self) -> bool:
+        return bool(self._K == self._Kp == 3)
 
     def _solutions(self, values: Values, digits: int, start: Values | None) -> Iterable[Point]:
         self._check(values["alpha"])
@@ -65,25 +66,26 @@ class CommitteeMachine(Model):
         return super()._solutions(values, digits, start)
 
     def _solve(self, values: Values, digits: int, start: Values | None = None) -> Point:
-        if digits > 10 and start is None and values["alpha"] > _UNSPECIALIZED:
+        if digits > 10 and start is None and not self._may_specialize and values["alpha"] > 1:
             # An unstable solution is refused, and its digits are dear: find that out cheaply.
             super()._solve(values, 5)
         return super()._solve(values, digits, start)
 
     def _sweep(self, request: Request) -> Any:
         sweep, model = super()._sweep(request), copy(self)
-        model._reach = max(sweep.span)
-        self._check(model._reach)
+        model._is_swept = True
+        self._check(max(sweep.span))
         return replace(sweep, model=model)
 
     def _transitions(self, request: Request, digits: int) -> Any:
-        *_, largest = request.intervals.get("alpha", (sp.S.Zero,))
-        if self._may_specialize(largest) and digits > MAX_TRANSITION_DIGITS:
-            raise PrecisionError(
-                "The specialized committee is computed in double precision, which does not give "
-                f"{digits} digits of a transition: ask for {MAX_TRANSITION_DIGITS} or fewer."
-            )
-        return super()._transitions(request, digits)
+        if not self._may_specialize or digits <= MAX_TRANSITION_DIGITS:
+            return super()._transitions(request, digits)
+        if not (found := super()._transitions(request, 4)):
+            return replace(found, digits=digits)
+        raise PrecisionError(
+            "The specialized committee is computed in double precision, which does not give "
+            f"{digits} digits of a transition: ask for {MAX_TRANSITION_DIGITS} or fewer."
+        )
 
     def least_error(self, *, digits: int = 15) -> Value:
         """ε_min of a student whose units all lie along the sum of the teacher's.
@@ -231,3 +233,8 @@ def specialized() -> Statement:
         branch="specialized",
         approximation="replica symmetric",
     )
+
+
+@cache
+def _where_it_exists() -> Statement:
+    return replace(specialized(), yields=True)

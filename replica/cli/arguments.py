@@ -42,6 +42,17 @@ def add_digits(parser: ArgumentParser, usual: str) -> None:
     parser.add_argument("--digits", metavar="D", help=f"significant digits (default {usual})")
 
 
+def add_budget(parser: ArgumentParser) -> None:
+    parser.add_argument("--budget", metavar="B", help="search B times as hard for solutions")
+
+
+def searching(model: "Model", arguments: Namespace) -> dict[str, Any]:
+    """The flag as a keyword of the call, where it would set a control of that name instead."""
+    if arguments.budget is not None and "budget" in model.controls:
+        raise InputError("This model has a control called budget: rename it to use --budget.")
+    return {} if arguments.budget is None else {"budget": arguments.budget}
+
+
 def add_forms(parser: ArgumentParser, latex: bool = False) -> None:
     forms = parser.add_mutually_exclusive_group()
     forms.add_argument("--json", action="store_true", help="print JSON")

@@ -2,7 +2,15 @@
 
 from argparse import ArgumentParser, Namespace
 
-from replica.cli.arguments import add_digits, add_forms, add_model, read_model, show
+from replica.cli.arguments import (
+    add_budget,
+    add_digits,
+    add_forms,
+    add_model,
+    read_model,
+    searching,
+    show,
+)
 
 HELP = "solve a model at one setting of its controls"
 EXAMPLE = "replica solve perceptron alpha=1 --digits 50"
@@ -12,10 +20,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
     add_digits(parser, "15, or fewer if out of reach")
     parser.add_argument("--all", action="store_true", help="list every coexisting solution")
+    add_budget(parser)
     add_forms(parser)
 
 
 def run(arguments: Namespace) -> int:
     model, controls = read_model(arguments)
     solve = model.solutions if arguments.all else model.solve
-    return show(solve(controls, digits=arguments.digits), arguments)
+    return show(solve(controls, digits=arguments.digits, **searching(model, arguments)), arguments)

@@ -126,9 +126,18 @@ class Bounds:
             return spans.power(x, node.data)
         if node.op == "select":
             return spans.select(x, *others)
+        if node.data == "log" and (excess := _excess_over_one(node.args[0], known)) is not None:
+            return spans.log_near_one(x, excess)
         if node.op == "call":
             return spans.FUNCTIONS[node.data](x)
         return spans.negative(x) if node.op == "neg" else x
+
+
+def _excess_over_one(node: Node, known: Mapping[Node, Span]) -> Span | None:
+    if node.op == "call" and node.data == "H" and node.args[0] in known:
+        return spans.negative(spans.FUNCTIONS["H"](spans.negative(known[node.args[0]])))
+    others = [arg for arg in node.args if not (arg.op == "number" and arg.data == 1)]
+    return known.get(others[0]) if node.op == "add" and len(others) == 1 else None
 
 
 class _Ratio(NamedTuple):

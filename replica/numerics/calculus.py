@@ -43,7 +43,8 @@ def _partials_by_sympy(graph: Graph, node: Node) -> Iterator[tuple[Node, Node]]:
     call = kind(*indices, *symbols)
     lower = Lowering(graph, dict(zip(symbols, node.args, strict=True)))
     for position, arg in enumerate(node.args, start=len(indices) + 1):
-        if arg.op == "number":
+        # The rounding of a number counts too, but an order such as polygamma's has no slope.
+        if arg.op == "number" and (node.op != "call" or arg.data.denominator == 1):
             continue
         try:
             # 1 - tanh² would cancel.

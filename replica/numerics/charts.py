@@ -24,6 +24,7 @@ _OPAQUE_HORIZON, _OPAQUE_LIMIT = 40.0, 1e9
 # How far from a double zero rounding makes false ones, and how wide any zone may be.
 _NOISY, _WIDEST_ZONE = 1e-6, 1e-4
 _NOTHING, _GAIN = -1e18, 1e-12
+_CLEAR = 3e6
 _ANYWHERE = 0.38196601
 
 
@@ -164,9 +165,19 @@ class Chart:
                 nearest = np.minimum(cells.lower**2, cells.upper**2)
                 rate, earlier = here / nearest[rows], before / nearest[rows + inward]
                 level = (earlier > _GAIN - 0.5) & (rate > earlier + _GAIN)
+                level |= (rate > -3 * NOISE) & self._is_level(-inward)[:, cells.member[rows]]
             heavy = (here > cells.floors[:, rows]) | (here >= SATURATED / 2)
             escaping[cells.member[rows]] |= (level | heavy).any(axis=0)
         return escaping
+
+    def _is_level(self, side: int) -> Flags:
+        """By integrand and member: whether the mass fails to fall, while rounding lets it show."""
+        cells, level = self._cells, np.zeros((len(self._cells.floors), self._cells.members), bool)
+        rows = np.flatnonzero((cells.lower <= side * _CLEAR) & (side * _CLEAR < cells.upper))
+        rows = rows[~cells.divided[rows] & ~cells.divided[rows - side]]
+        seen = cells.masses.seen
+        level[:, cells.member[rows]] = seen[:, rows] > np.maximum(seen[:, rows - side] - 1, -1e3)
+        return level
 
     def _has_murky_lobe(self) -> bool:
         """Whether an integrand cancels the Gaussian to rounding somewhere, and not for good."""

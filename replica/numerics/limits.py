@@ -98,11 +98,22 @@ def _extrapolated(samples: Sequence[Sample], depth: int) -> list[arb]:
     for *first, before, last in zip(*(map(arb, x) for _, x in samples), strict=True):
         share = arb(ahead / late)
         ratio = log10((last - before).mid() / (before - first[0]).mid()) if first else math.nan
-        if -math.inf < ratio < math.log10(late / early / 2):
+        if (
+            0 < last / before < 1
+            and abs(last) < 0.5
+            and _falls_evenly(first, before, last, late / early)
+        ):
+            share = ((last / before) ** (ahead / late) - 1) * last / (last - before)
+        elif -math.inf < ratio < math.log10(0.85 * late / early):
             rate = min(_RATES, key=lambda k: abs(log10(next_share(k, early, late)) - ratio))
             share = next_share(rate, late, ahead)
         start.append((last + (last - before) * share).mid())
     return start
+
+
+def _falls_evenly(first: Sequence[arb], before: arb, last: arb, stretch: float) -> bool:
+    """Whether it heads for zero, where it must keep its sign and its own digits."""
+    return not first or abs((last / before).log() / (before / first[0]).log() / stretch - 1) < 0.2
 
 
 def _crossover(known_at: Callable[[int], Known]) -> float:
@@ -129,7 +140,7 @@ class _Trend:
         if converging and lacking(log10(last), log10(change + noise), digits + 1) <= 0:
             return Estimate.of(last, change + noise, digits)
         vanishing = abs(last) <= abs(self.second) / 100 or abs(last) <= noise
-        if vanishing and log10(abs(last) + noise) < -digits - 2:
+        if vanishing and log10(abs(last) + noise) < -digits:
             return Estimate.of(arb(0), abs(last) + noise, digits)
         if deep and abs(last) > abs(self.second) > abs(self.first) and change > 1.2 * self.earlier:
             return Estimate.infinite(last, digits)
@@ -141,7 +152,7 @@ class _Trend:
         shallow, middle, deep = self.depths
         if not -math.inf < change < earlier - 1 or deep - middle <= _SHORTEST_STEP:
             return math.inf
-        goal = (size if size > change else 0) - digits - 3
+        goal = size - digits - 3 if size > change else -digits - 1.5
         return middle + (change - goal) * (middle - shallow) / (earlier - change)
 
     def is_slow(self) -> bool:

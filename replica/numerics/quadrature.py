@@ -158,6 +158,10 @@ def integrate(integrands: Integrands, terrain: Terrain, rule: Rule) -> list[Arra
             break
         if (shortfall := max((c.shortfall(nodes) for c in checks.values()), default=1.0)) <= 1:
             break
+        if terrain.cusped and arithmetic.tabulates and not distrusted and not terrain.ndim:
+            # It may be a pole, which the chart tells at once and no finer grid would.
+            distrusted = True
+            continue
         needs.density = min(density * min(1.12 * shortfall, 3.0), rule.densest)
         refinements += 1
     if chart is not None and rule.staggered:

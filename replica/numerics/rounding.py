@@ -8,6 +8,7 @@ from typing import NamedTuple
 from replica.numerics.calculus import partials
 from replica.numerics.floats import PLAIN_BITS
 from replica.numerics.graph import Graph, Node
+from replica.numerics.landmarks import landmarks
 from replica.symbolic.functions import Special
 
 _ROUNDING = 2.0**-53
@@ -15,6 +16,7 @@ _ROUNDING = 2.0**-53
 # short enough for the same allowance.
 _LIBRARY_ROUNDING = 4 * _ROUNDING
 _UNKNOWN = 10**250
+_GAUSSIAN_REACH = 40
 
 
 class _Bound(NamedTuple):
@@ -69,6 +71,7 @@ class RoundingError:
             return _Bound(0, graph.sub(*ends))
         if node.op == "integral":
             spread, binder = self(args[0], _LIBRARY_ROUNDING), node.data._replace(watched=False)
+            spread = graph.add(spread, graph.mul(self._size(args[0]), self._of_kinks(node)))
             return _Bound(0, graph.call("abs", graph.integral(spread, args[1:], binder)))
         if node.op == "root":
             # The variable's own error is that of the root, so it is left out here.
@@ -92,6 +95,16 @@ class RoundingError:
             return _Bound(share, own)
         inherited = (graph.mul(self._size(p), errors[arg]) for arg, p in partials(graph, node))
         return _Bound(share, graph.add(own, *inherited, self._beyond_first_order(node)))
+
+    def _of_kinks(self, integral: Node) -> Node:
+        """The share of a Gaussian average that moves with the rounding of its kinks."""
+        graph, shares = self.graph, []
+        for kink in landmarks(graph, integral.args[:1], integral.data.variable).kinks:
+            if integral.data.gaussian and not kink.free:
+                moved = graph.mul(self(kink), graph.add(graph.one, self._size(kink)))
+                near = graph.sub(graph.number(_GAUSSIAN_REACH), self._size(kink))
+                shares.append(graph.select(near, moved, graph.zero))
+        return graph.add(*shares)
 
     def _beyond_first_order(self, node: Node) -> Node:
         """Where terms have cancelled to nothing, the slope at what is left says nothing."""

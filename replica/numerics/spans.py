@@ -242,6 +242,16 @@ def _log(x: Span) -> Span:
     return _settled(sign + 0 * inside.sign, log, x.rough_log, np.full_like(x.rough, np.inf))
 
 
+def log_near_one(whole: Span, excess: Span) -> Span:
+    """ln(`whole`), which is 1 + `excess`, even where that is too small for a double."""
+    usual, tiny = _log(whole), excess.top < -36
+    parts = (
+        np.where(tiny, getattr(excess, n), getattr(usual, n))
+        for n in ("sign", "log", "rough", "rough_log")
+    )
+    return Span(*parts)
+
+
 def _odd(log_of: Callable[[Reals], Reals], slope: float = 1.0) -> Callable[[Span], Span]:
     """A rising function that turns near zero alone. `log_of` gives ln f(x) for x > 0."""
 

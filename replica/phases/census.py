@@ -23,6 +23,8 @@ class Search:
     budget: float = 1
     persistent: bool = False
     """Whether roots are also carried over from milder controls, if none is found."""
+    brief: bool = False
+    """Whether only the middle of a domain is tried, as it is first among convex regimes."""
     starts: int = 0
     cells: int = 0
     signs: bool = False

@@ -7,6 +7,7 @@ its stability. Without averages, bounds over the unknowns and the control togeth
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import sympy as sp
@@ -20,7 +21,7 @@ from replica.phases.census import Search
 from replica.phases.faces import interior
 from replica.phases.phase import Phase
 from replica.phases.search import roots
-from replica.phases.solutions import listed
+from replica.phases.solutions import are_exclusive, listed
 from replica.phases.sweep import Sweep
 from replica.phases.tracing import EDGE, NEAR_EDGE, Tracer
 from replica.phases.watching import Watcher, crossings
@@ -87,8 +88,11 @@ class _Garden:
                 continue
             at = sp.Rational(self.sweep.at_coordinate(statement, u))
             known = self.sweep.known(statement, at)
-            if (system, u) not in self.search.seen:
-                self.search.seen[system, u] = roots(system, known, self.search, bounded=False)
+            search = self.search
+            if statement.unique and (self.branches or are_exclusive(self.sweep.statements)):
+                search = replace(search, brief=search.budget <= 1)
+            if (system, u) not in search.seen:
+                search.seen[system, u] = roots(system, known, search, bounded=False)
             for x in self.search.seen[system, u]:
                 if np.abs(x).max() < deepest and not self._has(x, u, known):
                     self._grow(np.append(x, u))

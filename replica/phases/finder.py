@@ -23,7 +23,7 @@ from replica.phases.faces import phases
 from replica.phases.phase import Phase
 from replica.phases.rivalry import Rivalry, Tie
 from replica.phases.sweep import Sweep
-from replica.phases.tracing import NEAR_EDGE, is_at_edge
+from replica.phases.tracing import NEAR_EDGE, is_at_edge, runaway
 from replica.phases.watching import Watcher
 from replica.results.point import DOMINANT, METASTABLE
 from replica.symbolic.statement import Statement
@@ -213,7 +213,7 @@ class Finder:
         y, before = branch.path[end], branch.path[1 if end == 0 else -2]
         if not self.lowest < y[-1] < self.highest:
             return
-        index = int(np.abs(y[:-1]).argmax())
+        index = runaway(y, branch.tangents[end])
         settled = np.flatnonzero(np.abs(branch.path[:, index]) < NEAR_EDGE)
         inner = settled[end] if len(settled) else end
         if not is_at_edge(y, branch.tangents[end]):
@@ -233,6 +233,10 @@ class Finder:
         if (emptied and not joins) or not (stable[inner] or self.rivalry.has_stable(joins, beside)):
             return
         problem, given = self._events(branch.phase).pinned(index)
+        # The control settles as a power of the distance, so its slope tells what is left.
+        slopes = np.abs(branch.tangents[[1 if end == 0 else -2, end], -1]) + 1e-300
+        rate = np.clip(np.log(slopes[0] / slopes[1]) / np.linalg.norm(y - before), 0.25, 4)
+        value = float(self._value(y[-1] + np.sign(y[-1] - before[-1]) * slopes[1] / rate))
         path = [(abs(row[index]), list(np.delete(row, index))) for row in (before, y)]
 
         def solve(digits: int) -> dict[str, Estimate]:
@@ -244,9 +248,7 @@ class Finder:
         leads = stable[inner] and self.rivalry.is_dominant(branch.phase, y)
         kind = usual if not joins else "continuous" if leads else "spinodal"
         condition = f"{symbol} → {branch.phase.statement.domains[symbol][side > 0]}"
-        yield Event(
-            kind, condition, branch.phase, float(self._value(y[-1])), solve, slack=_SAME_EDGE
-        )
+        yield Event(kind, condition, branch.phase, value, solve, slack=_SAME_EDGE)
 
     def _jump(self, ties: list[Tie]) -> Event:
         potential = "free entropies" if self.statement.energy is None else "energies"

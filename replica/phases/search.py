@@ -8,6 +8,7 @@ count of roots does not add up, more starts follow, and then a warning.
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -45,7 +46,7 @@ def roots(system: System, known: Known, search: Search, bounded: bool = True) ->
         return broken_root(system, known, symmetric, roots(symmetric, known, search))
     advance("searching for solutions")
     # One root is all that there is, so nothing is owed of the search for it.
-    look = _Look(system, known, Search(search.budget) if statement.unique else search)
+    look = _Look(system, known, replace(search, doubts=[]) if statement.unique else search)
     if look.by_signs and not statement.unique:
         search.signs = True
         return _beside(bracketed(system, known), look.from_guesses())
@@ -92,7 +93,7 @@ class _Look:
             yield self.from_guesses(), False
         if self.count > 1 and statement.extremum and not statement.conjugates:
             yield self._climbed(budget), True
-        wide = statement.searched or budget > 1
+        wide = (statement.searched or budget > 1) and not self.search.brief
         if scans := wide and self.count == 1 and not statement.unique:
             yield (found := self._widely(budget)), False
             if len(found):

@@ -39,8 +39,9 @@ def solutions(
     """The points of the first statement that has any, best first, or the one near `start`."""
     if start is not None:
         return iter([_near(statements, values, digits, start, origin, Search(budget))])
-    for persistent, statement in product((False, True), statements):
-        search = Search(budget, persistent)
+    passes = [(False, True)] * are_exclusive(statements) + [(False, False), (True, False)]
+    for (persistent, brief), statement in product(passes, statements):
+        search = Search(budget, persistent, brief)
         points = _points(statement, values, digits, origin, search)
         if (first := next(points, None)) is not None:
             return map(search.noted, chain([first], points))
@@ -48,6 +49,11 @@ def solutions(
         "there may be none inside the domains, but if you know of one, give `solve` a start at it"
     )
     raise NothingFoundError(f"No solution was found for {origin}: {reason}.")
+
+
+def are_exclusive(statements: Sequence[Statement]) -> bool:
+    """Whether these are regimes of one convex problem, so that any solution is the solution."""
+    return len(statements) > 1 and all(statement.unique for statement in statements)
 
 
 def chosen(points: Iterable[Point], started: bool = False) -> Point:

@@ -44,8 +44,14 @@ class _Step(NamedTuple):
 def is_at_edge(y: Array, tangent: Array) -> bool:
     """Whether a branch leaves the domain at a finite control, and does not just near its edge
     as exp(-control) does."""
-    depth = np.abs(y[:-1]).max()
+    depth = abs(y[runaway(y, tangent)])
     return bool(NEAR_EDGE < depth < 5 * EDGE and abs(tangent[-1]) * depth < 0.2)
+
+
+def runaway(y: Array, tangent: Array) -> int:
+    """The deepest of the coordinates that are moving."""
+    rates = np.abs(tangent[:-1])
+    return int(np.where(rates > rates.max() / 8, np.abs(y[:-1]), -1).argmax())
 
 
 def _passes(origin: _Step, start: _Step, end: _Step) -> bool:
@@ -63,6 +69,8 @@ class Tracer:
         self, problem: RootProblem, known: Known, lowest: float, highest: float, budget: float
     ) -> None:
         self.problem, self.lowest, self.highest, self.budget = problem, lowest, highest, budget
+        # A control that may change sign is not measured by its logarithm, and can be small.
+        self.still = 2e-4 * min(max(abs(lowest), abs(highest), 1e-3), 1)
         # Without averages, Arb is cheap enough at any depth.
         self.farthest = 3 * EDGE if any(r.height for r in problem.residuals) else FARTHEST
         digits = 7 if problem.costly else _DIGITS
@@ -114,11 +122,11 @@ class Tracer:
         self.evaluate = self.quick
         while len(steps) < _MOST_STEPS * self.budget and length > _SHORTEST_STEP and failures < 60:
             y, tangent = steps[-1][:2]
-            depth = np.abs(y[:-1]).max()
+            depth = abs(y[index := runaway(y, tangent)])
             leaving = y[-1] <= self.lowest if tangent[-1] < 0 else y[-1] >= self.highest
-            outward = tangent[np.abs(y[:-1]).argmax()] * y[np.abs(y[:-1]).argmax()] > 0
+            outward = tangent[index] * y[index] > 0
             # Once the control stands still, further steps would only follow rounding noise.
-            still = is_at_edge(y, tangent) and (depth > EDGE or abs(tangent[-1]) < 2e-4)
+            still = is_at_edge(y, tangent) and (depth > EDGE or abs(tangent[-1]) < self.still)
             if leaving or (outward and (still or depth > self.farthest)):
                 break
             step = self._step(steps[-1], length)

@@ -13,7 +13,7 @@ import sympy as sp
 
 from replica.progress import advance
 from replica.series.expander import Expander, NoSeriesError
-from replica.series.field import Element, Field
+from replica.series.field import Element, Field, masked_exponentials
 from replica.series.power_series import EXACT, UNIT, Series, TooShortError, combination, constant
 from replica.symbolic.binding import Binding, outermost
 from replica.symbolic.statement import Statement
@@ -142,6 +142,7 @@ def _solutions(
     equations: list[sp.Expr], unknowns: list[sp.Symbol]
 ) -> list[dict[sp.Symbol, sp.Expr]]:
     masks = {b: sp.Dummy() for equation in equations for b in outermost(equation, Binding)}
+    masks |= masked_exponentials(sp.Tuple(*equations))
     restore = {dummy: part for part, dummy in masks.items()}
     try:
         found = sp.solve(

@@ -17,9 +17,17 @@ from replica.symbolic.average import Integrated
 
 Polynomial = Any
 
+_HIGHEST_FACTORED = 2000
+
 
 class OutOfGeneratorsError(Exception):
     """The field has too few generators: start again with a larger one."""
+
+
+def masked_exponentials(expr: sp.Basic) -> dict[sp.Expr, sp.Symbol]:
+    """SymPy takes exp(p/q) for a polynomial of degree p, however large that is."""
+    calls = (call for call in expr.atoms(sp.exp) if call.exp.is_Rational and abs(call.exp.p) > 20)
+    return {call: sp.Dummy(positive=True) for call in calls}
 
 
 class Element:
@@ -231,14 +239,13 @@ class Field:
         """As a product, for a reader."""
         parts = []
         for polynomial, side in ((element.numerator, 1), (element.denominator, -1)):
-            content, factors = polynomial.factor()
+            huge = polynomial.total_degree() > _HIGHEST_FACTORED
+            content, factors = (fmpq(1), [(polynomial, 1)]) if huge else polynomial.factor()
             parts.append(sp.Rational(int(content.p), int(content.q)) ** side)
             for factor, count in factors:
-                shared, rest = (
-                    sp.factor_terms(self._expression(factor), fraction=True),
-                    side * count,
-                )
-                parts.append(shared**rest)
+                masks = masked_exponentials(written := self._expression(factor))
+                shared = sp.factor_terms(written.xreplace(masks), fraction=True)
+                parts.append(shared.xreplace({m: e for e, m in masks.items()}) ** (side * count))
         return sp.Mul(*parts)
 
     def _expression(self, polynomial: Polynomial) -> sp.Expr:

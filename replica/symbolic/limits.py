@@ -39,7 +39,9 @@ def is_continuous(expr: sp.Expr, step: sp.Symbol) -> bool:
 def candidates(expr: sp.Expr, step: sp.Symbol, domains: Domains) -> Iterator[sp.Expr]:
     """The plainest first. The other symbols are known to lie in their `domains`."""
     if is_regular(expr, {step: sp.S.Zero}):
-        yield expr.xreplace({step: sp.S.Zero})
+        moving = (part for part in outermost(expr, Average) if part.has(step))
+        if not any(_has_peak(a.body, a.body.subs(step, 0), a.variable, step) for a in moving):
+            yield expr.xreplace({step: sp.S.Zero})
     expr = in_primitives(expr).replace(sp.log, lambda x: _log_of_sum(x, step))
     forms = dict.fromkeys((closed(expr, step), expr))
     for bounded in (False, True):
@@ -160,17 +162,20 @@ def _through_averages(expr: sp.Expr, step: sp.Symbol) -> Iterator[sp.Expr]:
     t, outer = sp.Dummy("t", real=True), expr.xreplace(moving)
     bodies = {mask: part.body.xreplace({part.variable: t}) for part, mask in moving.items()}
 
+    peaks: list[bool] = []
+
     def mean(body: sp.Expr) -> sp.Expr:
         found = next(_through_averages(body, step), sp.nan)
         if found.has(*UNDEFINED, sp.oo, -sp.oo):
             return found
-        return sp.nan if _has_peak(body, found, t, step) else Average(found, t).doit()
+        peaks.append(_has_peak(body, found, t, step))
+        return sp.nan if peaks[-1] else Average(found, t).doit()
 
     if not any(outer.diff(mask).has(*bodies) for mask in bodies):
         # Under one average, terms that diverge can cancel.
         yield mean(outer.xreplace(bodies))
     # An average that vanishes may stand over a step that does, so the outer limit comes first.
-    if not _is_partly_infinite(whole := _in_cases(outer, step, _MOST_SPLITS)):
+    if not any(peaks) and not _is_partly_infinite(whole := _in_cases(outer, step, _MOST_SPLITS)):
         yield whole.xreplace({mask: mean(body) for mask, body in bodies.items()})
 
 
@@ -228,6 +233,10 @@ def _by_parts(expr: sp.Expr, step: sp.Symbol) -> sp.Expr:
     """SymPy gets only the parts that are indeterminate: its time grows with every constant."""
     if is_continuous(expr, step):
         return expr.xreplace({step: sp.S.Zero})
+    if expr.is_Pow and expr.exp.is_Integer and _by_parts(expr.base, step) in (sp.oo, -sp.oo):
+        return _by_parts(expr.base, step) ** expr.exp
+    if isinstance(expr, sp.exp | sp.cosh) and _by_parts(expr.args[0], step) in (sp.oo, -sp.oo):
+        return expr.func(_by_parts(expr.args[0], step))
     if expr.is_Add or expr.is_Mul or expr.is_Pow or isinstance(expr, sp.Function):
         stand_ins = {}
         for part in expr.args:
@@ -257,6 +266,9 @@ def _plainer(expr: sp.Expr, step: sp.Symbol) -> sp.Expr:
             mills = (1 - u**-2 + 3 * u**-4 - 15 * u**-6) / (u * sp.sqrt(2 * sp.pi))
             logarithm = sp.log(mills) - u**2 / 2
             expr = expr.xreplace({sp.log(call): logarithm, call: mills * sp.exp(-(u**2) / 2)})
+    for call in sp.ordered(expr.atoms(sp.log)):
+        if isinstance(power := call.args[0] - 1, sp.exp) and _by_parts(power, step) == sp.oo:
+            expr = expr.xreplace({call: power.exp + sp.log(1 + 1 / power)})
     for call in sp.ordered(expr.atoms(sp.Function)):
         rate, rest = call.args[-1].as_independent(step, as_Add=False)
         if rest == 1 / step and (rate.is_positive or rate.is_negative):
