@@ -3,7 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from replica.cli.arguments import add_digits, add_forms, add_model, read_model
+from replica.cli.arguments import (
+    add_budget,
+    add_digits,
+    add_forms,
+    add_model,
+    read_model,
+    searching,
+)
 from replica.cli.output import SUFFIXES, check_output, write_output
 from replica.cli.streams import complain, say
 from replica.errors import InputError
@@ -20,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--plot", metavar="NAME", help="the value that a figure shows (default eps_g)"
     )
+    add_budget(parser)
     add_forms(parser)
 
 
@@ -29,7 +37,8 @@ def run(arguments: Namespace) -> int:
     model, controls = read_model(arguments)
     if not any(isinstance(value, list) for value in controls.values()):
         raise InputError("curve needs a grid, such as alpha=0:10:101 (START:STOP:COUNT).")
-    curve = model.curve(controls, digits=arguments.digits or 10, branches=arguments.all)
+    options = searching(model, arguments)
+    curve = model.curve(controls, digits=arguments.digits or 10, branches=arguments.all, **options)
     if arguments.output:
         write_output(curve, arguments.output, arguments.plot)
     tabled = not (arguments.json or arguments.output)

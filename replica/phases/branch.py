@@ -14,7 +14,7 @@ from replica.phases.phase import Phase
 from replica.phases.tracing import NEAR_EDGE, STILL
 from replica.symbolic.statement import Statement
 
-_SUBDIVISIONS = 12
+_SUBDIVISIONS, _NEIGHBOURS = 12, 12
 
 
 @dataclass(eq=False)
@@ -60,11 +60,15 @@ class Branch:
 
     def holds(self, points: Reals, problem: RootProblem, evaluate: Evaluator) -> Flags:
         """Which of these solutions lie on the branch: its nearest point then settles on them."""
-        line, k = self.fine, KDTree(self.fine).query(points)[1]
+        # Where a branch turns back sharply, the nearest vertex can be on its other side.
+        line = self.fine
+        k = np.minimum(KDTree(line).query(points, _NEIGHBOURS)[1], len(line) - 1)
         chords = line[np.minimum(k + 1, len(line) - 1)] - line[np.maximum(k - 1, 0)]
-        shares = ((points - line[k]) * chords).sum(axis=1) / ((chords**2).sum(axis=1) + 1e-300)
-        nearest = line[k] + np.clip(shares, -1, 1)[:, None] * chords
-        gaps = np.linalg.norm(nearest - points, axis=1)
+        offsets = points[:, None] - line[k]
+        shares = (offsets * chords).sum(axis=2) / ((chords**2).sum(axis=2) + 1e-300)
+        misses = offsets - np.clip(shares, -1, 1)[:, :, None] * chords
+        miss = misses[np.arange(len(k)), np.linalg.norm(misses, axis=2).argmin(axis=1)]
+        nearest, gaps = points - miss, np.linalg.norm(miss, axis=1)
         held, doubtful = gaps < 1e-6, np.flatnonzero((gaps >= 1e-6) & (gaps < 0.1))
         settled = onto_branch(problem, nearest[doubtful], evaluate).x
         held[doubtful] = np.linalg.norm(settled - points[doubtful], axis=1) < gaps[doubtful] / 2

@@ -42,7 +42,9 @@ def branches(statement: Statement, sweep: Sweep, search: Search) -> list[Branch]
     kinds = [interior(statement)] if alone else listed(statement, search)
     gardens = [_Garden(phase, sweep, search) for phase in kinds]
     for garden in gardens:
-        garden.sow(garden.grid())
+        garden.sow(garden.grid(), brief=are_exclusive(sweep.statements))
+        if not garden.branches:
+            garden.sow(garden.grid()[:2])
         if garden.phase.system.is_elementary and not statement.unique:
             garden.sow_within_bounds()
     junctions = [u for garden in gardens for u in garden.junctions()]
@@ -80,7 +82,7 @@ class _Garden:
             u += list(sweep.evenly(self.phase.whole, np.array(_LINEAR_SHARES)))
         return u
 
-    def sow(self, values: Iterable[float]) -> None:
+    def sow(self, values: Iterable[float], brief: bool = False) -> None:
         statement, system = self.phase.whole, self.phase.system
         deepest = FARTHEST if system.is_elementary else 3 * EDGE
         for u in values if system.names else ():
@@ -88,12 +90,12 @@ class _Garden:
                 continue
             at = sp.Rational(self.sweep.at_coordinate(statement, u))
             known = self.sweep.known(statement, at)
-            search = self.search
-            if statement.unique and (self.branches or are_exclusive(self.sweep.statements)):
-                search = replace(search, brief=search.budget <= 1)
-            if (system, u) not in search.seen:
-                search.seen[system, u] = roots(system, known, search, bounded=False)
-            for x in self.search.seen[system, u]:
+            hasty = statement.unique and (brief or bool(self.branches)) and self.search.budget <= 1
+            if hasty:
+                found = roots(system, known, replace(self.search, brief=True))
+            elif (found := self.search.seen.get((system, u))) is None:
+                found = self.search.seen[system, u] = roots(system, known, self.search, False)
+            for x in found:
                 if np.abs(x).max() < deepest and not self._has(x, u, known):
                     self._grow(np.append(x, u))
 

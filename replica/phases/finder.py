@@ -46,6 +46,10 @@ class Event:
     status: str = DOMINANT
     slack: float = _SAME_VALUE
 
+    @property
+    def is_edge(self) -> bool:
+        return self.slack > _SAME_VALUE
+
 
 class Finder:
     def __init__(self, statement: Statement, sweep: Sweep, search: Search, detailed: bool) -> None:
@@ -237,6 +241,7 @@ class Finder:
         slopes = np.abs(branch.tangents[[1 if end == 0 else -2, end], -1]) + 1e-300
         rate = np.clip(np.log(slopes[0] / slopes[1]) / np.linalg.norm(y - before), 0.25, 4)
         value = float(self._value(y[-1] + np.sign(y[-1] - before[-1]) * slopes[1] / rate))
+        slack = min(_SAME_EDGE, 1e-4 + 10 * abs(self._value(y[-1]) / (value or 1e-6) - 1))
         path = [(abs(row[index]), list(np.delete(row, index))) for row in (before, y)]
 
         def solve(digits: int) -> dict[str, Estimate]:
@@ -248,7 +253,7 @@ class Finder:
         leads = stable[inner] and self.rivalry.is_dominant(branch.phase, y)
         kind = usual if not joins else "continuous" if leads else "spinodal"
         condition = f"{symbol} → {branch.phase.statement.domains[symbol][side > 0]}"
-        yield Event(kind, condition, branch.phase, value, solve, slack=_SAME_EDGE)
+        yield Event(kind, condition, branch.phase, value, solve, slack=slack)
 
     def _jump(self, ties: list[Tie]) -> Event:
         potential = "free entropies" if self.statement.energy is None else "energies"

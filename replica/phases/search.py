@@ -91,6 +91,9 @@ class _Look:
         statement = self.system.statement
         if statement.guesses:
             yield self.from_guesses(), False
+            # Such a phase exists only in places, and its rival stands in for it elsewhere.
+            if statement.boundary and not statement.searched and budget <= 1:
+                return
         if self.count > 1 and statement.extremum and not statement.conjugates:
             yield self._climbed(budget), True
         wide = (statement.searched or budget > 1) and not self.search.brief

@@ -73,6 +73,7 @@ class Tracer:
         self.still = 2e-4 * min(max(abs(lowest), abs(highest), 1e-3), 1)
         # Without averages, Arb is cheap enough at any depth.
         self.farthest = 3 * EDGE if any(r.height for r in problem.residuals) else FARTHEST
+        self.shortest = _SHORTEST_STEP / (1000 if self.farthest == FARTHEST else 1)
         digits = 7 if problem.costly else _DIGITS
         self.careful = Evaluator(known, digits, DEEP, 4)
         self.quick = (
@@ -120,7 +121,7 @@ class Tracer:
         """The steps to the end of the span or of the domain, and whether they came full circle."""
         steps, length, failures = [origin], _LONGEST_STEP / 2, 0
         self.evaluate = self.quick
-        while len(steps) < _MOST_STEPS * self.budget and length > _SHORTEST_STEP and failures < 60:
+        while len(steps) < _MOST_STEPS * self.budget and length > self.shortest and failures < 60:
             y, tangent = steps[-1][:2]
             depth = abs(y[index := runaway(y, tangent)])
             leaving = y[-1] <= self.lowest if tangent[-1] < 0 else y[-1] >= self.highest
@@ -194,7 +195,10 @@ class Tracer:
             correction = solved(bordered, np.append(residual, 0)[None])[0]
             size = np.abs(correction).max()
             trial = trial - correction
-            if not size < length or np.linalg.norm(trial - guess) > 0.2 * length + 1e-5:
+            if (
+                not size < length
+                or np.linalg.norm(trial - guess) > 0.2 * length + 10 * self.shortest
+            ):
                 return None
             stalled, previous = previous / 2 < size < 2e-3 * length, size
             if stalled or size < 1e-4 * min(length * 10, 1):

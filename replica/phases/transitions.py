@@ -15,6 +15,7 @@ from replica.phases.finder import Event, Finder
 from replica.phases.states import State, point
 from replica.phases.sweep import Sweep
 from replica.results.transition import Transition, Transitions
+from replica.results.value import Value
 from replica.symbolic.statement import Statement
 
 # Of two events at one value, such as a spinodal and the replicon's zero, the first is reported.
@@ -37,7 +38,7 @@ def transitions(sweep: Sweep, digits: int, detailed: bool = True) -> Transitions
             # A later theory is in force only where no earlier one has a solution.
             events += [e for e in finder.events() if not any(a < e.value < b for a, b in covered)]
             covered += finder.rivalry.coverage()
-    found = []
+    found: list[Transition] = []
     for event in _distinct(events):
         try:
             state = State(event.phase, np.zeros(0), estimates=event.solve(digits))
@@ -48,7 +49,9 @@ def transitions(sweep: Sweep, digits: int, detailed: bool = True) -> Transitions
             ) from None
         assert state.estimates is not None
         value = state.estimates[sweep.name].value
-        if _inside(sweep, value):
+        if _inside(sweep, value) and not (
+            event.is_edge and any(_are_one(value, t.value, digits) for t in found)
+        ):
             where = point(state, event.status, digits, sweep.origin) if detailed else None
             found.append(Transition(event.kind, event.condition, sweep.name, value, where))
     found.sort(key=lambda transition: transition.value)
@@ -69,6 +72,11 @@ def _finder(statement: Statement, sweep: Sweep, search: Search, detailed: bool) 
         ):
             return finder
         sweep = deeper
+
+
+def _are_one(a: Value, b: Value, digits: int) -> bool:
+    """Two branches can reach an edge at one value, which their last steps did not show."""
+    return abs(float(a) - float(b)) <= 10.0 ** -min(digits - 1, 13) * abs(float(a))
 
 
 def _inside(sweep: Sweep, value: Any) -> bool:

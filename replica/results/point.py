@@ -115,7 +115,7 @@ class Point(Record, Mapping[str, Value]):
             "checked": list(self.checked),
             "approximation": self.approximation,
             "notes": list(self.notes),
-            "searched": self.searched,
+            **({"searched": self.searched} if self.searched else {}),
         }
 
     @classmethod

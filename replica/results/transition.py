@@ -102,7 +102,7 @@ class Transitions(Record, Sequence[Transition]):
             "digits": self.digits,
             "transitions": entries,
             "notes": list(self.notes),
-            "searched": self.searched,
+            **({"searched": self.searched} if self.searched else {}),
         }
 
     @classmethod
