@@ -35,7 +35,7 @@ def limit(
     An output that keeps growing is returned as infinite, and one that keeps shrinking as zero.
     """
     samples, history, names = list(path), [], list(problem.outputs)
-    diverging: dict[str, Estimate] = {}
+    done: dict[str, Estimate] = {}
     work, lagging, pending = 0.0, set[str](), set(names)
     depth, crossover = round(samples[-1][0]) + 2, _crossover(known_at)
     while depth < 60 + _GROWTH * (crossover + 2.31 * (digits + 5) / _SLOWEST_POWER):
@@ -67,10 +67,11 @@ def limit(
             needed = [trends[name].depth_needed(digits) for name in pending]
             slow = {name for name in pending if trends[name].is_slow()}
         if not pending:
-            return {name: (diverging | found)[name] for name in names}
-        # What diverges is a difference of ever larger terms, and would be most of the cost.
-        diverging |= {n: estimate for n, estimate in found.items() if mpmath.isinf(estimate.value)}
-        kept = {name: node for name, node in problem.outputs.items() if name not in diverging}
+            return {name: (done | found)[name] for name in names}
+        # What diverges is a difference of ever larger terms, and would be most of the cost. What
+        # vanishes faster than any power is a tail that moves out of reach.
+        done |= {n: e for n, e in found.items() if mpmath.isinf(e.value) or trends[n].is_gone()}
+        kept = {name: node for name, node in problem.outputs.items() if name not in done}
         if len(kept) < len(trends):
             problem = RootProblem(problem.graph, problem.unknowns, problem.residuals, kept)
         if lagging & slow:
@@ -154,6 +155,9 @@ class _Trend:
             return math.inf
         goal = size - digits - 3 if size > change else -digits - 1.5
         return middle + (change - goal) * (middle - shallow) / (earlier - change)
+
+    def is_gone(self) -> bool:
+        return -math.inf < log10(self.last) < min(2 * log10(self.second), -1000)
 
     def is_slow(self) -> bool:
         """Whether the changes neither grow nor shrink as even the slowest power would have them."""

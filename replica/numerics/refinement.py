@@ -58,7 +58,7 @@ class Refinement:
         self.effort, self.cancelled = 1.0, 0
         self.accuracy = 13.0
         self.needs: dict[Any, Needs] = {}
-        self.work = 0.0
+        self.work = self._depth = 0.0
         self.is_multiple = False
         self._borrowed: arb_mat | None = None
         if self.x and problem.costly and all(abs(float(x)) < DEEP for x in self.x):
@@ -67,6 +67,7 @@ class Refinement:
     def at_depth(self, depth: float) -> "Refinement":
         """Prepares for a known input that is as extreme as a coordinate of this size."""
         self.spare_bits = max(self.spare_bits, 36 + int(4.5 * depth))
+        self._depth = depth
         return self
 
     def root(self) -> Root:
@@ -81,7 +82,8 @@ class Refinement:
             if depth < DEEP / 2:
                 return self._multiple()
         # Far out, averages can cancel against each other, and their errors then lead Newton astray.
-        self.x, self.accuracy, self.cancelled = start, 8.0, math.ceil(0.45 * min(depth, 400))
+        self.x, self.accuracy = start, 8.0
+        self.cancelled = math.ceil(0.45 * min(max(depth, self._depth), 400))
         try:
             return self._root()
         except _NoContractionError:
@@ -212,7 +214,7 @@ class Refinement:
             return np.array([_solve(jacobian, residual)])
 
         with precision(self._bits(level)):
-            radius = np.array(MARGIN * arb(10) ** -min(self.accuracy, level))
+            radius = np.array(MARGIN * arb(10) ** -min(self.accuracy, level + self.cancelled))
             return bool(contracts(step, np.array([[entry.mid() for entry in x]]), radius)[0])
 
     def _estimate(self, value: arb, error: arb) -> Estimate:

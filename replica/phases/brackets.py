@@ -28,7 +28,9 @@ _AROUND = np.concatenate([side * 8.0 ** -np.arange(1, 11) for side in (-1, 1)])
 _BRACKET, _BOTTOM = 1e-10, 1e-14
 """The relative widths to which a change of sign is followed, and a dip or a steep change."""
 _DIP, _STEEP = np.log(1.02), 6
-_MOST_ROUNDS, _MOST_CELLS = 30, 48
+_MOST_ROUNDS = 30
+CROWD = 48
+"""Of more changes of sign than this, only the most central are followed."""
 _BITS = 640
 
 
@@ -125,7 +127,7 @@ class _Trace:
         self._dips = self._central(1 + np.flatnonzero(dips))
 
     def _central(self, cells: np.ndarray) -> np.ndarray:
-        return cells[np.argsort(np.abs(self._x[cells]))[:_MOST_CELLS]]
+        return cells[np.argsort(np.abs(self._x[cells]))[:CROWD]]
 
     def _secants(self, cells: np.ndarray) -> Reals:
         share = 1 / (1 + np.exp(self._log[cells + 1] - self._log[cells]))

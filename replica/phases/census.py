@@ -12,7 +12,7 @@ from replica.numerics.system import System
 from replica.results.point import INCOMPLETE, Point
 
 _LEAST_BOX, _MARGIN = 6.0, 2.0
-_ON_A_FACE = (-0.93, 0.07, 0.97)
+_ON_A_FACE, _ALL_OVER_A_FACE = (-0.93, 0.07, 0.97), tuple(np.linspace(-1, 1, 13))
 _MOST_COUNTED = 3
 
 
@@ -66,12 +66,17 @@ def adds_up(system: System, known: Known, roots: Reals) -> bool | None:
     None if that cannot be told. The degree is known where each equation keeps its sign on a face
     of its own (Miranda 1940). A missed pair of roots does not show.
     """
+    verdict = _adds_up(system, known, roots, _ON_A_FACE)
+    return _adds_up(system, known, roots, _ALL_OVER_A_FACE) if verdict is False else verdict
+
+
+def _adds_up(system: System, known: Known, roots: Reals, shares: tuple[float, ...]) -> bool | None:
     count = len(system.names)
     size = max(_LEAST_BOX, np.abs(roots).max(initial=0) + _MARGIN)
     if count > _MOST_COUNTED or size > DEEP:
         return None
     evaluate = Evaluator(known, 10, densest=2)
-    across = np.array(list(product(_ON_A_FACE, repeat=count - 1))).reshape(3 ** (count - 1), -1)
+    across = np.array(list(product(shares, repeat=count - 1)))
     faces = [np.insert(across, k, side, axis=1) for k in range(count) for side in (-1, 1)]
     points = size * np.concatenate(faces)
     # Where the potential is not real, a pole of the equations lies inside the box.

@@ -1,13 +1,13 @@
 """The equations that define each kind of special point, as root problems of their own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from replica.numerics.calculus import determinant
 from replica.numerics.graph import Node
-from replica.numerics.newton import Evaluator
 from replica.numerics.problem import RootProblem, derivative_along
 from replica.numerics.system import System, coordinate_name
 from replica.phases.branch import swept_problem
@@ -16,6 +16,14 @@ from replica.symbolic.statement import Statement
 Array = Any
 
 UNFOLDING = "the gap between two branches"
+
+
+def reversals(before: Array, after: Array) -> int:
+    """In how many directions a Jacobian has changed sign, whatever the coordinates."""
+    try:
+        return int((np.linalg.eigvals(np.linalg.solve(before, after)).real < 0).sum())
+    except np.linalg.LinAlgError:
+        return 0
 
 
 class Events:
@@ -69,25 +77,45 @@ class Events:
         gap = self.graph.sub(self.system.potential, rival.potential)
         return self._problem(other, [*rival.residuals, gap], rival.names)
 
-    def bifurcation(self, y: Array, evaluate: Evaluator) -> tuple[RootProblem, Array]:
+    def bifurcation(self, y: Array, before: Array, after: Array) -> tuple[RootProblem, Array]:
         """Where branches cross, the fold's equations are singular. Those of Moore (1980) are not:
 
-        F + μψ = 0, ψᵀ∂F/∂(x, u) = 0 and |ψ| = 1, whose solution has μ = 0 unless the branches only
-        pass close by each other. It is reported as `UNFOLDING`.
+        F + Ψμ = 0 and Ψᵀ∂F/∂(x, u) = 0, whose solution has μ = 0 unless the branches only pass
+        close by each other. It is reported as `UNFOLDING`. Under a symmetry several directions give
+        way at once, and Ψ has a column for each: `before` and `after` are ∂F/∂x on either side.
         """
-        graph, count = self.graph, len(self.swept.residuals)
-        names = [f"null vector {k}" for k in range(count)]
-        psi, mu = [graph.input(name) for name in names], graph.input(UNFOLDING)
+        graph, count, rank = self.graph, len(before), max(reversals(before, after), 1)
+        left, _, right = np.linalg.svd(np.linalg.solve(after - before, before))
+        left = np.linalg.solve((after - before).T, left[:, -rank:])
+        left, right = left / np.linalg.norm(left, axis=0), right[-rank:].T
+        right = right @ np.linalg.inv(left.T @ (after - before) @ right).T
+        names = [f"null vector {k}" for k in range((count + rank + 1) * rank)]
+        psi, gaps, (mu,) = np.split(
+            np.array(list(map(graph.input, names))).reshape(-1, rank), [count, count + rank]
+        )
+        dual, border = (
+            [[graph.number(Fraction(v)) for v in row] for row in matrix]
+            for matrix in (np.linalg.pinv(left), right / np.abs(right).max())
+        )
+
+        def dot(a: Iterable[Node], b: Iterable[Node]) -> Node:
+            return graph.add(*map(graph.mul, a, b))
+
+        *slopes, rate = zip(*self.swept.jacobian, strict=True)
         residuals = [
-            graph.add(f, graph.mul(mu, p)) for f, p in zip(self.swept.residuals, psi, strict=True)
+            graph.add(f, dot(mu, p)) for f, p in zip(self.swept.residuals, psi, strict=True)
         ]
-        for column in zip(*self.swept.jacobian, strict=True):
-            residuals.append(graph.add(*map(graph.mul, psi, column)))
-        residuals.append(graph.sub(graph.add(*map(graph.mul, psi, psi)), graph.one))
-        unknowns = [*self.swept.unknowns, *names, UNFOLDING]
-        null = np.linalg.svd(evaluate.linearised(self.swept, y[None])[1][0])[0][:, -1]
-        outputs = {**self.outputs, UNFOLDING: mu}
-        return RootProblem(graph, unknowns, residuals, outputs), np.array([*y, *null, 0.0])
+        for k, (null, gap) in enumerate(zip(psi.T, gaps.T, strict=True)):
+            pairs = zip(slopes, border, strict=True)
+            residuals += [graph.add(dot(null, slope), dot(gap, row)) for slope, row in pairs]
+            residuals += [graph.sub(dot(null, d), graph.number(j == k)) for j, d in enumerate(dual)]
+            residuals.append(dot(null, rate))
+        residuals.append(graph.add(*gaps.diagonal()))
+        vanishing = [*mu, *gaps.flat[1:]]
+        weights = (graph.number(Fraction(1, 1 + k * k)) for k in range(len(vanishing)))
+        outputs = {**self.outputs, UNFOLDING: dot(weights, vanishing)}
+        problem = RootProblem(graph, [*self.swept.unknowns, *names], residuals, outputs)
+        return problem, np.concatenate([y, left.ravel(), np.zeros((rank + 1) * rank)])
 
     def pinned(self, index: int) -> tuple[RootProblem, str]:
         """The equations with one coordinate given and the control unknown, and that one's name."""

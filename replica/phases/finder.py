@@ -18,7 +18,7 @@ from replica.numerics.system import System, to_coordinate
 from replica.phases.branch import Branch
 from replica.phases.census import Search
 from replica.phases.continuation import branches
-from replica.phases.events import UNFOLDING, Events
+from replica.phases.events import UNFOLDING, Events, reversals
 from replica.phases.faces import phases
 from replica.phases.phase import Phase
 from replica.phases.rivalry import Rivalry, Tie
@@ -105,6 +105,8 @@ class Finder:
         """With a point between any two places where something happens."""
         watcher, watched = Watcher(branch, self.sweep, self.search.budget), self._watched(branch)
         watcher.separate(self._ends)
+        if len(branch.phase.system.names) > 1 and self.statement.extremum:
+            watcher.narrow_losses()
         for name, node in watched.items():
             if branch.phase.system.is_elementary and not node.height:
                 watcher.separate(watcher.zeros(self._events(branch.phase).zero_of(name)))
@@ -165,15 +167,22 @@ class Finder:
 
     def _singular_points(self, branch: Branch, stable: Array) -> Iterator[Event]:
         events, turning = self._events(branch.phase), branch.tangents[:, -1]
-        for k in branch.singular_steps:
+        losses = np.flatnonzero(np.diff(stable) & (len(branch.phase.system.names) > 1))
+        for k in np.union1d(branch.singular_steps, losses):
             middle = branch.path[k : k + 2].mean(axis=0)
             if not stable[k : k + 2].any() or self._is_noise(branch, k):
+                continue
+            jacobians = Evaluator(self.known, 10).linearised(events.swept, branch.path[k : k + 2])[
+                1
+            ]
+            before, after = jacobians[:, :, :-1]
+            if k not in branch.singular_steps and reversals(before, after) < 2:
                 continue
             if turning[k] * turning[k + 1] < 0:
                 event = self._located("spinodal", "det J = 0", branch.phase, events.fold(), middle)
                 yield self._required(event, "spinodal", middle[-1])
                 continue
-            problem, start = events.bifurcation(middle, Evaluator(self.known))
+            problem, start = events.bifurcation(middle, before, after)
             event = self._located("continuous", "det J = 0", branch.phase, problem, start)
             event = self._required(event, "continuous", middle[-1])
             event.kind = "continuous" if event.status == DOMINANT else "spinodal"
@@ -196,6 +205,9 @@ class Finder:
         self, branch: Branch, stable: Array, conditions: dict[str, Array]
     ) -> Iterator[Event]:
         for name, values in conditions.items():
+            # What vanishes all along a branch has only rounding for a sign.
+            if np.median(np.abs(np.nan_to_num(values, nan=1))) < 1e-11 and self.statement.unique:
+                continue
             for k in np.flatnonzero((values[:-1] * values[1:] < 0) & stable[:-1] & stable[1:]):
                 if self._is_noise(branch, k) or np.abs(values[k : k + 2]).max() < 1e-9:
                     continue
@@ -250,10 +262,11 @@ class Finder:
             )
 
         usual = self.statement.kinds.get(symbol.name, "capacity")
-        leads = stable[inner] and self.rivalry.is_dominant(branch.phase, y)
+        status = METASTABLE if joins and not self.rivalry.is_dominant(branch.phase, y) else DOMINANT
+        leads = stable[inner] and status == DOMINANT
         kind = usual if not joins else "continuous" if leads else "spinodal"
         condition = f"{symbol} → {branch.phase.statement.domains[symbol][side > 0]}"
-        yield Event(kind, condition, branch.phase, value, solve, slack=slack)
+        yield Event(kind, condition, branch.phase, value, solve, status, slack)
 
     def _jump(self, ties: list[Tie]) -> Event:
         potential = "free entropies" if self.statement.energy is None else "energies"

@@ -132,7 +132,10 @@ class Phase:
         leans = (first if whole.is_elementary else third) > noise
         bounds = (presses | leans).all(axis=1) & (len(set(kinds.values())) == 1)
         held = np.where(presses.all(axis=1), STABLE, np.where(bounds, BEYOND, UNSTABLE))
-        return held, (np.abs(third) < noise).all(axis=1) & bool(x.shape[1])
+        with np.errstate(all="ignore"):
+            left = np.nan_to_num((third - second) ** 2 / (third - 2 * second + first))
+        rests = np.minimum(np.abs(third), np.abs(third - settles * left)) < noise
+        return held, rests.all(axis=1) & bool(x.shape[1])
 
 
 def depths(system: System) -> tuple[float, ...]:

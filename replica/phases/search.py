@@ -17,7 +17,7 @@ from replica.numerics.newton import DEEP, FARTHEST, Evaluator, newton, solved
 from replica.numerics.problem import Known
 from replica.numerics.spans import Reals
 from replica.numerics.system import System
-from replica.phases.brackets import bracketed
+from replica.phases.brackets import CROWD, bracketed
 from replica.phases.breaking import broken_root
 from replica.phases.cells import REACH, cover
 from replica.phases.census import Search, adds_up
@@ -32,6 +32,7 @@ _SECOND_ROUND = 4
 _SAME = 1e-4
 _CLEAN = 1e-6
 _MOST_SUSPECTS = 3
+_FEW_ROOTS, _MOST_ROOTS = 6, 200
 
 _rough_newton = partial(newton, tolerance=1e-4, merging=True)
 
@@ -49,7 +50,8 @@ def roots(system: System, known: Known, search: Search, bounded: bool = True) ->
     look = _Look(system, known, replace(search, doubts=[]) if statement.unique else search)
     if look.by_signs and not statement.unique:
         search.signs = True
-        return _beside(bracketed(system, known), look.from_guesses())
+        found = _beside(bracketed(system, known), look.from_guesses())
+        return look.among_many(found) if bounded and len(found) > _FEW_ROOTS else found
     found = look.spread(search.budget)
     if bounded and system.is_elementary and not statement.unique:
         found = look.joined(found, look.within_bounds())
@@ -176,6 +178,14 @@ class _Look:
         cloud = _distinct(reached.x[reached.converged & ~sharp], 1e-2)
         return _polished(self.system, self.joined(reached.x[sharp], cloud), self.known)
 
+    def among_many(self, found: Reals) -> Reals:
+        """A grid can step over whole periods of an equation that oscillates, and bounds cannot."""
+        found, most = _beside(found, self.within_bounds()), int(_MOST_ROOTS * self.search.budget)
+        if len(found) > most or (len(found) >= CROWD and not self.search.is_bounded):
+            remedy = "narrow the domain, or raise `budget`"
+            self.search.doubt("There may be more solutions than are listed", remedy)
+        return found[np.sort(np.argsort(np.abs(found[:, 0]))[:most])]
+
     def mirrored(self, found: Reals) -> Reals:
         """The images of these roots under whatever symmetry the equations turn out to have."""
         starts = _distinct(np.concatenate([found, images(found)]), _SAME, ordered=False)
@@ -192,6 +202,9 @@ class _Look:
             return found
         if (verdict := adds_up(self.system, self.known, found)) is False:
             found = self.joined(found, self.spread(_SECOND_ROUND * search.budget))
+            if self.system.is_elementary:
+                found = self.joined(found, self.within_bounds())
+            found = self.joined(found, self.mirrored(found))
             verdict = adds_up(self.system, self.known, found)
         if verdict is False:
             search.doubt("The count of solutions does not add up, so one was missed")

@@ -19,7 +19,7 @@ from replica.results.value import Value
 from replica.symbolic.statement import Statement
 
 # Of two events at one value, such as a spinodal and the replicon's zero, the first is reported.
-_PRECEDENCE = ("first-order", "spinodal", "capacity", "continuous", "rsb")
+_PRECEDENCE = ("first-order", "spinodal", "capacity", "continuous", "spinodal at an edge", "rsb")
 _ELEMENTARY_DEPTH, _FURTHER, _DEEPEST = 21.0, 14.0, 70.0
 
 
@@ -41,14 +41,21 @@ def transitions(sweep: Sweep, digits: int, detailed: bool = True) -> Transitions
     found: list[Transition] = []
     for event in _distinct(events):
         try:
-            state = State(event.phase, np.zeros(0), estimates=event.solve(digits))
+            estimates = event.solve(digits)
+            state, value = (
+                State(event.phase, np.zeros(0), estimates=estimates),
+                estimates[sweep.name].value,
+            )
+            if (
+                event.kind == "continuous"
+                and abs(float(value) - event.value) > 0.1 * abs(event.value) + 1e-3
+            ):
+                raise FalseRootError
         except FalseRootError:
             raise PrecisionError(
                 f"What looks like a transition near {sweep.name} = {event.value:.4g} is none at "
                 "more digits, as under a very weak field: set that to 0, or search beside it."
             ) from None
-        assert state.estimates is not None
-        value = state.estimates[sweep.name].value
         if _inside(sweep, value) and not (
             event.is_edge and any(_are_one(value, t.value, digits) for t in found)
         ):
@@ -87,7 +94,13 @@ def _inside(sweep: Sweep, value: Any) -> bool:
 def _distinct(events: list[Event]) -> list[Event]:
     kept: list[Event] = []
     ranks = {kind: rank for rank, kind in enumerate(_PRECEDENCE)}
-    for event in sorted(events, key=lambda event: ranks.get(event.kind, ranks["capacity"])):
+
+    def rank(event: Event) -> int:
+        """An unstable branch can end at the very corner that a stable one leaves."""
+        is_aside = event.is_edge and event.kind == "spinodal"
+        return ranks.get(event.kind + " at an edge" * is_aside, ranks["capacity"])
+
+    for event in sorted(events, key=rank):
         scale = max(abs(event.value), 1e-6)
         if all(abs(event.value - k.value) > max(event.slack, k.slack) * scale for k in kept):
             kept.append(event)

@@ -4,18 +4,20 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import sympy as sp
 
 from replica.numerics.newton import Evaluator
 from replica.phases.branch import directions, swept_problem
 from replica.phases.census import Search
 from replica.phases.continuation import scattered_on_branches
 from replica.phases.faces import interior
+from replica.phases.search import roots
 from replica.symbolic.statement import Statement
 
 if TYPE_CHECKING:
     from replica.phases.sweep import Sweep
 
-_STEEP = 3
+_STEEP, _FEW_POINTS = 3, 10
 _LEAST_DECADES = 1.2
 _NOISE = 1e-10
 
@@ -28,7 +30,12 @@ def in_units(statement: Statement, sweep: "Sweep") -> Statement:
     phase = interior(statement)
     if not phase.system.is_elementary:
         return statement
-    points = scattered_on_branches(phase, sweep, Search(0.25))
+    found = [scattered_on_branches(phase, sweep, Search(0.25))]
+    for u in sweep.shallow.coordinates(statement) if len(found[0]) < _FEW_POINTS else ():
+        known = sweep.known(statement, sp.Rational(sweep.at_coordinate(statement, u)))
+        rows = roots(phase.system, known, Search(), bounded=False)
+        found.append(np.column_stack([rows, np.full(len(rows), u)]))
+    points = np.concatenate(found)
     evaluate = Evaluator(sweep.known(statement, 0))
     jacobians = evaluate.linearised(swept_problem(statement, sweep.name), points)[1]
     tangents, units = np.abs(directions(jacobians)), []
@@ -38,6 +45,8 @@ def in_units(statement: Statement, sweep: "Sweep") -> Statement:
         whole = lower.is_infinite and upper.is_infinite
         size = np.abs(np.sinh(x)) if whole else np.exp(x if upper.is_infinite else -x)
         steep = rate > _STEEP * tangents[:, -1] * (np.abs(np.tanh(x)) if whole else 1)
+        if whole and not (steep & (size > _NOISE)).any() and size.max(initial=0) < 1:
+            steep = size > _NOISE
         if (steep := steep & (size > _NOISE)).any():
             decades = np.log10(np.quantile(size[steep], 0.95))
             units += [(parameter, round(decades))] * bool(abs(decades) > _LEAST_DECADES)

@@ -125,8 +125,9 @@ def _recovery(fit: _Interpolation) -> Statement | None:
     """
     problem, teacher, best = fit.problem, fit.teacher, fit.best[Y]
     assert isinstance(problem.prior, Penalty) and teacher is not None
-    if not (best and best.lower == Y and best.curvature.is_number and best.curvature > 0):
+    if not (best and best.lower == Y == best.upper):
         return None
+    is_parabola = bool(best.curvature.is_number and best.curvature > 0)
     deviation, chi = sp.Symbol("deviation"), names.chi
     noise, stiffness = sp.Symbol("q_hat_scaled"), hat(names.Q)
     positive = {*fit.positive, noise, stiffness}
@@ -144,12 +145,12 @@ def _recovery(fit: _Interpolation) -> Statement | None:
             gain = (noise + component_mean(slope**2, W, part, positive)) / (2 * stiffness)
             bend = stiffness**-2
         site, response = site + part.weight * gain, response + part.weight * bend
-    softness = chi + 1 / best.curvature
+    softness = chi + 1 / (best.curvature if is_parabola else sp.S.One)
     potential = (
         (deviation * stiffness - chi * noise) / 2 + site - alpha * deviation / (2 * softness)
     )
     exact = {names.q.name: fit.teacher_norm, names.R.name: fit.teacher_norm, "eps_g": sp.S.Zero}
-    return Statement(
+    statement = Statement(
         energy=-potential,
         order_parameters={deviation: _POSITIVE, chi: _POSITIVE},
         conjugates={noise: _POSITIVE, stiffness: _POSITIVE},
@@ -167,6 +168,17 @@ def _recovery(fit: _Interpolation) -> Statement | None:
         faces=False,
         branch="exact recovery",
         approximation=SYMMETRIC.approximation,
+    )
+    if is_parabola:
+        return statement
+    # Where the teacher is recovered does not depend on the loss, but how it is neared does.
+    square = {s: sp.Symbol(f"{s}_square") for s in statement.domains}
+    return replace(
+        statement.renamed(square),
+        observables={n: e for n, e in statement.observables.items() if not e.has(*square)},
+        conditions={},
+        kinds=dict.fromkeys((square[deviation].name, square[chi].name), "recovery"),
+        notes=("The values whose names end in _square are those of the square loss.",),
     )
 
 

@@ -180,3 +180,37 @@ def test_a_search_that_falls_short_warns():
     with pytest.warns(UserWarning, match="INCOMPLETE: Some branches were not followed"):
         found = landau(cos(m) - m**2 / (2000 * a)).transitions(a=(1, 1.01), digits=4)
     assert any("raise `budget`" in note for note in found.notes)
+
+
+def test_an_equation_that_oscillates_keeps_all_its_roots():
+    grid = np.linspace(-6, 6, 20_000)
+    changes = np.count_nonzero(np.diff(np.sign(np.sin(20 * grid) - grid / 5)))
+    assert len(Theory(equations=[sin(20 * x) - x / 5], order_parameters=[x]).solutions()) == changes
+    with pytest.warns(UserWarning, match="more solutions than are listed"):
+        Theory(equations=[sin(x)], order_parameters=[x]).solutions(digits=4)
+
+
+def test_two_directions_that_give_way_at_once():
+    """The Potts model of three states (Wu 1982), and a cubic anisotropy."""
+    shares = (x, y, 1 - x - y)
+    f = sum(a * p**2 / 2 - p * log(p) for p in shares)
+    potts = Theory(f, {x: (0, 1), y: (0, 1 - x)}, {a: POSITIVE}, extremum={x: "max", y: "max"})
+    found = listed(potts.transitions(a=(2, 4), digits=12))
+    assert found[1:] == [near("first-order", 4 * log(2)), near("spinodal", 3)]
+    cubic = plane((a - 1) * (x**2 + y**2) - x**4 - y**4)
+    assert listed(cubic.transitions(a=(0, 3))) == [near("continuous", 1)]
+
+
+def test_a_face_whose_force_vanishes_only_where_the_others_settle():
+    """The paramagnet of Sherrington and Kirkpatrick (1975), with a ferromagnetic bias of 3/2."""
+    field = a * (sqrt(q) * t + 3 * m / 2)
+    f = a**2 * (1 - q) ** 2 / 4 - 3 * a * m**2 / 4 + Average(log(2 * cosh(field)), t)
+    glass = Theory(f, {q: (0, 1), m: (-1, 1)}, {a: POSITIVE}, extremum={q: "min", m: "max"})
+    assert glass.solve(a=0.5, digits=8).branch == "q = 0"
+    assert listed(glass.transitions(a=(0.3, 1.5), digits=8)) == [near("continuous", 2 / 3, 8)]
+
+
+def test_a_concave_theory_has_no_spinodal_at_a_corner():
+    f = -((x - a + 1) ** 2) - (y - 2 * a + 2) ** 2 - x * y
+    found = listed(plane(f, (0, 1)).transitions(a=(0, 4)))
+    assert found == [near("continuous", value) for value in (1, 1.5, 2.5)]

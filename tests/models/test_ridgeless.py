@@ -66,3 +66,17 @@ def test_the_peak_of_double_descent():
     grid = [0.2, 0.5, 0.9, 1.5, 3]
     closed = [(1 - a + a / 4 / (1 - a) if a < 1 else 1 / 4 / (a - 1)) / 2 for a in grid]
     assert ridgeless.curve(alpha=grid)["eps_g"] == pytest.approx(closed, rel=1e-9)
+
+
+def test_labels_at_the_interpolation_peak_keep_their_overlap():
+    point = Perceptron(weights="gaussian", loss="square", decay=0).solve(
+        alpha=1, flip=0.1, digits=6
+    )
+    assert point["q"] == mp.inf and point["eps_g"] == 0.5
+    assert agrees(point["R"], mp.mpf("0.8") * mp.sqrt(2 / mp.pi), 6)
+
+
+def test_a_loss_with_a_kink_recovers_the_teacher_too():
+    model = Perceptron(weights="gaussian", teacher="linear", loss=lambda y, h: abs(y - h), decay=0)
+    assert model.solve(alpha=2)["eps_g"] == 0
+    assert [(t.kind, t.value) for t in model.transitions(alpha=(0.5, 2))] == [("recovery", 1)]
