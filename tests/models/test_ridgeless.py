@@ -2,7 +2,7 @@
 
 import pytest
 import sympy as sp
-from checks import mp
+from checks import agrees, mp
 from sympy.stats import Bernoulli, Normal
 
 from replica.models import Perceptron, Storage
