@@ -18,7 +18,7 @@ from replica.numerics.refinement import Refinement
 _GROWTH = 1.5
 _SPARE_DIGITS = 2
 _DIVERGENCE_DEPTH = 35
-_SHORTEST_STEP = 10
+_SHORTEST_STEP, _MOST_GUARD = 10, 11
 # Corrections that vanish more slowly than this power of the distance are not followed.
 _SLOWEST_POWER = 1 / 8
 _RATES = (1 / 4, 1 / 3, 1 / 2, 2 / 3, 1, 3 / 2, 2, 3, 4)
@@ -36,6 +36,7 @@ def limit(
     """
     samples, history, names = list(path), [], list(problem.outputs)
     done: dict[str, Estimate] = {}
+    guard = 0
     work, lagging, pending = 0.0, set[str](), set(names)
     depth, crossover = round(samples[-1][0]) + 2, _crossover(known_at)
     while depth < 60 + _GROWTH * (crossover + 2.31 * (digits + 5) / _SLOWEST_POWER):
@@ -44,7 +45,7 @@ def limit(
         refinement = Refinement(
             problem, known_at(depth), start, digits + _SPARE_DIGITS, -digits - 12
         )
-        refinement.work = work
+        refinement.work, refinement.guard = work, max(guard, refinement.guard)
         try:
             root, work = refinement.at_depth(depth).root(), refinement.work
         except FalseRootError:
@@ -54,17 +55,21 @@ def limit(
             depth = round((depth + samples[-1][0]) / 2)
             continue
         samples.append((depth, root.x))
+        guard = min(refinement.guard, _MOST_GUARD)
         history += [root.estimates] if depth > crossover else []
         pending = set(root.estimates)
         if len(history) < 3:
             depth = round(depth * _GROWTH)
             continue
         with precision(64 + 4 * digits):
-            deep, depths = depth > crossover + _DIVERGENCE_DEPTH, [d for d, _ in samples[-3:]]
-            trends = {n: _Trend([h[n] for h in history[-3:]], depths) for n in root.estimates}
-            found = {n: e for n, trend in trends.items() if (e := trend.limit(digits, deep))}
+            deep = depth > crossover + _DIVERGENCE_DEPTH
+            depths = [d for d, _ in samples[-len(history) :]]
+            trends = {n: _Trend.of([h[n] for h in history], depths) for n in root.estimates}
+            faster = {name: trend.accelerated() for name, trend in trends.items()}
+            ends = ((n, t.limit(digits, deep) or faster[n].settled(digits)) for n, t in trends.items())
+            found = {name: estimate for name, estimate in ends if estimate}
             pending = trends.keys() - found.keys()
-            needed = [trends[name].depth_needed(digits) for name in pending]
+            needed = [min(t[n].depth_needed(digits) for t in (trends, faster)) for n in pending]
             slow = {name for name in pending if trends[name].is_slow()}
         if not pending:
             return {name: (done | found)[name] for name in names}
@@ -127,19 +132,48 @@ def _crossover(known_at: Callable[[int], Known]) -> float:
 
 
 class _Trend:
-    """One output at the last three depths."""
+    """One output, and its error, at ever greater depths."""
 
-    def __init__(self, estimates: list[Estimate], depths: list[float]) -> None:
-        self.first, self.second, self.last = (from_raw(raw_of(e.value)) for e in estimates)
+    def __init__(self, values: list[arb], errors: list[arb], depths: list[float]) -> None:
+        self.values, self.errors, self.depths = values, errors, depths
+        self.first, self.second, self.last = values[-3:]
         self.earlier, self.change = abs(self.second - self.first), abs(self.last - self.second)
-        self.noise = sum(from_raw(raw_of(estimate.error)) for estimate in estimates[1:])
-        self.depths = depths
+        self.noise = errors[-2] + errors[-1]
 
-    def limit(self, digits: int, deep: bool) -> Estimate | None:
+    @classmethod
+    def of(cls, estimates: list[Estimate], depths: list[float]) -> "_Trend":
+        values, errors = ([from_raw(raw_of(x)) for x in xs] for xs in zip(*estimates, strict=True))
+        return cls(values, errors, depths)
+
+    def accelerated(self) -> "_Trend":
+        """Extrapolated as polynomials in the root of the distance (Neville's scheme).
+
+        Whatever the corrections really are, the limit is the same. If they are those, as they are
+        at a capacity, it is reached at a third of the depth.
+        """
+        row, values = list[arb](), []
+        for k, (value, error) in enumerate(zip(self.values, self.errors, strict=True)):
+            above, row = row, [value + error * arb(0, 1)]
+            for j, before in enumerate(above, start=1):
+                gain = arb((self.depths[k] - self.depths[k - j]) / 2).expm1()
+                row.append(row[-1] + (row[-1] - before) / gain)
+            values.append(row[-1])
+        return _Trend([v.mid() for v in values], [v.rad() for v in values], self.depths)
+
+    def settled(self, digits: int) -> Estimate | None:
         last, change, noise = self.last, self.change, self.noise
         converging = change <= self.earlier / 2 or change <= 2 * noise
         if converging and lacking(log10(last), log10(change + noise), digits + 1) <= 0:
             return Estimate.of(last, change + noise, digits)
+        doubt = abs(last) + change + noise
+        if converging and abs(last) <= change + noise and log10(doubt) < -digits - 2:
+            return Estimate.of(arb(0), doubt, digits)
+        return None
+
+    def limit(self, digits: int, deep: bool) -> Estimate | None:
+        last, change, noise = self.last, self.change, self.noise
+        if (found := self.settled(digits)) is not None:
+            return found
         vanishing = abs(last) <= abs(self.second) / 100 or abs(last) <= noise
         if vanishing and log10(abs(last) + noise) < -digits:
             return Estimate.of(arb(0), abs(last) + noise, digits)
@@ -150,7 +184,7 @@ class _Trend:
     def depth_needed(self, digits: int) -> float:
         """Where it should have settled, if it goes on converging as it has."""
         earlier, change, size = map(log10, (self.earlier, self.change, self.last))
-        shallow, middle, deep = self.depths
+        shallow, middle, deep = self.depths[-3:]
         if not -math.inf < change < earlier - 1 or deep - middle <= _SHORTEST_STEP:
             return math.inf
         goal = size - digits - 3 if size > change else -digits - 1.5
@@ -162,4 +196,4 @@ class _Trend:
     def is_slow(self) -> bool:
         """Whether the changes neither grow nor shrink as even the slowest power would have them."""
         growth = (log10(self.change) - log10(self.earlier)) * math.log(10)
-        return -_SLOWEST_POWER / 2 * (self.depths[1] - self.depths[0]) < growth < 0
+        return -_SLOWEST_POWER / 2 * (self.depths[-2] - self.depths[-3]) < growth < 0

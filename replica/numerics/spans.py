@@ -110,6 +110,11 @@ def add(a: Span, b: Span, linear: bool = False) -> Span:
         larger = np.maximum(a.log, b.log)
         lost = log < larger + np.log(4 * _ROUNDING * (1 + np.abs(larger)))
         sign[lost], log[lost] = 0, -np.inf
+        # Its ends bound it, however much the terms' slopes cancel.
+        falls, known = _below((sign[-2], log[-2]), (sign[1], log[1])), np.isfinite(larger[1:-1])
+        for part in (sign, log):
+            ends = np.where(falls, part[[-2, 1]], part[[1, -2]])
+            part[[0, -1]] = np.where(known.all(axis=0), ends, part[[0, -1]])
         return smooth(sign, log)
     # ln|a + b| is ln|a| plus a function of ln|b/a| that turns, or is singular, where that is zero.
     both = np.logaddexp(a.rough_log, b.rough_log)

@@ -71,7 +71,7 @@ def test_the_binary_perceptrons_states():
     perfect, poor, *_ = BINARY.solutions(alpha=1.3)
     assert perfect.branch == "perfect learning" and BINARY.solve(alpha=1.3)["eps_g"] == 0
     assert (poor.status, poor.violated) == ("metastable", ("entropy",))
-    _, trapped, barrier = BINARY.solutions(alpha=1.7, T=0.5)
+    _, trapped, _, barrier = BINARY.solutions(alpha=1.7, T=0.5)
     assert (trapped.status, trapped.violated, barrier.status) == ("metastable", (), "unstable")
 
 
