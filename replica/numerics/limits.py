@@ -66,7 +66,9 @@ def limit(
             depths = [d for d, _ in samples[-len(history) :]]
             trends = {n: _Trend.of([h[n] for h in history], depths) for n in root.estimates}
             faster = {name: trend.accelerated() for name, trend in trends.items()}
-            ends = ((n, t.limit(digits, deep) or faster[n].settled(digits)) for n, t in trends.items())
+            ends = (
+                (n, t.limit(digits, deep) or faster[n].settled(digits)) for n, t in trends.items()
+            )
             found = {name: estimate for name, estimate in ends if estimate}
             pending = trends.keys() - found.keys()
             needed = [min(t[n].depth_needed(digits) for t in (trends, faster)) for n in pending]
