@@ -12,7 +12,13 @@ from replica.controls import Control, Request, Values
 from replica.errors import InputError, PrecisionError
 from replica.inputs import as_text, checked_digits, exact
 from replica.model import Model
-from replica.models.majority import Disagreement, LabelEntropy, Vote, against_sum, contrast
+from replica.numerics.special.majority import (
+    Disagreement,
+    LabelEntropy,
+    Vote,
+    against_sum,
+    contrast,
+)
 from replica.results.point import Point
 from replica.results.value import Value
 from replica.symbolic.average import Average
@@ -92,7 +98,7 @@ class CommitteeMachine(Model):
 
         That is the symmetric student of greatest overlap, of any size.
         """
-        from replica.numerics.evaluate import evaluate
+        from replica.numerics.solvers.evaluate import evaluate
 
         if self._K.is_Symbol:
             raise InputError("Only a series can leave K open: give it, as in K=3.")

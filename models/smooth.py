@@ -12,7 +12,7 @@ from replica.errors import InputError, UnsupportedError, unknown_name
 from replica.ingredients.distribution import is_random
 from replica.inputs import checked_digits, exact
 from replica.model import Model
-from replica.numerics.estimates import split
+from replica.numerics.solvers.estimates import split
 from replica.results.point import Point
 from replica.results.smooth import Fit, Optimum
 from replica.simulation.experiment import Experiment, Setup

@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import InputError, NoSolutionError
-from replica.numerics.program import program
+from replica.numerics.kernels.program import program
 from replica.simulation.experiment import Array, Experiment, Setup, Trial, draw_count
 from replica.simulation.mixing import scale_reduction
 from replica.simulation.training import Ensemble

@@ -13,7 +13,7 @@ from replica.ingredients.problem import Problem
 from replica.inputs import as_text, checked_digits, exact
 from replica.model import Model
 from replica.models import ingredients as named
-from replica.models.majority import TreeEntropy, walsh
+from replica.numerics.special.majority import TreeEntropy, walsh
 from replica.replicas.ansatz import SYMMETRIC
 from replica.replicas.names import alpha, q
 from replica.replicas.quenched import QuenchedCalculation

@@ -14,7 +14,7 @@ from checks import agrees, mp, run
 from replica import InputError
 from replica.cli import simulate
 from replica.models import Perceptron
-from replica.numerics.balls import precision
+from replica.numerics.arithmetic.balls import precision
 
 CALLS = {
     "curve": {"alpha": [1, 2]},

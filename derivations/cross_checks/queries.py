@@ -7,7 +7,7 @@ from replica.derivations.framework import routes
 from replica.derivations.sollich.high_low import multinomial_mean
 from replica.derivations.sollich.printed import G_Q, G, alpha, corrected_error, decay, noise
 from replica.models import HighLow, LinearPerceptron, QueryByCommittee
-from replica.numerics.evaluate import evaluate
+from replica.numerics.solvers.evaluate import evaluate
 from replica.queries import Construct, learn
 
 Found = dict[str, object]

@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import ReplicaError
-from replica.numerics.certify import FLOAT_DIGITS, FloatRoots, certified_in_floats
+from replica.numerics.solvers.certify import FLOAT_DIGITS, FloatRoots, certified_in_floats
 from replica.phases.phase import Phase
 from replica.phases.solutions import chosen
 from replica.phases.states import State, best, ranked

@@ -9,16 +9,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from replica.numerics.balls import Balls, precision
-from replica.numerics.floats import Floats, in_floats, signed_logs
-from replica.numerics.graph import Node
-from replica.numerics.kernel import Kernel
-from replica.numerics.newton import DEEP, FARTHEST
-from replica.numerics.problem import Known, as_ball, as_floats, derivative_along
-from replica.numerics.quadrature import Rule
-from replica.numerics.rounding import RoundingError
-from replica.numerics.spans import Reals
-from replica.numerics.system import System
+from replica.numerics.arithmetic.balls import Balls, precision
+from replica.numerics.arithmetic.floats import Floats, in_floats, signed_logs
+from replica.numerics.arithmetic.spans import Reals
+from replica.numerics.graph.nodes import Node
+from replica.numerics.kernels.kernel import Kernel
+from replica.numerics.kernels.rounding import RoundingError
+from replica.numerics.quadrature.driver import Rule
+from replica.numerics.solvers.newton import DEEP, FARTHEST
+from replica.numerics.solvers.problem import Known, as_ball, as_floats, derivative_along
+from replica.numerics.solvers.system import System
 
 _SIDE = np.concatenate([np.arange(0.031, DEEP, 0.1), np.geomspace(DEEP, FARTHEST, 40)])
 _SMALLEST = 1e-30

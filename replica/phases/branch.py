@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from replica.numerics.newton import Evaluator, Outcome, newton
-from replica.numerics.problem import RootProblem
-from replica.numerics.spans import Flags, Reals
-from replica.numerics.system import System, coordinate_name
+from replica.numerics.arithmetic.spans import Flags, Reals
+from replica.numerics.solvers.newton import Evaluator, Outcome, newton
+from replica.numerics.solvers.problem import RootProblem
+from replica.numerics.solvers.system import System, coordinate_name
 from replica.phases.phase import Phase
 from replica.phases.tracing import NEAR_EDGE, STILL
 from replica.symbolic.statement import Statement

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replica.numerics.boxes import Boxes, Range
-from replica.numerics.kernel import Kernel
-from replica.numerics.problem import Known, RootProblem, as_floats
-from replica.numerics.quadrature import Rule
-from replica.numerics.spans import Flags, Reals
+from replica.numerics.arithmetic.boxes import Boxes, Range
+from replica.numerics.arithmetic.spans import Flags, Reals
+from replica.numerics.kernels.kernel import Kernel
+from replica.numerics.quadrature.driver import Rule
+from replica.numerics.solvers.problem import Known, RootProblem, as_floats
 from replica.progress import advance
 
 REACH = 24.0

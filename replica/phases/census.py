@@ -5,10 +5,10 @@ from itertools import permutations, product
 
 import numpy as np
 
-from replica.numerics.newton import DEEP, Evaluator
-from replica.numerics.problem import Known
-from replica.numerics.spans import Reals
-from replica.numerics.system import System
+from replica.numerics.arithmetic.spans import Reals
+from replica.numerics.solvers.newton import DEEP, Evaluator
+from replica.numerics.solvers.problem import Known
+from replica.numerics.solvers.system import System
 from replica.results.point import INCOMPLETE, Point
 
 _LEAST_BOX, _MARGIN = 6.0, 2.0

@@ -12,9 +12,9 @@ from dataclasses import replace
 import numpy as np
 import sympy as sp
 
-from replica.numerics.newton import FARTHEST, Evaluator, newton
-from replica.numerics.problem import Known
-from replica.numerics.spans import Reals
+from replica.numerics.arithmetic.spans import Reals
+from replica.numerics.solvers.newton import FARTHEST, Evaluator, newton
+from replica.numerics.solvers.problem import Known
 from replica.phases.branch import Branch, along, directions, onto_branch, swept_problem
 from replica.phases.cells import REACH, cover
 from replica.phases.census import Search

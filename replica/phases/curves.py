@@ -11,7 +11,7 @@ import sympy as sp
 from replica.errors import ReplicaError, UnsupportedError
 from replica.executors import checked_executor, submitted
 from replica.inputs import as_text
-from replica.numerics.problem import as_float
+from replica.numerics.solvers.problem import as_float
 from replica.phases.batches import Outcome, solved_together
 from replica.phases.census import Search
 from replica.phases.continuation import branches

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from replica.numerics.calculus import determinant
-from replica.numerics.graph import Node
-from replica.numerics.problem import RootProblem, derivative_along
-from replica.numerics.system import System, coordinate_name
+from replica.numerics.graph.calculus import determinant
+from replica.numerics.graph.nodes import Node
+from replica.numerics.solvers.problem import RootProblem, derivative_along
+from replica.numerics.solvers.system import System, coordinate_name
 from replica.phases.branch import swept_problem
 from replica.symbolic.statement import Statement
 

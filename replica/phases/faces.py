@@ -12,9 +12,9 @@ from itertools import product
 import numpy as np
 import sympy as sp
 
-from replica.numerics.problem import Known
-from replica.numerics.spans import Flags, Reals
-from replica.numerics.system import System, from_coordinate, to_coordinate
+from replica.numerics.arithmetic.spans import Flags, Reals
+from replica.numerics.solvers.problem import Known
+from replica.numerics.solvers.system import System, from_coordinate, to_coordinate
 from replica.phases.limiting import face_state
 from replica.phases.phase import FACE_DEPTH, Phase, depths, forces, is_singular
 from replica.phases.starts import cube

@@ -8,13 +8,13 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import PrecisionError
-from replica.numerics.certify import certified
-from replica.numerics.estimates import Estimate, FalseRootError
-from replica.numerics.graph import Node
-from replica.numerics.limits import limit
-from replica.numerics.newton import DEEP, Evaluator, newton
-from replica.numerics.problem import RootProblem
-from replica.numerics.system import System, to_coordinate
+from replica.numerics.graph.nodes import Node
+from replica.numerics.solvers.certify import certified
+from replica.numerics.solvers.estimates import Estimate, FalseRootError
+from replica.numerics.solvers.limits import limit
+from replica.numerics.solvers.newton import DEEP, Evaluator, newton
+from replica.numerics.solvers.problem import RootProblem
+from replica.numerics.solvers.system import System, to_coordinate
 from replica.phases.branch import Branch
 from replica.phases.census import Search
 from replica.phases.continuation import branches

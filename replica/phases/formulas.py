@@ -4,9 +4,9 @@ import sympy as sp
 
 from replica.controls import Values
 from replica.errors import NoSolutionError
-from replica.numerics.approach import limit_of
-from replica.numerics.estimates import Estimate
-from replica.numerics.evaluate import evaluate
+from replica.numerics.solvers.approach import limit_of
+from replica.numerics.solvers.estimates import Estimate
+from replica.numerics.solvers.evaluate import evaluate
 from replica.symbolic.binding import Binding
 from replica.symbolic.statement import Statement
 from replica.symbolic.substitution import UNDEFINED, strictly

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from replica.numerics.newton import DEEP, Evaluator, newton
-from replica.numerics.problem import Known
-from replica.numerics.system import System, from_coordinate, to_coordinate
+from replica.numerics.solvers.newton import DEEP, Evaluator, newton
+from replica.numerics.solvers.problem import Known
+from replica.numerics.solvers.system import System, from_coordinate, to_coordinate
 
 Array = Any
 

@@ -7,7 +7,7 @@ from typing import Any
 import sympy as sp
 
 from replica.errors import InputError, UnsupportedError
-from replica.numerics.approach import leading_term, limit_of
+from replica.numerics.solvers.approach import leading_term, limit_of
 from replica.symbolic.average import in_primitives
 from replica.symbolic.limits import has_steps
 from replica.symbolic.statement import Domain, Statement

@@ -9,11 +9,11 @@ import sympy as sp
 
 from replica.errors import NoSolutionError, PrecisionError, unknown_name
 from replica.inputs import as_text
-from replica.numerics.certify import certified
-from replica.numerics.evaluate import evaluate
-from replica.numerics.newton import Evaluator, newton
-from replica.numerics.problem import derivative_along
-from replica.numerics.spans import Reals
+from replica.numerics.arithmetic.spans import Reals
+from replica.numerics.solvers.certify import certified
+from replica.numerics.solvers.evaluate import evaluate
+from replica.numerics.solvers.newton import Evaluator, newton
+from replica.numerics.solvers.problem import derivative_along
 from replica.phases.branch import Branch
 from replica.phases.census import Search
 from replica.phases.continuation import branches

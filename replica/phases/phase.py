@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from replica.numerics.newton import DEEP, Evaluator
-from replica.numerics.problem import Known
-from replica.numerics.system import System
+from replica.numerics.solvers.newton import DEEP, Evaluator
+from replica.numerics.solvers.problem import Known
+from replica.numerics.solvers.system import System
 from replica.symbolic.statement import Statement
 
 Array = Any

@@ -13,10 +13,10 @@ from functools import partial
 
 import numpy as np
 
-from replica.numerics.newton import DEEP, FARTHEST, Evaluator, newton, solved
-from replica.numerics.problem import Known
-from replica.numerics.spans import Reals
-from replica.numerics.system import System
+from replica.numerics.arithmetic.spans import Reals
+from replica.numerics.solvers.newton import DEEP, FARTHEST, Evaluator, newton, solved
+from replica.numerics.solvers.problem import Known
+from replica.numerics.solvers.system import System
 from replica.phases.brackets import CROWD, bracketed
 from replica.phases.breaking import broken_root
 from replica.phases.cells import REACH, cover

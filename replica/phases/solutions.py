@@ -9,9 +9,9 @@ import sympy as sp
 
 from replica.controls import Values
 from replica.errors import InputError, NoSolutionError, ReplicaError, unknown_name
-from replica.numerics.estimates import UndefinedValueError
-from replica.numerics.limits import limit
-from replica.numerics.problem import Known
+from replica.numerics.solvers.estimates import UndefinedValueError
+from replica.numerics.solvers.limits import limit
+from replica.numerics.solvers.problem import Known
 from replica.phases.census import Search
 from replica.phases.faces import interior, is_too_large, phases, unsearched
 from replica.phases.phase import Phase, is_singular

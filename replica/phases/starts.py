@@ -9,9 +9,9 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import InputError
-from replica.numerics.newton import Evaluator
-from replica.numerics.problem import Known
-from replica.numerics.system import System
+from replica.numerics.solvers.newton import Evaluator
+from replica.numerics.solvers.problem import Known
+from replica.numerics.solvers.system import System
 
 Array = Any
 

@@ -11,9 +11,9 @@ from mpmath.libmp import finf, fninf
 from replica.controls import Values
 from replica.errors import PrecisionError
 from replica.internals import raw_of
-from replica.numerics.acceptance import MARGIN
-from replica.numerics.certify import certified
-from replica.numerics.estimates import Estimate, FalseRootError, split
+from replica.numerics.solvers.acceptance import MARGIN
+from replica.numerics.solvers.certify import certified
+from replica.numerics.solvers.estimates import Estimate, FalseRootError, split
 from replica.phases import phase as stability
 from replica.phases.formulas import formula_values
 from replica.phases.phase import Phase

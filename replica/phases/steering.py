@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from replica.numerics.kernel import Kernel
-from replica.numerics.newton import Evaluator, solved
-from replica.numerics.problem import derivative_along
-from replica.numerics.system import System
+from replica.numerics.kernels.kernel import Kernel
+from replica.numerics.solvers.newton import Evaluator, solved
+from replica.numerics.solvers.problem import derivative_along
+from replica.numerics.solvers.system import System
 
 Array = Any
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from replica.numerics.newton import DEEP, Evaluator, newton
-from replica.numerics.system import to_coordinate
+from replica.numerics.solvers.newton import DEEP, Evaluator, newton
+from replica.numerics.solvers.system import to_coordinate
 from replica.phases.branch import Branch, along
 from replica.phases.phase import Phase
 from replica.phases.solutions import assessed

@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from replica.controls import Control, Values, substitute
-from replica.numerics.system import from_coordinate, to_coordinate
+from replica.numerics.solvers.system import from_coordinate, to_coordinate
 from replica.phases.phase import UNSTABLE, Phase, is_singular
 from replica.results.record import Origin
 from replica.symbolic.statement import Statement

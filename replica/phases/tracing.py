@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from replica.numerics.newton import DEEP, FARTHEST, Evaluator, solved
-from replica.numerics.problem import Known, RootProblem
+from replica.numerics.solvers.newton import DEEP, FARTHEST, Evaluator, solved
+from replica.numerics.solvers.problem import Known, RootProblem
 from replica.progress import advance
 
 Array = Any

@@ -8,8 +8,8 @@ import sympy as sp
 
 from replica.controls import Values
 from replica.errors import NoSolutionError, PrecisionError, ReplicaError
-from replica.numerics.estimates import FalseRootError
-from replica.numerics.system import System
+from replica.numerics.solvers.estimates import FalseRootError
+from replica.numerics.solvers.system import System
 from replica.phases.census import Search
 from replica.phases.finder import Event, Finder
 from replica.phases.states import State, point

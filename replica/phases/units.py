@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import sympy as sp
 
-from replica.numerics.newton import Evaluator
+from replica.numerics.solvers.newton import Evaluator
 from replica.phases.branch import directions, swept_problem
 from replica.phases.census import Search
 from replica.phases.continuation import scattered_on_branches

@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import sympy as sp
 
-from replica.numerics.graph import Node
-from replica.numerics.kernel import Kernel
-from replica.numerics.newton import DEEP, Evaluator, newton
-from replica.numerics.problem import RootProblem
-from replica.numerics.spans import Flags, Reals
+from replica.numerics.arithmetic.spans import Flags, Reals
+from replica.numerics.graph.nodes import Node
+from replica.numerics.kernels.kernel import Kernel
+from replica.numerics.solvers.newton import DEEP, Evaluator, newton
+from replica.numerics.solvers.problem import RootProblem
 from replica.phases.branch import Branch, directions, onto_branch, swept_problem
 from replica.phases.cells import REACH, cover
 from replica.phases.sweep import Sweep

@@ -9,12 +9,12 @@ from flint import arb
 
 from replica.errors import InputError, OutOfReachError
 from replica.internals import raw_of
-from replica.numerics.acceptance import lacking
-from replica.numerics.balls import Balls, from_raw, log10, precision
-from replica.numerics.estimates import Estimate, split
-from replica.numerics.evaluate import evaluate
-from replica.numerics.problem import as_ball
-from replica.numerics.program import program
+from replica.numerics.arithmetic.balls import Balls, from_raw, log10, precision
+from replica.numerics.kernels.program import program
+from replica.numerics.solvers.acceptance import lacking
+from replica.numerics.solvers.estimates import Estimate, split
+from replica.numerics.solvers.evaluate import evaluate
+from replica.numerics.solvers.problem import as_ball
 from replica.queries.memory import History
 from replica.results.point import Point
 from replica.results.record import Origin

@@ -21,7 +21,7 @@ import numpy as np
 from flint import acb_mat, arb, arb_mat
 
 from replica.errors import OutOfReachError
-from replica.numerics.balls import Balls
+from replica.numerics.arithmetic.balls import Balls
 from replica.queries.data import Array
 
 # Hermite coefficients fall as exp(−d√n), with d the distance to the nearest zero of H.

@@ -9,7 +9,7 @@ import sympy as sp
 
 from replica.controls import Values
 from replica.errors import InputError, ReplicaError, unknown_name
-from replica.numerics.evaluate import evaluate
+from replica.numerics.solvers.evaluate import evaluate
 from replica.phases.census import Search
 from replica.phases.search import root_from
 from replica.phases.solutions import states

@@ -12,7 +12,7 @@ import sympy as sp
 from flint import fmpq, fmpq_mpoly_ctx
 
 from replica.errors import UnsupportedError
-from replica.numerics.evaluate import evaluate
+from replica.numerics.solvers.evaluate import evaluate
 from replica.symbolic.average import Integrated
 
 Polynomial = Any

@@ -12,11 +12,11 @@ from flint import arb
 
 from replica.errors import ReplicaError
 from replica.internals import raw_of
-from replica.numerics.balls import from_raw, log10, precision
-from replica.numerics.estimates import Estimate
-from replica.numerics.evaluate import evaluate
-from replica.numerics.problem import RootProblem
-from replica.numerics.refinement import Refinement
+from replica.numerics.arithmetic.balls import from_raw, log10, precision
+from replica.numerics.solvers.estimates import Estimate
+from replica.numerics.solvers.evaluate import evaluate
+from replica.numerics.solvers.problem import RootProblem
+from replica.numerics.solvers.refinement import Refinement
 from replica.phases.census import Search
 from replica.phases.formulas import substituted
 from replica.phases.search import root_from

@@ -11,7 +11,7 @@ import numpy as np
 import sympy as sp
 from scipy.linalg import solve_triangular
 
-from replica.numerics.program import program
+from replica.numerics.kernels.program import program
 from replica.simulation.experiment import Array
 from replica.smooth.derivatives import Weights
 

@@ -13,11 +13,11 @@ import numpy as np
 import sympy as sp
 
 from replica.ingredients.distribution import Density
-from replica.numerics.balls import Balls, precision
-from replica.numerics.floats import Floats
-from replica.numerics.grids import LN10, Array
-from replica.numerics.program import Program
-from replica.numerics.quadrature import Needs, Rule
+from replica.numerics.arithmetic.balls import Balls, precision
+from replica.numerics.arithmetic.floats import Floats
+from replica.numerics.kernels.program import Program
+from replica.numerics.quadrature.driver import Needs, Rule
+from replica.numerics.quadrature.grids import LN10, Array
 from replica.smooth import grids
 from replica.smooth.closed import reduced
 from replica.smooth.derivatives import Weights

@@ -10,7 +10,7 @@ import sympy as sp
 from scipy.linalg import solve_triangular
 
 from replica.errors import InputError, NoSolutionError
-from replica.numerics.program import program
+from replica.numerics.kernels.program import program
 from replica.results.record import Origin
 from replica.results.smooth import Fit
 from replica.simulation.experiment import Array

@@ -10,10 +10,10 @@ from flint import arb
 
 from replica.errors import OutOfReachError
 from replica.ingredients.distribution import Density, X
-from replica.numerics.balls import Balls
-from replica.numerics.floats import Floats
-from replica.numerics.problem import as_ball
-from replica.numerics.program import program
+from replica.numerics.arithmetic.balls import Balls
+from replica.numerics.arithmetic.floats import Floats
+from replica.numerics.kernels.program import program
+from replica.numerics.solvers.problem import as_ball
 from replica.smooth.examples import Law
 
 HIGHEST_EXACT_DEGREE = 5

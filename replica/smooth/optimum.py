@@ -10,7 +10,7 @@ import sympy as sp
 
 from replica.errors import InputError, NoSolutionError
 from replica.inputs import exact
-from replica.numerics.estimates import Estimate
+from replica.numerics.solvers.estimates import Estimate
 from replica.smooth.closed import closed_means, reduced
 from replica.smooth.derivatives import Moments, Weights, integrands
 from replica.smooth.descent import random_starts, require_minimum

@@ -9,10 +9,10 @@ import sympy as sp
 from flint import arb, arb_mat
 
 from replica.errors import NoSolutionError, PrecisionError
-from replica.numerics.acceptance import lacking
-from replica.numerics.balls import Balls, log10, precision
-from replica.numerics.estimates import Estimate
-from replica.numerics.problem import as_ball
+from replica.numerics.arithmetic.balls import Balls, log10, precision
+from replica.numerics.solvers.acceptance import lacking
+from replica.numerics.solvers.estimates import Estimate
+from replica.numerics.solvers.problem import as_ball
 from replica.progress import advance
 from replica.results.value import Value
 from replica.simulation.experiment import Array

@@ -40,7 +40,7 @@ class Integrated(Binding):
     def _eval_evalf(self, bits: int) -> sp.Expr | None:
         if self.free_symbols:
             return None
-        from replica.numerics.evaluate import evaluate
+        from replica.numerics.solvers.evaluate import evaluate
 
         (estimate,) = evaluate([self], int(bits * 0.302) + 2)
         return sp.Float(estimate.value, precision=bits) if estimate.value else sp.S.Zero

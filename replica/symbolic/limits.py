@@ -1,7 +1,7 @@
 """What an expression may tend to as a positive step goes to zero.
 
 SymPy's `limit` is sometimes wrong, and a limit need not pass through an average. So these are
-candidates, which `replica.numerics.approach` holds against values.
+candidates, which `replica.numerics.solvers.approach` holds against values.
 """
 
 from collections.abc import Collection, Iterator, Mapping

@@ -13,8 +13,8 @@ from sympy import Abs, Heaviside, Max, Min, asinh, atan, cos, cosh, erf, exp, lo
 
 from campaign.judging import decades, is_right, mp
 from replica import Average, H, ReplicaError
-from replica.numerics.balls import precision, raw
-from replica.numerics.evaluate import evaluate
+from replica.numerics.arithmetic.balls import precision, raw
+from replica.numerics.solvers.evaluate import evaluate
 from replica.symbolic.functions import phi
 
 REACH = 45

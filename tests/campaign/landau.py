@@ -13,7 +13,7 @@ from mpmath.libmp import to_rational
 
 from campaign.judging import decades, is_right, mp
 from replica import ReplicaError, Theory
-from replica.numerics.balls import precision, raw
+from replica.numerics.arithmetic.balls import precision, raw
 
 m, x, cubic, quartic, h = sp.symbols("m x cubic quartic h")
 FREE_ENTROPY = (x - 1) * m**2 / 2 - cubic * m**3 / 3 - quartic * m**4 / 4 - m**6 / 6 + h * m

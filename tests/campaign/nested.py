@@ -11,7 +11,7 @@ from sympy import Abs, Heaviside, Max, cosh, exp
 
 from campaign.judging import decades, is_right, mp
 from replica import Average, H, ReplicaError
-from replica.numerics.evaluate import evaluate
+from replica.numerics.solvers.evaluate import evaluate
 from replica.symbolic.functions import phi
 
 s, t, x = sp.symbols("s t x")

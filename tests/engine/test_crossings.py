@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sympy import Heaviside, cosh, exp, log, oo, sqrt, tanh
 
 from replica import Average, H, Theory, UnsupportedError
-from replica.numerics.evaluate import evaluate
+from replica.numerics.solvers.evaluate import evaluate
 from replica.symbolic.breakpoints import at_breakpoints
 from replica.symbolic.functions import phi
 from replica.symbolic.switch import Switch

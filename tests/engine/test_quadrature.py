@@ -5,7 +5,7 @@ import sympy as sp
 from checks import agrees, mp
 
 from replica import Average, H, NoSolutionError, ReplicaError, Theory
-from replica.numerics.evaluate import evaluate
+from replica.numerics.solvers.evaluate import evaluate
 from replica.symbolic.functions import phi
 from replica.symbolic.minimum import Minimizer
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sympy.stats import Bernoulli, Normal, Uniform
 
 from replica import Average, H, InputError
-from replica.numerics.evaluate import evaluate
+from replica.numerics.solvers.evaluate import evaluate
 from replica.symbolic.derivative import derivative
 from replica.symbolic.equations import latex
 from replica.symbolic.functions import phi

@@ -23,7 +23,7 @@ from replica import (
     UnsupportedError,
 )
 from replica.models import Perceptron
-from replica.numerics import refinement
+from replica.numerics.solvers import refinement
 
 q, m, R, chi, alpha, beta, h, T, t, m_hat = sp.symbols("q m R chi alpha beta h T t m_hat")
 u = sqrt(q / (1 - q)) * t

@@ -6,7 +6,7 @@ from checks import agrees, mp
 from sympy.stats import Beta
 
 from replica import Average, UnsupportedError
-from replica.numerics.evaluate import evaluate
+from replica.numerics.solvers.evaluate import evaluate
 
 t = sp.Symbol("t")
 A, B, X = sp.Rational(3, 2), sp.Rational(7, 3), sp.Rational(2, 5)

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from replica import InputError, NoSolutionError, PrecisionError
 from replica.models import CommitteeMachine, Perceptron, TreeCommittee
-from replica.models.majority import Vote, contrast
-from replica.numerics.evaluate import evaluate
+from replica.numerics.solvers.evaluate import evaluate
+from replica.numerics.special.majority import Vote, contrast
 
 CASES = json.loads((Path(__file__).parents[1] / "reference/committee.json").read_text())["cases"]
 # The capacity takes minutes at 20 digits, which benchmarks/committee.py asks for.

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy.special import entr, ndtr, owens_t, roots_hermitenorm
 from scipy.stats import binom, norm
 
-from replica.models.majority import Disagreement, LabelEntropy, TreeEntropy, Vote, walsh
-from replica.numerics.balls import precision
-from replica.numerics.evaluate import evaluate
+from replica.numerics.arithmetic.balls import precision
+from replica.numerics.solvers.evaluate import evaluate
+from replica.numerics.special.majority import Disagreement, LabelEntropy, TreeEntropy, Vote, walsh
 from replica.symbolic.average import Average
 
 

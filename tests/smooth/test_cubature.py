@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sympy.stats import Normal
 
-from replica.numerics.balls import precision
+from replica.numerics.arithmetic.balls import precision
 from replica.smooth.cubature import Cubature
 from replica.smooth.examples import Examples
 from replica.smooth.grids import symmetric

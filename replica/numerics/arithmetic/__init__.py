@@ -1,0 +1,1 @@
+"""The kinds of number that a kernel runs on: doubles, balls, intervals and spans."""

@@ -1,0 +1,271 @@
+"""Arithmetic at any precision, on NumPy arrays of Arb's balls, whose radii bound the rounding."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from fractions import Fraction
+from functools import lru_cache, partial
+from typing import Any
+
+import mpmath
+import numpy as np
+import sympy as sp
+from flint import arb, ctx, fmpq
+
+from replica.internals import evalf_bits, raw_of
+from replica.isolation import LOCK
+from replica.numerics.arithmetic.vocabulary import in_mpmath
+
+Array = Any
+
+
+@contextmanager
+def precision(bits: int) -> Iterator[None]:
+    """Sets Arb's precision, which is global to the process, and keeps other threads out."""
+    with LOCK:
+        before = ctx.prec
+        try:
+            ctx.prec = bits
+            yield
+        finally:
+            ctx.prec = before
+
+
+def _each(function: Any, arguments: int = 1) -> Any:
+    return np.frompyfunc(function, arguments, 1)
+
+
+_FAR, _UNIT_BALL = arb(1000), arb(0, 1)
+# A ball this narrow that still holds a threshold is taken to lie exactly on it.
+_ON_THRESHOLD = arb((1, -256))
+
+
+def _complementary_error(x: arb) -> arb:
+    """Far out, Arb bounds the effect of a radius too coarsely; |erfc′/erfc| < 2x + 1 there."""
+    if not x > _FAR:
+        return x.erfc()
+    return x.mid().erfc() * arb(0, (x.rad() * (2 * x + 1)).abs_upper()).exp()
+
+
+_exp, _erfc, _mid, _arb = map(_each, (arb.exp, _complementary_error, arb.mid, arb))
+_positive = _each(lambda x: x.mid() > 0 if x.is_finite() else None)
+
+
+def _tail(x: Array) -> Array:
+    """On a grid that is symmetric about zero, H(-x) = 1 - H(x) saves half the work."""
+    if np.ndim(x) == 1 and len(x) > 8 and x[0] == -x[-1] and (x == -x[::-1]).all():
+        half = len(x) // 2
+        flip = slice(None, None, 1 if x[-1] > 0 else -1)
+        upper = _tail(x[flip][half:])
+        return np.concatenate([1 - upper[::-1][:half], upper])[flip]
+    return _erfc(x * arb(2).rsqrt()) * arb(0.5)
+
+
+def _density(x: Array) -> Array:
+    return _exp(x * x * arb(-0.5)) * (2 * arb.pi()).rsqrt()
+
+
+def _floor(x: arb) -> arb:
+    whole = x.unique_fmpz() if x.rad() < _ON_THRESHOLD else None
+    return x.floor() if whole is None else arb(whole)
+
+
+_FUNCTIONS = {
+    "H": _tail,
+    "phi": _density,
+    "abs": abs,
+    "loggamma": _each(arb.lgamma),
+    "floor": _each(_floor),
+    "ceiling": _each(lambda x: -_floor(-x)),
+}
+
+
+def raw(x: arb) -> tuple[int, int, int, int]:
+    """The midpoint of `x`, exactly, as the tuple that mpmath keeps."""
+    mantissa, exponent = x.mid().man_exp()
+    return mpmath.libmp.from_man_exp(int(mantissa), int(exponent))
+
+
+def from_raw(number: tuple[int, int, int, int]) -> arb:
+    sign, mantissa, exponent, bits = number
+    if not mantissa:
+        return arb(0) if not exponent else arb("nan")
+    return arb((-int(mantissa) if sign else int(mantissa), int(exponent)))
+
+
+def log10(x: arb) -> float:
+    """log₁₀ of the upper end of |x|, where a double would underflow too."""
+    if not x.is_finite():
+        return np.inf
+    if 1e-300 < (size := float(x.abs_upper())) < 1e300:
+        return math.log10(size)
+    mantissa, exponent = x.abs_upper().man_exp()
+    if not mantissa:
+        return -np.inf
+    spare = max(int(mantissa).bit_length() - 53, 0)
+    bounded = max(min(int(exponent) + spare, 10**300), -(10**300))
+    return float(np.log10(int(mantissa) >> spare) + bounded * 0.3010299956639812)
+
+
+_log_size = _each(lambda x: log10(x.abs_lower()) * math.log(10))
+
+
+def in_logarithms(x: Array) -> tuple[Array, Array]:
+    """Doubles (m, e) that stand for m·exp(e). Only a value beyond a double has an exponent."""
+
+    def parts(ball: arb) -> tuple[float, float]:
+        middle = ball.mid()
+        if middle == 0 or not middle.is_finite() or 1e-250 < abs(float(middle)) < 1e250:
+            return float(middle), 0.0
+        return (1.0 if middle > 0 else -1.0), float(abs(middle).log())
+
+    mantissa, exponent = np.frompyfunc(parts, 1, 2)(x)
+    return np.asarray(mantissa, dtype=float)[()], np.asarray(exponent, dtype=float)[()]
+
+
+class Balls:
+    """The arithmetic that delivers many digits. Use it inside `precision`."""
+
+    tabulates = True
+    work_limit = 2e8
+    chunk = 20_000
+
+    @staticmethod
+    def number(value: Fraction) -> arb:
+        return arb(fmpq(value.numerator, value.denominator))
+
+    @staticmethod
+    def constant(value: sp.Expr) -> arb:
+        if value in (sp.pi, sp.nan):
+            return arb.pi() if value == sp.pi else arb("nan")
+        return _rounded(raw_of(evalf_bits(value, ctx.prec + 8)))
+
+    @staticmethod
+    def function(name: str) -> Any:
+        return _FUNCTIONS.get(name) or _each(getattr(arb, name))
+
+    @staticmethod
+    def power(exponent: Fraction) -> Any:
+        count, index = abs(exponent.numerator), exponent.denominator
+        root = _each(partial(_root, index=index))
+
+        def raised(x: Array) -> Array:
+            # By multiplication: Arb's own power is NaN on a ball that contains zero.
+            result = _whole_power(x if index == 1 else root(x), count)
+            return result if exponent > 0 else arb(1) / result
+
+        return raised
+
+    @staticmethod
+    def special(kind: Any, indices: tuple[int, ...]) -> Any:
+        def evaluate(*args: Array) -> Array:
+            arrays = np.broadcast_arrays(*(np.asarray(arg, dtype=object) for arg in args))
+            return np.asarray(kind.on_balls(*indices, *arrays), dtype=object)[()]
+
+        return evaluate
+
+    @staticmethod
+    def foreign(kind: Any) -> Any:
+        """A function that Arb lacks, by a private mpmath context."""
+        context = mpmath.MPContext()
+        function = in_mpmath(kind, context)
+
+        def at_midpoints(args: Sequence[arb]) -> arb:
+            if not all(arg.is_finite() for arg in args):
+                return arb("nan")
+            value = function(*(context.make_mpf(raw(arg)) for arg in args))
+            return _rounded(raw_of(value)) if isinstance(value, context.mpf) else arb("nan")
+
+        def evaluate(*args: arb) -> arb:
+            context.prec = ctx.prec + 8
+            value = middle = at_midpoints(args)
+            for k, arg in enumerate(args):
+                if not arg.is_exact():
+                    moved = at_midpoints([*args[:k], arg + 2 * arg.rad(), *args[k + 1 :]])
+                    value += (moved - middle) * _UNIT_BALL
+            return value
+
+        return lambda *args: _each(evaluate, len(args))(*args)
+
+    @staticmethod
+    def select(test: Array, above: Array, below: Array) -> Array:
+        side = _positive(test)
+        if np.ndim(side) == 0:
+            if side is not None and test.contains(0):
+                undecided = (above + below) / 2 + (above - below) * arb(0, 0.5)
+                return below if test.rad() < _ON_THRESHOLD else undecided
+            return arb("nan") if side is None else above if side else below
+        chosen = np.where(side.astype(bool), above, below)
+        return np.where(np.equal(side, None), arb("nan"), chosen)  # type: ignore[call-overload]
+
+    @staticmethod
+    def lift(x: Array) -> Array:
+        return _arb(np.asarray(x, dtype=float).astype(object))
+
+    @staticmethod
+    def floats(x: Array) -> Array:
+        return np.asarray(x, dtype=object).astype(float)
+
+    midpoints, most = staticmethod(_mid), staticmethod(_each(arb.abs_upper))
+
+    @staticmethod
+    def log_size(x: Array) -> Array:
+        """Of what is certain: a ball of rounding noise has no size."""
+        return np.asarray(_log_size(x), dtype=float)
+
+    @staticmethod
+    def widened(x: Array, error: Array) -> Array:
+        return x + abs(error) * arb(0, 2)
+
+    @staticmethod
+    def bits() -> int:
+        return int(ctx.prec)
+
+    @staticmethod
+    def normalised(terms: Array) -> tuple[Array, None]:
+        return terms, None
+
+    @staticmethod
+    def gaussians(nodes: Array, spacing: Array) -> Array:
+        """spacing·φ at nodes spaced evenly about zero, by a recurrence on one half of them."""
+        half = nodes[len(nodes) // 2 :]
+        step = half[1] - half[0]
+        ratios = np.full(half.shape, _exp(-step * step), dtype=object)
+        ratios[1] = _exp(-step * (half[0] + step / 2))
+        ratios[1:] = np.multiply.accumulate(ratios[1:])
+        ratios[0] = _density(half[0]) * spacing
+        weights = np.multiply.accumulate(ratios)
+        return np.concatenate([weights[::-1][: len(nodes) // 2], weights])
+
+    joined = staticmethod(np.concatenate)
+
+    @staticmethod
+    def legendre(count: int) -> tuple[Array, Array]:
+        """The nodes, ascending, and the weights of the Gauss–Legendre rule on [-1, 1]."""
+        return _legendre(count, ctx.prec)
+
+
+@lru_cache(maxsize=32)
+def _legendre(count: int, bits: int) -> tuple[Array, Array]:
+    half = [arb.legendre_p_root(count, k, weight=True) for k in range((count + 1) // 2)]
+    pairs = [(-x, w) for x, w in half[: count // 2]] + half[::-1]
+    nodes, weights = (np.array(column, dtype=object) for column in zip(*pairs, strict=True))
+    return nodes, weights
+
+
+def _root(x: arb, index: int) -> arb:
+    """Of a ball that holds zero too, where Arb's own root is NaN."""
+    if not x > 0 and x.is_finite() and x.contains(0):
+        return x.abs_upper().root(index) * _UNIT_BALL if x.rad() > 0 else x
+    return x.sqrt() if index == 2 else x.root(index)
+
+
+def _whole_power(x: Array, count: int) -> Array:
+    if count == 1:
+        return x
+    half = _whole_power(x, count // 2)
+    return half * half * x if count % 2 else half * half
+
+
+def _rounded(number: tuple[int, int, int, int]) -> arb:
+    return from_raw(number) * arb(1, arb((1, -ctx.prec)))

@@ -1,0 +1,278 @@
+"""Arithmetic on NumPy arrays of doubles, with an exponent that cannot overflow.
+
+Gaussian tails leave the range of a double at x = 38, and learning curves need x = 10⁶. So the
+functions that have tails return a `Scaled` once they get extreme, and ln H, φ/H and
+ln(1 + eˣ) come out right however the user wrote them.
+"""
+
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from scipy import special
+
+from replica.numerics.arithmetic import balls
+
+Array = Any
+
+_PLAIN_EXPONENT = 80.0
+PLAIN_BITS = 900
+_NOTHING = -1e300
+_PEAK = np.float64(2 * np.pi) ** -0.5
+
+
+class Scaled:
+    """The array mantissa · exp(exponent)."""
+
+    __slots__ = ("exponent", "mantissa")
+    __array_ufunc__ = None
+
+    def __init__(self, mantissa: Array, exponent: Array) -> None:
+        self.mantissa, self.exponent = mantissa, exponent
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(np.shape(self.mantissa), np.shape(self.exponent))
+
+    def __getitem__(self, index: Array) -> "Scaled":
+        return Scaled(*(part[index] for part in np.broadcast_arrays(self.mantissa, self.exponent)))
+
+    def __neg__(self) -> "Scaled":
+        return Scaled(-self.mantissa, self.exponent)
+
+    def __abs__(self) -> "Scaled":
+        return Scaled(abs(self.mantissa), self.exponent)
+
+    def __mul__(self, other: Any) -> "Scaled":
+        if type(other) is Scaled:
+            return Scaled(self.mantissa * other.mantissa, self.exponent + other.exponent)
+        return Scaled(self.mantissa * other, self.exponent)
+
+    def __truediv__(self, other: Any) -> "Scaled":
+        if type(other) is Scaled:
+            return Scaled(self.mantissa / other.mantissa, self.exponent - other.exponent)
+        return Scaled(self.mantissa / other, self.exponent)
+
+    def __rtruediv__(self, other: Any) -> "Scaled":
+        return Scaled(other / self.mantissa, -self.exponent)
+
+    def __add__(self, other: Any) -> "Scaled":
+        (a, e), (b, f) = _parts(self), _parts(other)
+        top = np.maximum(e, f)
+        return Scaled(a * np.exp(e - top) + b * np.exp(f - top), top)
+
+    def __sub__(self, other: Any) -> "Scaled":
+        return self + -other
+
+    def __rsub__(self, other: Any) -> "Scaled":
+        return -self + other
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+def _parts(x: Any) -> tuple[Array, Array]:
+    """Mantissa and exponent, with an exponent for zeros that loses every comparison."""
+    mantissa, exponent = (x.mantissa, x.exponent) if type(x) is Scaled else (x, 0.0)
+    if np.all(mantissa):
+        return mantissa, exponent
+    return mantissa, np.where(mantissa == 0, _NOTHING, exponent)
+
+
+def plain(x: Any) -> Array:
+    if type(x) is not Scaled:
+        return x
+    mantissa, exponent = _parts(x)
+    return mantissa * np.exp(exponent)
+
+
+def in_floats(x: Array, shape: tuple[int, ...]) -> Array:
+    """A value of either arithmetic as doubles: one, or a flat array over a batch of this shape."""
+    if type(x) is not Scaled and np.asarray(x).dtype == object:
+        doubles = balls.Balls.floats(x)
+        if np.all((abs(doubles) < 1e250) & (abs(doubles) > 1e-250)):
+            x = doubles[()]
+        else:
+            x = Scaled(*balls.in_logarithms(x))
+    if not getattr(x, "shape", ()):
+        return x
+    if type(x) is Scaled:
+        return Scaled(*(in_floats(part, shape) for part in (x.mantissa, x.exponent)))
+    return np.broadcast_to(x, shape).ravel()
+
+
+def signed_logs(x: Array) -> tuple[Array, Array]:
+    """The sign, and the logarithm of the size."""
+    log = _log(abs(x))
+    return np.sign(x.mantissa if type(x) is Scaled else x) + np.zeros(np.shape(log)), log
+
+
+def _scaled(mantissa: Array, exponent: Array) -> Any:
+    if _greatest(abs(exponent)) < _PLAIN_EXPONENT:
+        return mantissa * np.exp(exponent)
+    return Scaled(mantissa, exponent)
+
+
+def _greatest(x: Array) -> Array:
+    """As x.max(), NaN included, without the cost of a reduction."""
+    return x.flat[x.argmax()] if x.ndim else x
+
+
+def _density(x: Array, scale: Array = _PEAK) -> Any:
+    square = x * x
+    if _greatest(square) < 2 * _PLAIN_EXPONENT:
+        return scale * np.exp(-0.5 * square)
+    return Scaled(scale, -0.5 * square)
+
+
+def _tail(x: Array) -> Any:
+    if _greatest(x) < (2 * _PLAIN_EXPONENT) ** 0.5:
+        return special.ndtr(-x)
+    exponent = -0.5 * x * x
+    small = 0.5 * special.erfcx(abs(x) * 0.5**0.5)
+    upper = x > 0
+    return Scaled(np.where(upper, small, 1 - small * np.exp(exponent)), exponent * upper)
+
+
+def _log(x: Any) -> Array:
+    return np.log(x.mantissa) + x.exponent if type(x) is Scaled else np.log(x)
+
+
+_OF_PLAIN = {
+    "H": _tail,
+    "phi": _density,
+    "exp": lambda x: _scaled(np.float64(1), x),
+    "cosh": lambda x: _scaled(0.5 + 0.5 * np.exp(-2 * abs(x)), abs(x)),
+    "sinh": lambda x: _scaled(-0.5 * np.sign(x) * np.expm1(-2 * abs(x)), abs(x)),
+    "erf": special.erf,
+    "erfinv": special.erfinv,
+    "gamma": special.gamma,
+    "loggamma": special.gammaln,
+    "ceiling": np.ceil,
+}
+# NumPy's general power is many times slower than these.
+_POWERS: dict[float, Any] = {
+    -2: lambda x: 1.0 / (x * x),
+    -1.5: lambda x: 1.0 / (x * np.sqrt(x)),
+    -1: lambda x: 1.0 / x,
+    -0.5: lambda x: 1.0 / np.sqrt(x),
+    0.5: np.sqrt,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+}
+
+
+class Floats:
+    """The arithmetic that searches, follows branches, and answers when few digits are asked."""
+
+    tabulates = False
+    work_limit = 3e10
+    chunk = 60_000
+
+    @staticmethod
+    def number(value: Fraction) -> Array:
+        twos = value.numerator.bit_length() - value.denominator.bit_length()
+        if abs(twos) < PLAIN_BITS:
+            return np.float64(value)
+        # By shifts: a Fraction would seek common factors, for minutes in 10⁶!.
+        ratio = (value.numerator << max(-twos, 0)) / (value.denominator << max(twos, 0))
+        return Scaled(np.float64(ratio), twos * np.log(2))
+
+    @staticmethod
+    def constant(value: sp.Expr) -> Array:
+        return np.float64(float(value))
+
+    @staticmethod
+    def function(name: str) -> Any:
+        if name in ("log", "abs"):
+            return _log if name == "log" else abs
+        function = _OF_PLAIN.get(name) or getattr(np, name)
+        return lambda x: function(plain(x))
+
+    @staticmethod
+    def power(exponent: Fraction) -> Any:
+        e = float(exponent)
+        raised = _POWERS.get(e, lambda x: x**e)
+        return lambda x: (
+            Scaled(raised(x.mantissa), x.exponent * e) if type(x) is Scaled else raised(x)
+        )
+
+    @staticmethod
+    def special(kind: Any, indices: tuple[int, ...]) -> Any:
+        return lambda *args: _scaled(
+            *kind.on_floats(*indices, *np.broadcast_arrays(*map(plain, args)))
+        )
+
+    @staticmethod
+    def foreign(kind: Any) -> Any:
+        def evaluate(*args: Any) -> Array:
+            with balls.precision(64):
+                lifted = (balls.Balls.lift(plain(arg)) for arg in args)
+                return _scaled(*balls.in_logarithms(balls.Balls.foreign(kind)(*lifted)))
+
+        return evaluate
+
+    @staticmethod
+    def select(test: Any, above: Any, below: Any) -> Any:
+        sign = test.mantissa if type(test) is Scaled else test
+        upper = sign > 0
+        # Not for more axes: chunks of one grid would come out in different shapes.
+        if sign.ndim < 2 and np.count_nonzero(upper) == sign.size:
+            return above
+        lower = sign <= 0
+        if sign.ndim < 2 and np.count_nonzero(lower) == sign.size:
+            return below
+
+        def pick(a: Array, b: Array) -> Array:
+            return np.where(upper, a, np.where(lower, b, np.nan))[()]
+
+        if type(above) is not Scaled and type(below) is not Scaled:
+            return pick(above, below)
+        return Scaled(*map(pick, _parts(above), _parts(below)))
+
+    @staticmethod
+    def lift(x: Array) -> Array:
+        return np.asarray(x, dtype=float)[()]
+
+    floats = midpoints = staticmethod(plain)
+    most = staticmethod(abs)
+
+    @staticmethod
+    def log_size(x: Any) -> Array:
+        return _log(abs(x))
+
+    @staticmethod
+    def widened(x: Array, error: Array) -> Array:
+        return x
+
+    @staticmethod
+    def bits() -> int:
+        return 53
+
+    @staticmethod
+    def normalised(terms: Any) -> tuple[Array, Any]:
+        """Plain terms, and the factor that their sum over the first axis is to be multiplied by."""
+        if type(terms) is not Scaled:
+            return terms, None
+        mantissa, exponent = np.broadcast_arrays(*_parts(terms))
+        top = exponent.max(axis=0)
+        return mantissa * np.exp(exponent - top), _scaled(np.float64(1), top)
+
+    @staticmethod
+    def gaussians(nodes: Array, spacing: Array) -> Any:
+        return _density(nodes, _PEAK * spacing)
+
+    @staticmethod
+    def joined(chunks: list[Any]) -> Any:
+        if not any(type(chunk) is Scaled for chunk in chunks):
+            return np.concatenate(chunks)
+        parts = zip(*(np.broadcast_arrays(*_parts(chunk)) for chunk in chunks), strict=True)
+        return Scaled(*map(np.concatenate, parts))
+
+    @staticmethod
+    @cache
+    def legendre(count: int) -> tuple[Array, Array]:
+        with balls.precision(80):
+            nodes, weights = balls.Balls.legendre(count)
+            return nodes.astype(float), weights.astype(float)

@@ -1,0 +1,1 @@
+"""SymPy expressions as a graph of shared nodes, and its derivatives."""

@@ -1,0 +1,213 @@
+"""Derivatives of a graph, as more nodes of the same graph."""
+
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+
+import sympy as sp
+
+from replica.errors import UnsupportedError
+from replica.numerics.arithmetic.vocabulary import PRIMITIVES
+from replica.numerics.graph.lowering import Lowering
+from replica.numerics.graph.nodes import BINDING, Graph, Node, dependants
+
+
+def partials(graph: Graph, node: Node) -> Iterator[tuple[Node, Node]]:
+    """Each argument of a smooth operation, with the derivative in it."""
+    one, args = graph.one, node.args
+    if node.op in ("add", "sub", "hold"):
+        yield from zip(args, (one, graph.neg(one) if node.op == "sub" else one), strict=False)
+    elif node.op == "neg":
+        yield args[0], graph.neg(one)
+    elif node.op == "mul":
+        yield from zip(args, reversed(args), strict=True)
+    elif node.op == "div":
+        yield args[0], graph.power(args[1], Fraction(-1))
+        yield args[1], graph.neg(graph.div(node, args[1]))
+    elif node.op == "power":
+        yield args[0], graph.mul(graph.number(node.data), graph.power(args[0], node.data - 1))
+    elif node.op == "call" and node.data in ("floor", "ceiling"):
+        yield args[0], graph.zero
+    elif node.op == "call" and node.data == "abs":
+        yield args[0], graph.select(args[0], one, graph.neg(one))
+    elif args:
+        yield from _partials_by_sympy(graph, node)
+
+
+_SYMBOLS = sp.symbols("x:8", cls=sp.Dummy)
+
+
+def _partials_by_sympy(graph: Graph, node: Node) -> Iterator[tuple[Node, Node]]:
+    """Every function's derivative is the one that it has in SymPy."""
+    kind, indices = (PRIMITIVES[node.data], ()) if node.op == "call" else node.data
+    symbols = _SYMBOLS[: len(node.args)]
+    call = kind(*indices, *symbols)
+    lower = Lowering(graph, dict(zip(symbols, node.args, strict=True)))
+    for position, arg in enumerate(node.args, start=len(indices) + 1):
+        # The rounding of a number counts too, but an order such as polygamma's has no slope.
+        if arg.op == "number" and (node.op != "call" or arg.data.denominator == 1):
+            continue
+        try:
+            # 1 - tanh² would cancel.
+            slope = sp.cosh(symbols[0]) ** -2 if kind is sp.tanh else call.fdiff(position)
+        except sp.core.function.ArgumentIndexError:
+            slope = sp.Derivative(call, symbols[0])
+        if slope.has(sp.Derivative):
+            raise UnsupportedError(f"SymPy knows no derivative of {kind}: give it an fdiff.")
+        yield arg, lower(slope)
+
+
+def kinks(graph: Graph, body: Node, variable: int) -> dict[Node, Node]:
+    """The tests t - c of the switches that `variable` throws in `body`, each with its c."""
+    tests = {n.args[0] for n in dependants([body], variable) if n.op == "select"}
+    slope = Derivative(graph, {graph.variable(variable): graph.one})
+    return {
+        test: graph.neg(graph.at(test, variable, graph.zero))
+        for test in sorted(tests, key=lambda node: node.order)
+        if max(test.free, default=-1) == variable and slope(test) is graph.one
+    }
+
+
+def curved_tests(graph: Graph, body: Node, variable: int) -> list[Node]:
+    """The switches in `body` that `variable` throws at places for which there is no formula."""
+    return [
+        n for n in dependants([body], variable) if n.op == "select" and n.args[0] in graph.curved
+    ]
+
+
+class Derivative:
+    """The rate of change of any node, given that of some: a directional derivative."""
+
+    def __init__(self, graph: Graph, rates: Mapping[Node, Node]) -> None:
+        self.graph, self.rates = graph, dict(rates)
+        self._variables = frozenset(n.data for n in rates if n.op == "variable")
+
+    def __call__(self, node: Node) -> Node:
+        if node not in self.rates:
+            constant = not node.args or (self._variables and not self._variables & node.free)
+            self.rates[node] = self.graph.zero if constant else self._rate(node)
+        return self.rates[node]
+
+    def _rate(self, node: Node) -> Node:
+        graph = self.graph
+        if node.op == "select":
+            return graph.select(node.args[0], self(node.args[1]), self(node.args[2]))
+        if node.op == "integral":
+            return self._of_integral(node)
+        if node.op == "root":
+            body, slope = node.args
+            return graph.neg(graph.at(graph.div(self(body), slope), node.data.variable, node))
+        if all(self(arg) is graph.zero for arg in node.args):
+            return graph.zero
+        return graph.add(*(_chained(graph, p, self(arg)) for arg, p in partials(graph, node)))
+
+    def _of_integral(self, node: Node) -> Node:
+        graph, (body, *ends), binder = self.graph, node.args, node.data
+        t = binder.variable
+        terms = [graph.integral(self(body), ends, binder._replace(watched=False))]
+        signs = [sign for sign, finite in zip((-1, 1), binder.ends, strict=True) if finite]
+        for sign, end in zip(signs, ends, strict=True):
+            terms.append(graph.mul(graph.number(sign), self(end), graph.at(body, t, end)))
+        for switch in curved_tests(graph, body, t):
+            if switch not in graph.continuous and self(switch.args[0]) is not graph.zero:
+                raise UnsupportedError(
+                    "A step in an integrand moves with the unknowns, and its place cannot be "
+                    "solved for: write its condition in linear or quadratic factors."
+                )
+        for test, point in kinks(graph, body, t).items():
+            if self(point) is graph.zero:
+                continue
+            above, below = (graph.at(on_arm(graph, body, t, test, k), t, point) for k in (1, 2))
+            jump = graph.mul(graph.sub(below, above), self(point))
+            if ends:
+                jump = _between(graph, binder.ends, ends, point, jump)
+            terms.append(graph.mul(jump, graph.call("phi", point)) if binder.gaussian else jump)
+        return graph.add(*terms)
+
+
+def _between(
+    graph: Graph, finite: tuple[bool, bool], ends: list[Node], point: Node, value: Node
+) -> Node:
+    """`value` if `point` lies between the ends, or minus that if they descend, and else 0."""
+
+    def past(end: Node, above: Node, below: Node) -> Node:
+        return graph.select(graph.sub(point, end), above, below)
+
+    zero, lower, upper = graph.zero, ends[0], ends[-1]
+    if all(finite):
+        return past(lower, past(upper, zero, value), past(upper, graph.neg(value), zero))
+    return past(lower, value, zero) if finite[0] else past(upper, zero, value)
+
+
+def _chained(graph: Graph, partial: Node, rate: Node) -> Node:
+    """partial × rate with scalar factors kept in front, where an integral can take them out."""
+    scalars: list[Node] = []
+    arrays: list[Node] = []
+    for factor in (partial, rate):
+        if factor.op == "neg":
+            scalars.append(graph.number(-1))
+            factor = factor.args[0]
+        if factor.op == "mul" and factor.free and not factor.args[0].free:
+            scalars.append(factor.args[0])
+            factor = factor.args[1]
+        (arrays if factor.free else scalars).append(factor)
+    return graph.mul(graph.mul(*scalars), graph.mul(*arrays))
+
+
+def on_arm(graph: Graph, body: Node, variable: int, test: Node, arm: int) -> Node:
+    """`body` as it is where `test` is positive (arm 1), or where it is not (arm 2)."""
+
+    def chosen(node: Node) -> Node | None:
+        if node.op == "power" and node.data.denominator > 1 and not node.args[0].nonnegative:
+            # At the kink itself, rounding may push the base of a root below zero.
+            return graph.power(graph.call("abs", node.args[0]), node.data)
+        return node.args[arm] if node.op == "select" and node.args[0] is test else None
+
+    return graph.rewritten(body, variable, chosen)
+
+
+class Polynomials:
+    """Nodes seen as polynomials in one variable."""
+
+    def __init__(self, graph: Graph, variable: int) -> None:
+        self.graph, self.variable = graph, variable
+        self.slope = Derivative(graph, {graph.variable(variable): graph.one})
+        self._degrees: dict[Node, int | None] = {}
+
+    def zero(self, linear: Node) -> Node:
+        graph = self.graph
+        return graph.neg(graph.div(graph.at(linear, self.variable, graph.zero), self.slope(linear)))
+
+    def degree(self, node: Node) -> int | None:
+        """The degree of `node` as a polynomial in the variable, if it is one."""
+        if self.variable not in node.free:
+            return 0
+        if node not in self._degrees:
+            self._degrees[node] = self._new_degree(node)
+        return self._degrees[node]
+
+    def _new_degree(self, node: Node) -> int | None:
+        if node.op == "variable":
+            return 1
+        if node.op in BINDING:
+            return None
+        degrees = [d for d in map(self.degree, node.args) if d is not None]
+        if len(degrees) < len(node.args):
+            return None
+        if node.op in ("add", "sub", "neg", "hold"):
+            return max(degrees)
+        if node.op == "mul" or (node.op == "div" and not degrees[1]):
+            return sum(degrees)
+        if node.op == "power" and node.data > 0 and node.data.denominator == 1:
+            return degrees[0] * int(node.data)
+        return None
+
+
+def determinant(graph: Graph, rows: list[list[Node]]) -> Node:
+    """By expansion in minors: the matrices here have a handful of rows."""
+    if not rows:
+        return graph.one
+    terms = []
+    for column, entry in enumerate(rows[0]):
+        minor = determinant(graph, [row[:column] + row[column + 1 :] for row in rows[1:]])
+        terms.append(graph.mul(graph.number((-1) ** column), entry, minor))
+    return graph.add(*terms)

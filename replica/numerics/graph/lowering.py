@@ -1,0 +1,181 @@
+"""From SymPy expressions to nodes of a graph."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+from itertools import combinations
+
+import sympy as sp
+
+from replica.errors import InputError, UnsupportedError
+from replica.inputs import exact
+from replica.numerics.arithmetic.vocabulary import PRIMITIVES, REWRITTEN, with_poles_shown
+from replica.numerics.graph.nodes import Binder, Graph, Node
+from replica.symbolic.average import Average, Integrated, in_primitives
+from replica.symbolic.binding import Binding
+from replica.symbolic.breakpoints import as_far_as_solved, at_breakpoints
+from replica.symbolic.functions import H, Special
+from replica.symbolic.minimum import Minimizer, Minimum
+from replica.symbolic.nesting import unnested
+from replica.symbolic.switch import Switch
+
+
+def _complements(term: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:
+    """Sums with this term that cancel in a tail, each with a form that does not."""
+    if isinstance(term, sp.erf):
+        return [(1 - side * term, sp.erfc(side * term.args[0], evaluate=False)) for side in (1, -1)]
+    base, power = term.as_base_exp()
+    if isinstance(base, sp.tanh) and power in (1, 2):
+        x = base.args[0]
+        odd = [(1 - side * term, 2 / (1 + sp.exp(2 * side * x))) for side in (1, -1)]
+        return odd if power == 1 else [(1 - term, sp.cosh(x) ** -2)]
+    if power == -1 and base.is_Add and isinstance(base - 1, sp.exp):
+        return [(1 - term, 1 / (1 + 1 / (base - 1)))]
+    return [(1 - term, H(-term.args[0]))] if isinstance(term, H) else []
+
+
+class Lowering:
+    """Lowers expressions whose symbols have these nodes.
+
+    `sums` gives nodes for sums such as 1 - q, which lose digits if they are ever subtracted.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        symbols: Mapping[sp.Expr, Node],
+        sums: Mapping[sp.Expr, Node] | None = None,
+        positive: frozenset[sp.Expr] = frozenset(),
+    ) -> None:
+        self.graph, self.known, self.positive = graph, dict(symbols), positive
+        self.sums = dict(sums or {})
+        self._outer: Lowering | None = None
+        self._variable: sp.Symbol | None = None
+        self._depth = -1
+
+    def __call__(self, expr: sp.Expr) -> Node:
+        expr = sp.S(expr)
+        return self._lower(in_primitives(exact(expr) if expr.has(sp.Float) else expr))
+
+    def _lower(self, expr: sp.Expr) -> Node:
+        if expr not in self.known:
+            if self._outer is not None and self._variable not in expr.free_symbols:
+                self.known[expr] = self._outer._lower(expr)
+            else:
+                self.known[expr] = self._new(expr)
+        return self.known[expr]
+
+    def _new(self, expr: sp.Expr) -> Node:
+        graph = self.graph
+        if expr.is_Rational:
+            return graph.number(Fraction(expr.p, expr.q))
+        if isinstance(expr, sp.NumberSymbol | sp.CRootOf) and expr.is_real:
+            return graph.node("constant", data=expr)
+        if isinstance(expr, sp.UnevaluatedExpr):
+            return self._lower(expr.args[0])
+        if expr.is_Add:
+            return self._sum(expr)
+        if expr.is_Mul:
+            return self._product(expr)
+        if expr.is_Pow:
+            if expr.exp.is_Rational:
+                return graph.power(self._lower(expr.base), Fraction(expr.exp.p, expr.exp.q))
+            logarithm = graph.call("log", self._lower(expr.base))
+            return graph.call("exp", graph.mul(self._lower(expr.exp), logarithm))
+        if isinstance(expr, Binding):
+            return self._binding(expr)
+        if isinstance(expr, sp.Function):
+            return self._function(expr)
+        if expr.is_Symbol:
+            raise InputError(f"{expr} has no value: declare it as a control, or give it one.")
+        if expr in (sp.nan, sp.zoo, sp.oo, -sp.oo):
+            return graph.node("constant", data=sp.nan)
+        raise UnsupportedError(f"{expr} cannot be evaluated as a real number.")
+
+    def _sum(self, expr: sp.Expr) -> Node:
+        terms, parts = dict(expr.as_coefficients_dict()), []
+        complements = {pattern: tail for term in terms for pattern, tail in _complements(term)}
+        for pattern, node in {**self.sums, **complements}.items():
+            wanted = pattern.as_coefficients_dict()
+            ratios = {terms.get(term, 0) / coefficient for term, coefficient in wanted.items()}
+            if len(ratios) == 1 and 0 not in ratios:
+                node = node if isinstance(node, Node) else self._lower(node)
+                parts.append(self.graph.mul(self._lower(ratios.pop()), node))
+                terms = {term: c for term, c in terms.items() if term not in wanted}
+        tails = [term for term in terms if isinstance(term, H) and self._is_linear(term.args[0])]
+        for a, b in combinations(tails, 2):
+            if a in terms and terms[a] == -terms.get(b, 0):
+                parts.append(self.graph.mul(self._lower(terms.pop(a)), self._window(a, b)))
+                del terms[b]
+        parts += [self.graph.mul(self._lower(c), self._lower(term)) for term, c in terms.items()]
+        return self.graph.add(*parts)
+
+    def _is_linear(self, x: sp.Expr) -> bool:
+        t = self._variable
+        return self._depth == 0 and x.has(t) and not x.diff(t).has(t)
+
+    def _window(self, a: sp.Expr, b: sp.Expr) -> Node:
+        """H(x) - H(y), from the tail in which both are small."""
+        graph, x, y = self.graph, a.args[0], b.args[0]
+        near, far = (self._lower(a), self._lower(b)), (self._lower(H(-y)), self._lower(H(-x)))
+        return graph.select(self._lower(x + y), graph.sub(*near), graph.sub(*far))
+
+    def _product(self, expr: sp.Expr) -> Node:
+        graph, above, below = self.graph, [], []
+        for factor in expr.args:
+            if factor.is_Pow and factor.exp.is_Rational and factor.exp.p < 0:
+                node = self._lower(1 / factor)
+                below.append(node) if node.free else above.append(self._lower(factor))
+            else:
+                above.append(self._lower(factor))
+        scalars = [node for node in above if not node.free]
+        arrays = graph.mul(*(node for node in above if node.free))
+        return graph.mul(*scalars, graph.div(arrays, graph.mul(*below)))
+
+    def _function(self, expr: sp.Function) -> Node:
+        kind, graph = type(expr), self.graph
+        if kind in REWRITTEN:
+            return self._lower(REWRITTEN[kind](*expr.args))
+        if isinstance(expr, Special):
+            indices = tuple(map(int, expr.args[: expr.indices]))
+            args = list(map(self._lower, expr.args[expr.indices :]))
+            return graph.node("special", *args, data=(kind, indices))
+        args = [self._lower(argument) for argument in expr.args]
+        if isinstance(expr, Switch):
+            return graph.select(*args)
+        if PRIMITIVES.get(kind.__name__) is kind:
+            return graph.call(kind.__name__, *args)
+        if isinstance(expr, sp.DiracDelta | sp.core.function.AppliedUndef):
+            raise UnsupportedError(f"{expr} has no value: write it in terms of known functions.")
+        return graph.node("foreign", *args, data=(kind, ()))
+
+    def _binding(self, expr: Binding) -> Node:
+        graph, t = self.graph, expr.variable
+        if isinstance(expr, Minimum):
+            return self._inside(t, self._lower(Minimizer(*expr.args)))._lower(expr.body)
+        depth = self._depth + 1
+        inside = self._inside(t, graph.variable(depth))
+        if isinstance(expr, Minimizer):
+            slope = expr.body.diff(t)
+            parts = inside._lower(slope), inside._lower(slope.diff(t))
+            return graph.node("root", *parts, data=Binder(depth))
+        assert isinstance(expr, Integrated)
+        nests = isinstance(expr, Average) and expr.body.has(Average)
+        stated = with_poles_shown(unnested(expr, self.positive) if nests else expr.body, t)
+        if depth or stated.has(Binding):
+            body = inside._lower(at_breakpoints(stated, t, self.positive)[0])
+        else:
+            stated, curved = as_far_as_solved(stated, t, self.positive)
+            body = inside._lower(stated)
+            for switch in curved:
+                graph.curved.add(inside._lower(switch.args[0]))
+                graph.continuous.update([inside._lower(switch)] if switch.is_continuous else [])
+        ends = [self._lower(end) for end in (expr.lower, expr.upper) if not end.is_infinite]
+        finite = (not expr.lower.is_infinite, not expr.upper.is_infinite)
+        if expr.lower == sp.oo or expr.upper == -sp.oo:
+            raise UnsupportedError(f"Write the ends of {expr} in ascending order.")
+        return graph.integral(body, ends, Binder(depth, isinstance(expr, Average), finite))
+
+    def _inside(self, variable: sp.Symbol, node: Node) -> "Lowering":
+        inner = Lowering(self.graph, {variable: node}, self.sums, self.positive)
+        inner._outer, inner._variable, inner._depth = self, variable, self._depth + 1
+        return inner

@@ -1,0 +1,62 @@
+"""Reads a node as a product of factors, or as a sum of exponentials, in one variable."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import combinations
+
+from replica.numerics.graph.nodes import Graph, Node
+
+_HIGH_POWER = 20
+
+
+def varying(node: Node, variable: int) -> list[Node]:
+    return [arg for arg in node.args if variable in arg.free]
+
+
+def factors(node: Node, variable: int) -> Iterator[Node]:
+    """Those that vary, above the line or below it, without their powers."""
+    if node.op in ("mul", "div", "neg", "power", "hold"):
+        for arg in varying(node, variable):
+            yield from factors(arg, variable)
+    elif variable in node.free:
+        yield node
+
+
+def log_size(graph: Graph, node: Node) -> Node:
+    return graph.call("log", graph.call("abs", node))
+
+
+def exponent(graph: Graph, node: Node) -> Node | None:
+    """The x for which `node` is about exp(x), if it changes as abruptly as that."""
+    if node.op == "power" and abs(node.data) > _HIGH_POWER:
+        return graph.mul(graph.number(node.data), log_size(graph, node.args[0]))
+    if node.op == "call" and node.data == "phi":
+        return graph.mul(graph.number(Fraction(-1, 2)), node.args[0], node.args[0])
+    return node.args[0] if node.op == "call" and node.data == "exp" else None
+
+
+def leads(graph: Graph, total: Node, variable: int) -> Iterator[Node]:
+    """For each pair c·exp(x), d·exp(y) in a sum, ln|c/d| + x - y: the lead changes at its zero."""
+    terms = [_as_exponential(graph, term, variable) for term in _terms(total, variable)]
+    for (c, x), (d, y) in combinations(filter(None, terms), 2):
+        gap = graph.sub(x, y)
+        if variable in gap.free:
+            alike = c.op == d.op == "number" and 1 / 8 <= abs(c.data / d.data) <= 8
+            yield gap if alike else graph.add(gap, log_size(graph, graph.div(c, d)))
+
+
+def _terms(node: Node, variable: int) -> list[Node]:
+    if node.op in ("add", "sub", "neg") and variable in node.free:
+        return [term for arg in node.args for term in _terms(arg, variable)]
+    return [node]
+
+
+def _as_exponential(graph: Graph, node: Node, variable: int) -> tuple[Node, Node] | None:
+    """A constant factor and an exponent."""
+    if variable not in node.free:
+        return node, graph.zero
+    if node.op == "mul":
+        first, second = (_as_exponential(graph, arg, variable) for arg in node.args)
+        return first and second and (graph.mul(first[0], second[0]), graph.add(first[1], second[1]))
+    x = exponent(graph, node)
+    return None if x is None else (graph.one, x)

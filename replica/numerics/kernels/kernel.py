@@ -1,0 +1,317 @@
+"""Runs a graph, in either arithmetic. Each node is evaluated in the outermost loop it can be."""
+
+import math
+import operator
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from replica.numerics.arithmetic.floats import Floats, in_floats, signed_logs
+from replica.numerics.arithmetic.spans import Reals, Signed
+from replica.numerics.graph.nodes import BINDING, Graph, Node
+from replica.numerics.graph.shapes import factors
+from replica.numerics.kernels.planning import delicate, gathered, last_uses, sharing_a_grid
+from replica.numerics.kernels.surveyor import Sampler, Surveyor
+from replica.numerics.kernels.tables import fixed_by, table
+from replica.numerics.quadrature.bounds import Bounds, Indices, Masses
+from replica.numerics.quadrature.cells import Measure
+from replica.numerics.quadrature.charts import Chart
+from replica.numerics.quadrature.driver import Rule, Watch, integrate
+from replica.numerics.quadrature.grids import Arithmetic, Array, Terrain
+from replica.numerics.quadrature.monotone import monotone_root
+
+Values = dict[Node, Array]
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "neg": operator.neg,
+    "hold": lambda x: x,
+}
+_MOST_PROGRAMS = 16
+_PROBE_DIGITS = 13
+_SAMPLE_DIGITS = 6
+_TYPICAL_NODES = 50
+_SPAN_COST = 1000
+"""Bounding a node over a cell takes as long as so many operations on doubles."""
+
+
+class Kernel:
+    """Computes `outputs` from named inputs, which in floats may be arrays over a batch."""
+
+    def __init__(self, graph: Graph, outputs: Sequence[Node], equations: int = 0) -> None:
+        self._block = _Block(graph, list(outputs), None)
+        self.equations = equations
+        """If not 0, the outputs are this many residuals and then their Jacobian, row by row."""
+        self._inputs = [node for node in self._block.nodes if node.op == "input"]
+        self.size = len(outputs)
+        self.costly = self._block.nesting > 1 or graph.has("special")
+        """Whether an evaluation takes so long that searches must be frugal."""
+        self.even = self._block.even
+        """Whether the grids need as few nodes for extreme members of a batch as for the others."""
+
+    def __call__(self, inputs: Mapping[str, Array], rule: Rule) -> list[Array]:
+        with np.errstate(all="ignore"):
+            return self._block.run({node: inputs[node.data] for node in self._inputs}, rule)
+
+
+class _Block:
+    """The steps that depend on one bound variable (or on none), in an order that works.
+
+    The enclosing block must supply its `imports`.
+    """
+
+    def __init__(self, graph: Graph, outputs: list[Node], variable: int | None) -> None:
+        self.outputs = outputs
+        nodes = gathered(outputs, variable)[0]
+        loops = [_loop(graph, members) for members in sharing_a_grid(graph, nodes)]
+        # A loop's landmarks are further nodes, which may have to be computed here too.
+        wanted = [*outputs, *(node for loop in loops for node in loop.imports)]
+        nodes, given = gathered(wanted, variable)
+        self.imports: list[Node] = given
+        covered = {member for loop in loops for member in loop.members}
+        loops += [_loop(graph, [n]) for n in nodes if n.op in BINDING and n not in covered]
+        first = {loop.members[0]: loop for loop in loops}
+        nodes.sort(key=lambda node: (node.height, node.op not in BINDING, node.order))
+        self.nodes: list[Node] = nodes
+        self.steps: list[Any] = [
+            first.get(n, n) for n in self.nodes if n.op not in BINDING or n in first
+        ]
+        for loop in loops if variable is not None else ():
+            if isinstance(loop, _Integrals):
+                loop.relax(delicate(nodes))
+        self.nesting: int = max((loop.nesting for loop in loops), default=0)
+        self.even: bool = all(loop.even for loop in loops)
+        self._programs: dict[tuple[Arithmetic, int], tuple[Values, list[Any]]] = {}
+        needs = [step.args if type(step) is Node else step.imports for step in self.steps]
+        self._spent = last_uses(needs, outputs)
+
+    def run(self, values: Values, rule: Rule, keep: Collection[Node] = ()) -> list[Array]:
+        """A node already in `values`, from a table, is not computed. Those to `keep` stay."""
+        constants, program = self._program(rule.arithmetic)
+        values.update(constants)
+        for step, operation, args, spent in program:
+            if operation is None:
+                step.run(values, rule)
+            elif step in values:
+                pass
+            elif len(args) == 2:
+                values[step] = operation(values[args[0]], values[args[1]])
+            elif len(args) == 1:
+                values[step] = operation(values[args[0]])
+            else:
+                values[step] = operation(*[values[arg] for arg in args])
+            for node in spent:
+                if node not in keep:
+                    del values[node]
+        return [values[output] for output in self.outputs]
+
+    def _program(self, arithmetic: Arithmetic) -> tuple[Values, list[Any]]:
+        """The values that no input changes, and the other steps, each with its operation."""
+        key = arithmetic, arithmetic.bits()
+        if (found := self._programs.get(key)) is None:
+            constants: Values = {}
+            program: list[Any] = []
+            for step, spent in zip(self.steps, self._spent, strict=True):
+                if type(step) is not Node:
+                    program.append((step, None, (), spent))
+                elif step.op not in ("input", "variable"):
+                    operation = _operation(step, arithmetic)
+                    if all(arg in constants for arg in step.args):
+                        constants[step] = operation(*map(constants.get, step.args))
+                    else:
+                        program.append((step, operation, step.args, spent))
+            if len(self._programs) > _MOST_PROGRAMS:
+                self._programs.clear()
+            found = self._programs[key] = constants, program
+        return found
+
+
+def _operation(node: Node, arithmetic: Arithmetic) -> Callable[..., Any]:
+    if node.op in ("number", "constant"):
+        make = getattr(arithmetic, node.op)
+        return lambda: make(node.data)
+    makers: dict[str, Callable[[], Any]] = {
+        "call": lambda: arithmetic.function(node.data),
+        "power": lambda: arithmetic.power(node.data),
+        "special": lambda: arithmetic.special(*node.data),
+        "foreign": lambda: arithmetic.foreign(node.data[0]),
+        "select": lambda: arithmetic.select,
+    }
+    return _OPERATORS.get(node.op) or makers[node.op]()
+
+
+def _loop(graph: Graph, members: list[Node]) -> "_Integrals | _Root":
+    return _Root(graph, members) if members[0].op == "root" else _Integrals(graph, members)
+
+
+def _shape(value: Array) -> tuple[int, ...]:
+    return tuple(getattr(value, "shape", ()))
+
+
+class _Root:
+    def __init__(self, graph: Graph, members: list[Node]) -> None:
+        self.members = members
+        self._variable = graph.variable(members[0].data.variable)
+        self._block = _Block(graph, list(members[0].args), self._variable.data)
+        self.imports, self.nesting = self._block.imports, self._block.nesting
+        self.even: bool = self._block.even
+
+    def run(self, values: Values, rule: Rule) -> None:
+        outer = {node: values[node] for node in self.imports}
+
+        def slopes(x: Array) -> list[Array]:
+            rule.charge(np.size(x) * len(self._block.steps))
+            return self._block.run({**outer, self._variable: np.asarray(x)[()]}, rule)
+
+        values[self.members[0]] = monotone_root(slopes, rule.arithmetic)
+
+
+class _Integrals:
+    def __init__(self, graph: Graph, members: list[Node]) -> None:
+        self.members, self._graph = members, graph
+        self._variable = graph.variable(members[0].data.variable)
+        self._block = _Block(graph, [member.args[0] for member in members], self._variable.data)
+        self.surveyor = Surveyor(graph, members, self._sampler)
+        self.watches = [Watch.RELATIVE if m.data.watched else Watch.NOT for m in members]
+        if Watch.RELATIVE not in self.watches:
+            self.watches[0] = Watch.RELATIVE
+        self.imports = [*self._block.imports, *self.surveyor.imports]
+        self.nesting, self.even = self._block.nesting + 1, self.surveyor.even
+        self._fixed: dict[Node, set[Node]] = {}
+
+    def _sampler(self, node: Node) -> Sampler:
+        block = _Block(self._graph, [node], self._variable.data)
+
+        def sample(outer: Mapping[Node, Array], points: Array) -> Array:
+            (found,) = block.run({**outer, self._variable: points}, Rule(Floats, _PROBE_DIGITS))
+            return Floats.floats(found) + np.zeros(points.shape)
+
+        return Sampler(sample, block.imports)
+
+    def relax(self, strict: set[Node]) -> None:
+        """An inner integral that is only added up matters little where it is small."""
+        self.watches = [
+            watch if watch == Watch.NOT or member in strict else Watch.AGAINST_LARGEST
+            for member, watch in zip(self.members, self.watches, strict=True)
+        ]
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        pairs = zip(self.members, self.watches, strict=True)
+        bodies = [member.args[0] for member, watch in pairs if watch != Watch.NOT]
+        return Bounds(self._graph, bodies, self._variable.data, self.members[0].data.gaussian)
+
+    @cached_property
+    def arguments(self) -> _Block:
+        """The factors of every elementary argument of a function, a power or a switch."""
+        variable, elementary = self._variable.data, set(self.bounds.elementary)
+        nonlinear = (
+            n for n in self.bounds.elementary if n.op in ("call", "power", "div", "select")
+        )
+        whole = (node.args[node.op == "div"] for node in nonlinear)
+        found = (f for x in whole for f in factors(x, variable) if f in elementary)
+        return _Block(self._graph, [f for f in dict.fromkeys(found) if not f.nonnegative], variable)
+
+    def run(self, values: Values, rule: Rule) -> None:
+        outer = {node: values[node] for node in self._block.imports}
+        shapes = {_shape(values[node]) for node in self.imports} - {()} or {()}
+        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+        terrain = self.surveyor.terrain(values, len(shape), rule)
+        totals = integrate(_Batch(self, outer, shape, rule), terrain, rule)
+        if rule.staggered:
+            totals = self.surveyor.with_rounded_kinks(totals, terrain)
+        values.update(zip(self.members, totals, strict=True))
+
+    def arguments_at(self, outer: Values, points: Array, rule: Rule) -> list[Array]:
+        return self.arguments.run({**outer, self._variable: points}, rule)
+
+    def opaque_at(self, outer: Values, points: Reals, member: Indices) -> dict[Node, Signed]:
+        """`outer` holds doubles, flat over the batch."""
+        rule, wanted = Rule(Floats, _SAMPLE_DIGITS, densest=2), self.bounds.opaque
+        rows = max(1, Floats.chunk // _TYPICAL_NODES**self._block.nesting)
+        chunks = []
+        for start in range(0, len(points), rows):
+            part = slice(start, start + rows)
+            values = {n: v[member[part]] if _shape(v) else v for n, v in outer.items()}
+            values[self._variable] = points[part]
+            self._block.run(values, rule, wanted)
+            chunks.append([signed_logs(values[n] * np.ones(len(points[part]))) for n in wanted])
+        columns = zip(wanted, zip(*chunks, strict=True), strict=True)
+        joined = {node: np.concatenate(column, axis=1) for node, column in columns}
+        return {node: (np.nan_to_num(sign, nan=1), log) for node, (sign, log) in joined.items()}
+
+    def evaluate(
+        self, outer: Values, nodes: Array, anchored: Any, batch: int, rule: Rule
+    ) -> list[Array]:
+        arithmetic, block = rule.arithmetic, self._block
+        inner = max(_TYPICAL_NODES, 4 * rule.digits) ** block.nesting
+        rule.expect(len(nodes) * batch * inner * len(block.steps))
+        rule.charge(len(nodes) * batch * len(block.steps))
+        if anchored is not None:
+            anchor, key, points = anchored
+            return self._tabulated({**outer, self._variable: nodes}, anchor, key, points, rule)
+        rows = max(1, int(arithmetic.chunk / (batch * inner)))
+        if rows >= len(nodes):
+            return block.run({**outer, self._variable: nodes}, rule)
+        chunks, before = [], rule.work
+        for start in range(0, len(nodes), rows):
+            if len(chunks) == 1:
+                before = rule.work
+            elif 50 * start > len(nodes) and len(chunks) > 2:
+                # By half the pace since the first chunk, which had the grids to settle.
+                rule.expect((rule.work - before) * (len(nodes) - start) / (start - rows) / 2)
+            part = nodes[start : start + rows]
+            ones = arithmetic.lift(np.ones(part.shape))
+            results = block.run({**outer, self._variable: part}, rule)
+            chunks.append([v if len(_shape(v)) == part.ndim else v * ones for v in results])
+        return [arithmetic.joined(list(column)) for column in zip(*chunks, strict=True)]
+
+    def _tabulated(
+        self, values: Values, anchor: Node, key: Hashable, points: Array, rule: Rule
+    ) -> list[Array]:
+        if anchor not in self._fixed:
+            self._fixed[anchor] = fixed_by(anchor, self._block.nodes)
+        with table(self._graph, anchor, key, points, rule.arithmetic.bits()) as known:
+            values.update(known)
+            results = self._block.run(values, rule, self._fixed[anchor])
+            known.update((node, values[node]) for node in self._fixed[anchor])
+        return results
+
+
+class _Batch:
+    """Integrals that share a grid, at given values of what they import."""
+
+    def __init__(self, loop: _Integrals, outer: Values, shape: tuple[int, ...], rule: Rule) -> None:
+        self._loop, self._outer, self._shape, self._rule = loop, outer, shape, rule
+        self.watches, self.is_plain = loop.watches, loop.surveyor.is_plain
+        self.key: Hashable = loop.surveyor.key
+
+    def __call__(self, nodes: Array, table: object = None) -> list[Array]:
+        return self._loop.evaluate(self._outer, nodes, table, math.prod(self._shape), self._rule)
+
+    def arguments(self, points: Array) -> list[Array]:
+        return self._loop.arguments_at(self._outer, points, self._rule)
+
+    def chart(self, terrain: Terrain) -> Chart:
+        bounds, rule = self._loop.bounds, self._rule
+        wanted = self._outer if bounds.opaque else bounds.constants
+        flat = {node: in_floats(self._outer[node], self._shape) for node in wanted}
+        constants = {node: signed_logs(flat[node] * np.ones(1)) for node in bounds.constants}
+        sampling = partial(self._loop.opaque_at, flat)
+
+        cost = _SPAN_COST * len(bounds.elementary) * rule.arithmetic.work_limit / Floats.work_limit
+
+        def over(steepest: float, lower: Reals, upper: Reals, member: Indices) -> Masses:
+            rule.charge(cost * len(lower))
+            return bounds.over(lower, upper, member, constants, sampling, steepest)
+
+        def measure(steepest: float) -> Measure:
+            return partial(over, steepest)
+
+        digits = max(rule.digits, rule.tail_digits)
+        return Chart(measure, bool(bounds.opaque), terrain, self._shape, digits)

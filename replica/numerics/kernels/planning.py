@@ -1,0 +1,70 @@
+"""What a kernel works out once: where each node is computed, and which integrals share a grid."""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+from replica.numerics.graph.nodes import BINDING, Graph, Node
+from replica.numerics.quadrature.landmarks import landmarks
+
+
+def gathered(roots: Iterable[Node], variable: int | None) -> tuple[list[Node], list[Node]]:
+    """The nodes under `roots` that the loop over `variable` computes, and those that it is given.
+
+    The variable None stands for the level outside all loops.
+    """
+    own: dict[Node, None] = {}
+    given: dict[Node, None] = {}
+    seen: set[tuple[Node, frozenset[int]]] = set()
+    stack: list[tuple[Node, frozenset[int]]] = [(root, frozenset()) for root in roots]
+    while stack:
+        node, inner = entry = stack.pop()
+        if entry in seen:
+            continue
+        seen.add(entry)
+        if not node.free & inner:
+            inner = frozenset()
+            if variable is not None and variable not in node.free:
+                given[node] = None
+                continue
+            own[node] = None
+        if node.op in BINDING:
+            inner |= {node.data.variable}
+        stack.extend((arg, inner) for arg in node.args)
+    return list(own), list(given)
+
+
+def sharing_a_grid(graph: Graph, nodes: Iterable[Node]) -> list[list[Node]]:
+    """Integrals are done together if they have a landmark in common, and so share their cost."""
+    groups: list[tuple[Hashable, set[Hashable], list[Node]]] = []
+    for node in sorted((n for n in nodes if n.op in BINDING), key=lambda node: node.order):
+        if node.op == "root":
+            groups.append((node, set(), [node]))
+            continue
+        found = landmarks(graph, [node.args[0]], node.data.variable)
+        marks: set[Hashable] = {*found.kinks, *(feature[:2] for feature in found.features)}
+        kind = (node.data[:3], node.args[1:], node.height, node.free, bool(found.kinks))
+        kin = [group for group in groups if group[0] == kind and group[1] & marks]
+        groups = [group for group in groups if not any(group is other for other in kin)]
+        members = [member for group in kin for member in group[2]]
+        groups.append((kind, marks.union(*(group[1] for group in kin)), [*members, node]))
+    return [members for *_, members in groups]
+
+
+def last_uses(needs: Sequence[Sequence[Node]], outputs: Sequence[Node]) -> list[list[Node]]:
+    """For each step, given the nodes that each needs, the arrays that nothing needs after it."""
+    last = {node: k for k, nodes in enumerate(needs) for node in nodes}
+    spent: list[list[Node]] = [[] for _ in needs]
+    for node, k in last.items():
+        if node.free and node not in outputs:
+            spent[k].append(node)
+    return spent
+
+
+def delicate(nodes: Iterable[Node]) -> set[Node]:
+    """The nodes under a logarithm, a power or the like, which need relative accuracy."""
+    found: set[Node] = set()
+    for node in sorted(nodes, key=lambda node: -node.order):
+        if node in found or node.op not in ("add", "sub", "mul", "neg", "select", "div"):
+            found.update(node.args)
+        elif node.op == "div":
+            found.add(node.args[1])
+    return found

@@ -1,0 +1,137 @@
+"""Bounds on the rounding error of a graph in double precision, as more nodes of the same graph."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from functools import cache
+from typing import NamedTuple
+
+from replica.numerics.arithmetic.floats import PLAIN_BITS
+from replica.numerics.graph.calculus import partials
+from replica.numerics.graph.nodes import Graph, Node
+from replica.numerics.quadrature.landmarks import landmarks
+from replica.symbolic.functions import Special
+
+_ROUNDING = 2.0**-53
+# SciPy documents a few units in the last place for its special functions; sums are pairwise or
+# short enough for the same allowance.
+_LIBRARY_ROUNDING = 4 * _ROUNDING
+_UNKNOWN = 10**250
+_GAUSSIAN_REACH = 40
+
+
+class _Bound(NamedTuple):
+    """share·|value| + rest. Products only add up their shares, which costs no nodes."""
+
+    share: float
+    rest: Node
+
+
+class RoundingError:
+    """A bound on the error of any node. Inputs not `exact` are rounded once."""
+
+    def __init__(self, graph: Graph, exact: Iterable[Node]) -> None:
+        self.graph, self.exact = graph, list(exact)
+        self._bounds = dict.fromkeys(self.exact, _Bound(0, graph.zero))
+
+    def __call__(self, node: Node, further_share: float = 0) -> Node:
+        share, rest = self._bound(node)
+        part = self.graph.number(Fraction(share + further_share))
+        return self.graph.add(self.graph.mul(part, self._size(node)), rest)
+
+    def _size(self, node: Node) -> Node:
+        if node.op == "number":
+            return self.graph.number(abs(node.data))
+        if node.op == "neg":
+            return self._size(node.args[0])
+        return node if node.nonnegative else self.graph.call("abs", node)
+
+    def _bound(self, node: Node) -> _Bound:
+        if node not in self._bounds:
+            self._bounds[node] = self._new_bound(node)
+        return self._bounds[node]
+
+    def _new_bound(self, node: Node) -> _Bound:
+        graph, args = self.graph, node.args
+        if node.op == "number":
+            return _Bound(_share_of_number(node.data), graph.zero)
+        if node.op in ("neg", "hold"):
+            return self._bound(args[0])
+        if node.op == "select":
+            above, below = map(self._bound, args[1:])
+            rest = graph.select(args[0], above.rest, below.rest)
+            if not args[0].free:
+                # Rounding may have chosen the wrong arm. Inside an integral that moves a kink.
+                doubt = graph.sub(self(args[0]), self._size(args[0]))
+                gap = self._size(graph.sub(*args[1:]))
+                rest = graph.add(rest, graph.select(doubt, gap, graph.zero))
+            return _Bound(max(above.share, below.share), rest)
+        if node.op == "call" and node.data in ("floor", "ceiling"):
+            error = self(args[0], 2 * _ROUNDING)
+            ends = (graph.call(node.data, f(args[0], error)) for f in (graph.add, graph.sub))
+            return _Bound(0, graph.sub(*ends))
+        if node.op == "integral":
+            spread, binder = self(args[0], _LIBRARY_ROUNDING), node.data._replace(watched=False)
+            spread = graph.add(spread, graph.mul(self._size(args[0]), self._of_kinks(node)))
+            return _Bound(0, graph.call("abs", graph.integral(spread, args[1:], binder)))
+        if node.op == "root":
+            # The variable's own error is that of the root, so it is left out here.
+            (body, slope), variable = args, node.data.variable
+            inside = RoundingError(graph, [*self.exact, graph.variable(variable)])
+            shift = graph.at(graph.div(inside(body), slope), variable, node)
+            return _Bound(_LIBRARY_ROUNDING, shift)
+        share = _LIBRARY_ROUNDING if node.op in ("call", "power", "foreign") else _ROUNDING
+        own = graph.zero
+        if node.op == "special":
+            kind, indices = node.data
+            share = kind.float_error
+            if kind.measured_error is not None:
+                own = graph.node("special", *args, data=(_error_of(kind), indices))
+        if node.op in ("mul", "div", "power"):
+            share += abs(float(node.data or 1)) * sum(self._bound(arg).share for arg in args)
+            errors = {arg: self._bound(arg).rest for arg in args}
+        else:
+            errors = {arg: self(arg) for arg in args}
+        if all(error is graph.zero for error in errors.values()):
+            return _Bound(share, own)
+        inherited = (graph.mul(self._size(p), errors[arg]) for arg, p in partials(graph, node))
+        return _Bound(share, graph.add(own, *inherited, self._beyond_first_order(node)))
+
+    def _of_kinks(self, integral: Node) -> Node:
+        """The share of a Gaussian average that moves with the rounding of its kinks."""
+        graph, shares = self.graph, []
+        for kink in landmarks(graph, integral.args[:1], integral.data.variable).kinks:
+            if integral.data.gaussian and not kink.free:
+                moved = graph.mul(self(kink), graph.add(graph.one, self._size(kink)))
+                near = graph.sub(graph.number(_GAUSSIAN_REACH), self._size(kink))
+                shares.append(graph.select(near, moved, graph.zero))
+        return graph.add(*shares)
+
+    def _beyond_first_order(self, node: Node) -> Node:
+        """Where terms have cancelled to nothing, the slope at what is left says nothing."""
+        graph, rests = self.graph, [self._bound(arg).rest for arg in node.args]
+        if node.op == "mul":
+            return graph.mul(*rests)
+        if node.op in ("add", "sub") or node.data == "abs" or rests[-1] is graph.zero:
+            return graph.zero
+        if node.op == "power" and node.data > 0:
+            return graph.power(rests[0], node.data) if node.data > 1 else graph.zero
+        room, curvature = self._size(node.args[-1]), graph.zero
+        if node.op not in ("div", "power") and node.data != "log":
+            room = graph.add(room, graph.one)
+            curvature = graph.mul(self._size(node), rests[-1], rests[-1])
+        lost = graph.sub(graph.mul(graph.number(4), rests[-1]), room)
+        return graph.select(lost, graph.number(_UNKNOWN), curvature)
+
+
+@cache
+def _error_of(kind: type[Special]) -> type[Special]:
+    """The measured error as a function in its own right, which changes where `kind` does."""
+    return type(f"{kind.__name__}Error", (kind,), {"on_floats": kind.measured_error})
+
+
+def _share_of_number(value: Fraction) -> float:
+    twos = abs(value.numerator.bit_length() - value.denominator.bit_length())
+    if twos >= PLAIN_BITS:
+        # It is held by its logarithm.
+        return twos * _LIBRARY_ROUNDING
+    return 0 if value == float(value) else _ROUNDING

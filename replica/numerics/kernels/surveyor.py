@@ -1,0 +1,124 @@
+"""Describes the terrain of a group of integrands, from the values of the nodes that shape it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from replica.numerics.arithmetic.floats import Floats
+from replica.numerics.graph.calculus import curved_tests
+from replica.numerics.graph.nodes import BINDING, Graph, Node, dependants
+from replica.numerics.quadrature.decay import envelope_width, grows_as_a_power
+from replica.numerics.quadrature.driver import Rule
+from replica.numerics.quadrature.failures import UnlocatedFeatureError
+from replica.numerics.quadrature.grids import LN10, Array, Site, Terrain, cusp_site, gaussian_reach
+from replica.numerics.quadrature.hazards import hazards, loose
+from replica.numerics.quadrature.landmarks import landmarks
+from replica.numerics.quadrature.probing import probed
+from replica.numerics.quadrature.singularities import crowding
+
+Values = Mapping[Node, Array]
+
+_NARROW_RATE = 10
+
+
+class Sampler(NamedTuple):
+    """A node in floats, as a function of the values of its `imports` and of the variable."""
+
+    sample: Callable[[Values, Array], Array]
+    imports: list[Node]
+
+
+class Surveyor:
+    def __init__(
+        self, graph: Graph, integrals: Sequence[Node], sampler: Callable[[Node], Sampler]
+    ) -> None:
+        self._binder, self._ends = integrals[0].data, integrals[0].args[1:]
+        bodies, variable = [node.args[0] for node in integrals], self._binder.variable
+        watched = [node.args[0] for node in integrals if node.data.watched] or bodies
+        self._features, self._kinks = landmarks(graph, bodies, variable)
+        edges = [*self._kinks, *self._ends]
+        probes, self._cusps, self._divides = hazards(graph, watched, variable, edges)
+        self._probes = [(sampler(argument), use) for argument, use in probes]
+        self._probed = [node for sampler, _ in self._probes for node in sampler.imports]
+        self._loose = loose(probes, variable)
+        at_zero = all(feature.offset is graph.zero for feature in self._features)
+        self._centred = at_zero and not (edges or probes or self._cusps)
+        # Away from zero the peak would move as well as narrow.
+        self._width = (
+            envelope_width(graph, watched, variable, self._features) if self._centred else graph.one
+        )
+        self.even = self._width is not graph.one and len(self._features) == 1
+        """Whether the grid has as few nodes for a narrow integrand as for a wide one."""
+        self.is_plain = (
+            self._binder.gaussian and self._centred and grows_as_a_power(watched, variable)
+        )
+        """Whether nothing can lie beyond the proposed grid, or between its nodes."""
+        self._is_curved = any(curved_tests(graph, body, variable) for body in bodies)
+        self._is_alone = not integrals[0].free and not any(
+            node.op in (*BINDING, "special", "foreign") for node in dependants(bodies, variable)
+        )
+        places = tuple(node for feature in self._features for node in feature[:2])
+        self.key = (self._binder[:3], places)
+        self.imports = [self._width, *places, *edges, *self._cusps, *self._probed]
+
+    def terrain(self, values: Values, ndim: int, rule: Rule) -> Terrain:
+        arithmetic, floats = rule.arithmetic, rule.arithmetic.floats
+
+        def plain(node: Node) -> Array:
+            return values[node] if arithmetic.tabulates else floats(values[node])
+
+        given, gaussian = iter(self._ends), self._binder.gaussian
+        lower, upper = (plain(next(given)) if finite else None for finite in self._binder.ends)
+        sites = [Site(plain(f.offset), plain(f.slope), f.strip, f.argument) for f in self._features]
+        cusps = list(map(plain, self._cusps))
+        kinks = [*map(plain, self._kinks), *cusps]
+        depth = max(rule.digits, rule.tail_digits)
+        reach = gaussian_reach(depth) if gaussian else 2 * LN10 * (depth + 4)
+        # A width that overflow has made 0 or NaN would hide the failure in a sum of zeros.
+        width = floats(values[self._width])
+        width = np.where(width > 0, width, 1.0)
+        terrain = Terrain(
+            arithmetic, ndim, gaussian, lower, upper, sites, kinks, reach, width, self._centred
+        )
+        terrain.corners = list(map(plain, dict.fromkeys([*self._kinks, *self._ends])))
+        terrain.is_doubtful = self._is_curved
+        known = {
+            n: values[n] if arithmetic is Floats else floats(values[n])[()] for n in self._probed
+        }
+        narrow = 0
+        for ((sample, _), use), is_loose in zip(self._probes, self._loose, strict=True):
+            try:
+                found = probed(partial(sample, known), use, terrain, list(map(floats, cusps)))
+            except UnlocatedFeatureError:
+                if not self._is_alone:
+                    raise
+                found, terrain.is_doubtful = [], True
+            narrow += is_loose and any(np.any(floats(site.slope) > _NARROW_RATE) for site in found)
+            terrain.sites += found
+        if narrow > 1:
+            raise UnlocatedFeatureError(
+                "An inner average has narrow features in two curved arguments, and where they "
+                "cross cannot be located: change variables so that one argument is linear."
+            )
+        if not gaussian:
+            terrain.reach += 2 * _extent(terrain)
+        terrain.sites += [cusp_site(c, arithmetic, rule.digits, rule.staggered) for c in cusps]
+        terrain.cusped, terrain.divides = bool(cusps), self._divides
+        return terrain
+
+    def with_rounded_kinks(self, totals: list[Array], terrain: Terrain) -> list[Array]:
+        """A narrow window is only as sure as the distance between its two edges."""
+        if len(terrain.corners) < 2 or not self._is_alone:
+            return totals
+        factor = 1 + crowding(terrain.corners, terrain.arithmetic)
+        return [total * factor for total in totals]
+
+
+def _extent(terrain: Terrain) -> float:
+    """How far out the kinks and the features lie, with their widths."""
+    floats = terrain.arithmetic.floats
+    places = [abs(floats(kink)) for kink in terrain.kinks]
+    places += [(abs(floats(site.offset)) + 4) / abs(floats(site.slope)) for site in terrain.sites]
+    return float(max((np.max(p, initial=0, where=p < 1e30) for p in places), default=0))

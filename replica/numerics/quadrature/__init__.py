@@ -1,0 +1,1 @@
+"""Where an integrand has its features and its mass, and the grids that follow them."""

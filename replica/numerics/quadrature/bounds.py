@@ -1,0 +1,204 @@
+"""Bounds on integrands over whole cells of their variable, from the graph that computes them."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from replica.numerics.arithmetic import spans
+from replica.numerics.arithmetic.spans import SAMPLES, Flags, Reals, Signed, Span
+from replica.numerics.graph.calculus import Polynomials
+from replica.numerics.graph.nodes import Graph, Node
+from replica.numerics.graph.shapes import factors
+
+Indices = np.typing.NDArray[np.intp]
+Sampling = Callable[[Reals, Indices], Mapping[Node, Signed]]
+"""The opaque nodes at some points, each of which belongs to one member of the batch."""
+
+_SHARES = np.array([0, *np.linspace(0, 1, SAMPLES), 1])[:, None]
+_ARITHMETIC = ("variable", "add", "sub", "neg", "mul", "div", "power", "select", "hold")
+# Where an integrand cancels the Gaussian, this share of t² is rounding in the logarithm.
+NOISE = 2e-14
+
+
+class Masses(NamedTuple):
+    """What each integrand (a row) can contribute over each cell (a column), as logarithms."""
+
+    most: Reals
+    unresolved: Reals
+    """The part of that which a rule of the usual order could fail to see."""
+    typical: Reals
+    """By the median of the samples, which one lucky sample on a peak cannot inflate."""
+    seen: Reals
+    """By the largest finite sample."""
+    unbounded: Flags
+    undefined: Flags
+    """Whether a root or a logarithm was taken of a negative sample."""
+
+
+class Bounds:
+    """A node is opaque if only its values are known: an inner integral, or a special function."""
+
+    def __init__(self, graph: Graph, bodies: Sequence[Node], variable: int, gaussian: bool) -> None:
+        self.bodies, self._gaussian = list(bodies), gaussian
+        self.opaque: list[Node] = []
+        self.constants: list[Node] = []
+        self.elementary: list[Node] = []
+        """Those that vary, and hold nothing opaque."""
+        self._variable, self._polynomials = variable, Polynomials(graph, variable)
+        seen, stack = set(), list(bodies)
+        while stack:
+            if (node := stack.pop()) not in seen:
+                seen.add(node)
+                stack += node.args if self._is_transparent(node) else ()
+        self._steps: list[Node] = []
+        clouded: set[Node] = set()
+        for node in sorted(seen, key=lambda node: node.order):
+            if variable not in node.free:
+                self.constants.append(node)
+            elif not self._is_transparent(node):
+                self.opaque.append(node)
+                clouded.add(node)
+            else:
+                self._steps.append(node)
+                clear = clouded.isdisjoint(node.args)
+                (self.elementary.append if clear else clouded.add)(node)
+        below = (n.args[1] for n in clouded if n.op == "div")
+        self._divisors = {f for n in below for f in factors(n, variable)} & {*self.elementary}
+        self._ratios = {n: found for n in self._steps if (found := _ratio_of_tails(n, variable))}
+
+    def _is_transparent(self, node: Node) -> bool:
+        known = node.op in _ARITHMETIC or (node.op == "call" and node.data in spans.FUNCTIONS)
+        return known and self._variable in node.free
+
+    def over(
+        self,
+        lower: Reals,
+        upper: Reals,
+        member: Indices,
+        constants: Mapping[Node, Signed],
+        sampling: Sampling,
+        steepest: float,
+    ) -> Masses:
+        """A rule is taken to resolve an integrand whose logarithm ranges over `steepest`."""
+        points = lower * (1 - _SHARES) + upper * _SHARES
+        t = spans.smooth(*spans.signed(points))
+        known = {
+            node: spans.constant(*(part[member] if len(part) > 1 else part for part in number))
+            for node, number in constants.items()
+        }
+        if self.opaque:
+            for node, values in sampling(points[1:-1].ravel(), np.tile(member, SAMPLES)).items():
+                known[node] = spans.sampled(*(part.reshape(SAMPLES, -1) for part in values))
+        for node in self._steps:
+            known[node] = t if node.op == "variable" else self._span(node, known)
+        weight = spans.FUNCTIONS["phi"](t) if self._gaussian else None
+        offset = np.log(upper - lower)
+        if self._gaussian:
+            offset -= NOISE * np.minimum(lower**2, upper**2)
+        none = np.zeros(len(lower), dtype=bool)
+        singular = reduce(np.logical_or, (known[n].top == np.inf for n in self.elementary), none)
+        singular = reduce(np.logical_or, (~known[n].definite for n in self._divisors), singular)
+        for node in self.elementary if singular.any() else ():
+            # A pole meets one sample at most. Doubles that cancel to nothing meet many.
+            singular = singular & ((known[node].log[1:-1] == np.inf).sum(axis=0) < 2)
+        rows = []
+        for body in self.bodies:
+            f = known[body] if self._variable in body.free else spans.select(t, *[known[body]] * 2)
+            rows.append(_masses(f, weight, offset, steepest, singular))
+        return Masses(*map(np.array, zip(*rows, strict=True)))
+
+    def _span(self, node: Node, known: Mapping[Node, Span]) -> Span:
+        if node in self._ratios:
+            return self._ratios[node].span(known)
+        x, *others = (known[arg] for arg in node.args)
+        varying = all(self._variable in arg.free for arg in node.args)
+        if node.op in ("add", "sub"):
+            term = others[0] if node.op == "add" else spans.negative(others[0])
+            return spans.add(x, term, self._polynomials.degree(node) == 1)
+        if node.op in ("mul", "div"):
+            factor = others[0] if node.op == "mul" else spans.power(others[0], Fraction(-1))
+            return spans.multiply(x, factor, varying)
+        if node.op == "power":
+            return spans.power(x, node.data)
+        if node.op == "select":
+            return spans.select(x, *others)
+        if node.data == "log" and (excess := _excess_over_one(node.args[0], known)) is not None:
+            return spans.log_near_one(x, excess)
+        if node.op == "call":
+            return spans.FUNCTIONS[node.data](x)
+        return spans.negative(x) if node.op == "neg" else x
+
+
+def _excess_over_one(node: Node, known: Mapping[Node, Span]) -> Span | None:
+    if node.op == "call" and node.data == "H" and node.args[0] in known:
+        return spans.negative(spans.FUNCTIONS["H"](spans.negative(known[node.args[0]])))
+    others = [arg for arg in node.args if not (arg.op == "number" and arg.data == 1)]
+    return known.get(others[0]) if node.op == "add" and len(others) == 1 else None
+
+
+class _Ratio(NamedTuple):
+    """A product in which φ(x) stands over H(x): the power of each such pair, and of the rest."""
+
+    sign: int
+    pairs: dict[Node, int]
+    others: dict[Node, int]
+
+    def span(self, known: Mapping[Node, Span]) -> Span:
+        parts = [(spans.hazard(known[x]), count) for x, count in self.pairs.items()]
+        parts += [(known[node], count) for node, count in self.others.items() if count]
+        raised = (x if count == 1 else spans.power(x, Fraction(count)) for x, count in parts)
+        product = reduce(spans.multiply, raised)
+        return product if self.sign > 0 else spans.negative(product)
+
+
+def _ratio_of_tails(product: Node, variable: int) -> _Ratio | None:
+    if product.op not in ("mul", "div"):
+        return None
+    sign, powers, pairs, stack = 1, Counter[Node](), {}, [(product, 1)]
+    while stack:
+        node, count = stack.pop()
+        op = node.op if variable in node.free else "constant"
+        if op in ("mul", "div"):
+            stack += [(node.args[0], count), (node.args[1], count if op == "mul" else -count)]
+        elif op == "neg" or (op == "power" and node.data.denominator == 1):
+            sign *= -1 if op == "neg" and count % 2 else 1
+            stack.append((node.args[0], count * int(node.data or 1)))
+        else:
+            powers[node] += count
+    densities = {n.args[0]: n for n in powers if n.data == "phi" and variable in n.free}
+    for tail in [node for node in powers if node.data == "H"]:
+        (x,) = tail.args
+        density = densities.get(x.args[0] if x.op == "neg" else x)
+        if density is not None and powers[density] * powers[tail] < 0:
+            pairs[x] = min(powers[density], -powers[tail], key=abs)
+            powers[density] -= pairs[x]
+            powers[tail] += pairs[x]
+    return _Ratio(sign, pairs, powers) if pairs else None
+
+
+def _masses(
+    f: Span, weight: Span | None, offset: Reals, steepest: float, singular: Flags
+) -> Masses:
+    whole = f if weight is None else spans.multiply(f, weight, noisy=True)
+    samples = whole.log[1:-1] + 0 * whole.sign[1:-1]
+    finite = np.where(samples < np.inf, samples, -np.inf)
+    # Doubles have cancelled to nothing there, and smaller cells would show no more.
+    blind = ~(samples[1:-1] < np.inf).any(axis=0)
+    seen, unbounded = finite.max(axis=0), (whole.top == np.inf) & ~blind
+    most = np.where(blind | unbounded, seen, whole.top)
+    gentle = whole.top - whole.bottom < steepest
+    unresolved = np.fmin(most, np.where(gentle, whole.rough_log + most, np.inf))
+    if weight is None:
+        unresolved = np.fmin(unresolved, f.rough)
+    else:
+        gentle = weight.top - weight.bottom < steepest
+        unresolved = np.fmin(unresolved, np.where(gentle, f.rough + weight.top, np.inf))
+    unresolved[blind] = -np.inf
+    typical = np.sort(finite, axis=0)[SAMPLES // 2]
+    most, unresolved, typical, seen = np.array([most, unresolved, typical, seen]) + offset
+    undefined = np.isnan(f.sign[1 + SAMPLES // 2])
+    return Masses(most, unresolved, typical, seen, unbounded & singular, undefined)

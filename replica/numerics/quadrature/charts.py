@@ -1,0 +1,293 @@
+"""Establishes where integrands have their mass, and holds a proposed grid against that."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from replica.numerics.arithmetic.spans import SATURATED, Flags, Reals
+from replica.numerics.quadrature.bounds import NOISE, Masses
+from replica.numerics.quadrature.cells import RESOLUTION, Cells, Measure, by_member
+from replica.numerics.quadrature.failures import DivergentIntegralError, UnlocatedFeatureError
+from replica.numerics.quadrature.grids import LN10, Array, Terrain, cusp_site, proposed_edges
+from replica.numerics.quadrature.singularities import has_pole, zeros_between
+
+Evaluate = Callable[[Array], list[Array]]
+"""Some nodes at points of the variable, in the arithmetic of the terrain."""
+
+_SPARE_DIGITS = 3
+_FAR_RATIO = 2.0**12
+# Squares must stay within a double for the Gaussian.
+_GAUSSIAN_HORIZON, _HORIZON = 2.0**150, 2.0**1000
+# What is opaque costs too much, and fails too often, to be sampled far out without a reason.
+_OPAQUE_HORIZON, _OPAQUE_LIMIT = 40.0, 1e9
+# How far from a double zero rounding makes false ones, and how wide any zone may be.
+_NOISY, _WIDEST_ZONE = 1e-6, 1e-4
+_NOTHING, _GAIN = -1e18, 1e-12
+_CLEAR = 3e6
+_ANYWHERE = 0.38196601
+
+
+class Chart:
+    """The cells of a batch of integrands, for a rule of so many `digits`."""
+
+    def __init__(
+        self,
+        measure: Callable[[float], Measure],
+        opaque: bool,
+        terrain: Terrain,
+        shape: tuple[int, ...],
+        digits: float,
+    ) -> None:
+        self._terrain, self._shape, self._digits, self._opaque = terrain, shape, digits, opaque
+        depth = LN10 * (digits + _SPARE_DIGITS)
+        proposed, self._core = self._proposal()
+        limit = _GAUSSIAN_HORIZON if terrain.gaussian else _HORIZON
+        horizon: Reals | float = limit
+        if opaque:
+            limit = _OPAQUE_LIMIT if terrain.gaussian else limit
+            known = np.abs(proposed).max(axis=0, initial=0, where=np.abs(proposed) < limit / 2)
+            horizon = np.maximum(1.5 * known, _OPAQUE_HORIZON)
+        while True:
+            self._cells = Cells(
+                measure(max(0.7 * depth, 18)), self._edges(proposed, horizon), depth
+            )
+            if not (escaping := self._escaping()).any():
+                break
+            if np.max(horizon) >= limit:
+                raise DivergentIntegralError
+            horizon = np.where(escaping, np.minimum(horizon * horizon, limit), horizon)
+        self._left = self._cells.masses.unresolved
+        if terrain.gaussian and self._has_murky_lobe():
+            raise UnlocatedFeatureError(
+                "An integrand may have mass millions of standard deviations out, where it cannot "
+                "be resolved: shift the variable to there."
+            )
+
+    def serves(self, nodes: Reals) -> bool:
+        """Whether a grid has a node wherever it matters. Its convergence is measured apart."""
+        cells, nodes = self._cells, self._columns(nodes)
+        outside = (cells.upper < nodes.min(axis=0)[cells.member]) | (
+            cells.lower > nodes.max(axis=0)[cells.member]
+        )
+        doubtful = np.flatnonzero(cells.divided & cells.heavy & ~outside)
+        near = nodes[:, cells.member[doubtful]]
+        unseen = outside.copy()
+        unseen[doubtful] = ~((cells.lower[doubtful] < near) & (near < cells.upper[doubtful])).any(0)
+        weighty = (cells.masses.most > cells.floors + _SPARE_DIGITS * LN10).any(axis=0)
+        if (unseen & weighty).any() or cells.stuck.any() or self._twins().size:
+            return False
+        self._left = np.where(unseen, cells.masses.most, self._left)
+        return True
+
+    def impose(self, integrands: Evaluate, arguments: Evaluate, staggered: bool) -> None:
+        """Gives the terrain its cuts, and an exact point wherever doubles could not go on."""
+        cells, terrain = self._cells, self._terrain
+        lowest, highest = (end[cells.member] for end in self._core)
+        kept = cells.heavy | ((cells.lower >= lowest) & (cells.upper <= highest))
+        self._left = np.where(kept, cells.masses.unresolved, cells.masses.most)
+        stuck, twins = cells.stuck, self._twins()
+        terrain.blur = 4 * RESOLUTION * float(np.nanmax(np.abs(twins), initial=0))
+        if stuck.any():
+            stuck = self._resolve(stuck, integrands, arguments, staggered)
+        starts = (kept & ~stuck) | cells.runs(stuck)[0]
+        ends = cells.runs(kept | stuck)[1]
+        owners = np.concatenate([cells.member[starts], cells.member[ends]])
+        cuts = by_member(np.append(cells.lower[starts], cells.upper[ends]), owners, cells.members)
+        cuts = np.sort(np.vstack([cuts, twins, *self._core]), axis=0)
+        # One more panel at either end, so that the grid is seen to end in nothing.
+        first, last = cuts[0], np.nanmax(cuts, axis=0)
+        cuts = np.vstack([cuts, first - np.abs(first) / 16, last + np.abs(last) / 16])
+        terrain.cuts = self._batched(np.where(np.isnan(cuts), first, cuts))
+
+    def omitted(self, integrands: Evaluate) -> list[Array]:
+        """For each integrand, a bound on what the grid leaves out; NaN if it has no value."""
+        cells, arithmetic = self._cells, self._terrain.arithmetic
+        exp, lift = arithmetic.function("exp"), arithmetic.lift
+        logs = self._batched(cells.gathered(self._left, np.logaddexp))
+        found = [exp(lift(np.where(log > _NOTHING, log, 0))) * lift(log > _NOTHING) for log in logs]
+        undefined = cells.masses.undefined.any(axis=0) & (not self._opaque)
+        if not undefined.any():
+            return found
+        # Doubles may have cancelled, so the arithmetic of the result decides.
+        middles = (cells.lower + cells.upper)[undefined] / 2
+        table = by_member(middles, cells.member[undefined], cells.members)
+        nearest = np.where(np.isnan(table), np.inf, np.abs(table)).argmin(axis=0)
+        points = np.nan_to_num(table[nearest, np.arange(cells.members)], nan=_ANYWHERE)
+        values = integrands(arithmetic.lift(self._batched(points[None])))
+        zeros = (
+            arithmetic.normalised(v * arithmetic.lift(np.zeros((1, *self._shape)))) for v in values
+        )
+        return [bound + zero[0].sum(axis=0) for bound, zero in zip(found, zeros, strict=True)]
+
+    # The first cells
+
+    def _columns(self, rows: Array) -> Reals:
+        return np.broadcast_to(rows, (len(rows), *self._shape)).reshape(len(rows), -1)
+
+    def _batched(self, columns: Reals) -> Reals:
+        return columns.reshape(len(columns), *self._shape)
+
+    def _proposal(self) -> tuple[Reals, tuple[Reals, Reals]]:
+        floats = self._terrain.arithmetic.floats
+        points, *core = proposed_edges(self._terrain)
+        first, last = (np.broadcast_to(floats(end), self._shape).ravel() for end in core)
+        return np.nan_to_num(self._columns(floats(points))), (first, last)
+
+    def _open_sides(self) -> tuple[bool, bool]:
+        return self._terrain.lower is None, self._terrain.upper is None
+
+    def _edges(self, proposed: Reals, horizon: Reals | float) -> Reals:
+        reach = np.maximum(*map(np.abs, self._core)) + 1e-300
+        count = math.ceil(np.log(np.max(horizon / np.maximum(reach, 1))) / np.log(_FAR_RATIO))
+        far = np.maximum(reach, 1) * 1.5 * _FAR_RATIO ** np.arange(count + 1)[:, None]
+        ends = [
+            side * np.maximum(horizon, 2 * reach) if is_open else end
+            for side, is_open, end in zip((-1, 1), self._open_sides(), self._core, strict=True)
+        ]
+        # Cells beside the horizon are short, so that their masses tell how the tail falls.
+        beside = [end * share for end in ends for share in (1, 1 / 1.2, 1 / 1.2**2)]
+        rows = np.vstack([proposed, far, -far, 0 * reach, *beside])
+        return np.sort(np.clip(rows, *ends), axis=0)
+
+    def _escaping(self) -> Flags:
+        """The members that have mass at the horizon, or a tail that does not fall there."""
+        cells, escaping = self._cells, np.zeros(self._cells.members, dtype=bool)
+        masses: Masses = cells.masses
+        outermost = cells.runs(np.ones(len(cells.member), dtype=bool))
+        for is_open, last, inward in zip(self._open_sides(), outermost, (1, -1), strict=True):
+            rows = np.flatnonzero(last & is_open)
+            here, before = masses.seen[:, rows], masses.seen[:, rows + inward]
+            level = (here > -1e3) & (here > before - 1e-9) & ~cells.divided[rows + inward]
+            level &= not (self._terrain.gaussian or self._opaque)
+            if self._terrain.gaussian and not self._opaque:
+                # exp(t²·ln t/10⁶) passes the Gaussian only far beyond, but is seen to gain on it.
+                nearest = np.minimum(cells.lower**2, cells.upper**2)
+                rate, earlier = here / nearest[rows], before / nearest[rows + inward]
+                level = (earlier > _GAIN - 0.5) & (rate > earlier + _GAIN)
+                level |= (rate > -3 * NOISE) & self._is_level(-inward)[:, cells.member[rows]]
+            heavy = (here > cells.floors[:, rows]) | (here >= SATURATED / 2)
+            escaping[cells.member[rows]] |= (level | heavy).any(axis=0)
+        return escaping
+
+    def _is_level(self, side: int) -> Flags:
+        """By integrand and member: whether the mass fails to fall, while rounding lets it show."""
+        cells, level = self._cells, np.zeros((len(self._cells.floors), self._cells.members), bool)
+        rows = np.flatnonzero((cells.lower <= side * _CLEAR) & (side * _CLEAR < cells.upper))
+        rows = rows[~cells.divided[rows] & ~cells.divided[rows - side]]
+        seen = cells.masses.seen
+        level[:, cells.member[rows]] = seen[:, rows] > np.maximum(seen[:, rows - side] - 1, -1e3)
+        return level
+
+    def _has_murky_lobe(self) -> bool:
+        """Whether an integrand cancels the Gaussian to rounding somewhere, and not for good."""
+        cells = self._cells
+        noise = NOISE * np.minimum(cells.lower**2, cells.upper**2)
+        murky = (noise > 5) & (cells.masses.seen + 2 * noise > cells.floors).any(axis=0)
+        first, last = cells.runs(np.ones(len(murky), dtype=bool))
+        outermost = np.where(cells.lower < 0, *(murky[end][cells.member] for end in (first, last)))
+        return bool((murky & ~outermost).any())
+
+    # Below the resolution of doubles
+
+    def _twins(self) -> Reals:
+        """Kinks so close together that no cell lies between them."""
+        floats, kinks = self._terrain.arithmetic.floats, self._terrain.corners
+        if len(kinks) < 2:
+            return np.zeros((0, self._cells.members))
+        places = np.sort([np.broadcast_to(floats(k), self._shape).ravel() for k in kinks], axis=0)
+        close = np.diff(places, axis=0) < RESOLUTION * np.abs(places[1:])
+        close &= (places[1:] < self._core[0]) | (places[1:] > self._core[1])
+        return np.where(close, places[1:], np.nan)[close.any(axis=1)]
+
+    def _resolve(
+        self, stuck: Flags, integrands: Evaluate, arguments: Evaluate, staggered: bool
+    ) -> Flags:
+        """The zones that these cells make, each with panels that shrink towards its cause."""
+        cells, terrain, arithmetic = self._cells, self._terrain, self._terrain.arithmetic
+        zones = self._zones(stuck)
+        weighty = (cells.masses.most > cells.floors).any(axis=0)
+        (first, last), scale = cells.runs(zones), np.maximum(-cells.lower, cells.upper)
+        width, narrow = cells.upper[last] - cells.lower[first], _WIDEST_ZONE * (1 + scale[first])
+        zone = np.cumsum(first) - 1
+        wide = zones & (width > narrow)[zone]
+        if (wide & (cells.masses.seen > cells.floors).any(axis=0)).any():
+            raise UnlocatedFeatureError(
+                "An integrand oscillates, or its terms cancel, too finely to be followed: "
+                "write it in a form that does neither."
+            )
+        # What is wide and shows no mass is the rounding of terms that cancel.
+        self._left = np.where(wide, cells.masses.seen, self._left)
+        zones &= ~wide
+        if not zones.any():
+            return zones
+        first, last = cells.runs(zones)
+        width = cells.upper[last] - cells.lower[first]
+        terrain.blur = max(terrain.blur, 4 * float(width.max()))
+        lower, upper = (
+            self._batched(by_member(ends, cells.member[first], cells.members))
+            for ends in (cells.lower[first] - width, cells.upper[last] + width)
+        )
+        if not arithmetic.tabulates:
+            # Only Arb can tell a pole from a cusp.
+            self._left = np.where(cells.masses.unbounded & zones, np.inf, self._left)
+            return zones
+        points = self._causes(lower, upper, arguments)
+        if cells.masses.unbounded[:, zones].any():
+            for point in sorted(points, key=lambda p: np.min(abs(arithmetic.floats(p)))):
+                if has_pole(integrands, point, arithmetic):
+                    raise DivergentIntegralError.at_pole(None if terrain.ndim else float(point))
+        places = np.array(
+            [np.broadcast_to(arithmetic.floats(p), self._shape).ravel() for p in points]
+        )
+        places = places.reshape(len(points), cells.members)[:, cells.member]
+        # Where terms cancel, as in t² - 2t + 1, rounding makes false zeros around the true one.
+        distance = np.abs(places - cells.lower).min(axis=0, initial=np.inf)
+        found = distance <= np.maximum(terrain.blur, _NOISY * scale)
+        terrain.blur = max(terrain.blur, 4 * distance.max(initial=0, where=zones & found))
+        if (zones & weighty & ~found).any():
+            raise UnlocatedFeatureError(
+                "An integrand has a singularity that cannot be located: write the argument that "
+                "vanishes there in factors, such as (t - a)."
+            )
+        sites = [cusp_site(point, arithmetic, self._digits, staggered) for point in points]
+        terrain.sites += sites
+        terrain.kinks += points
+        terrain.cusped = True
+        # A bounded peak may be narrower still than the last of those panels.
+        finest = min((site.strip for site in sites), default=1.0)
+        shrink = np.minimum(np.log(finest / (cells.upper - cells.lower)), 0)
+        self._left = np.where(zones & found, cells.masses.most + shrink, self._left)
+        return zones
+
+    def _zones(self, stuck: Flags) -> Flags:
+        """With the short gaps filled that rounding leaves between stuck cells."""
+        cells, index = self._cells, np.arange(len(stuck))
+        before = np.maximum.accumulate(np.where(stuck, index, 0))
+        after = np.minimum.accumulate(np.where(stuck, index, len(index) - 1)[::-1])[::-1]
+        between = stuck[before] & stuck[after] & (cells.member[before] == cells.member[after])
+        gap = cells.lower[after] - cells.upper[before]
+        crowd = stuck.sum() > 20 * cells.members
+        return stuck | (between & crowd & (gap < _NOISY * (1 + np.abs(cells.lower))))
+
+    def _causes(self, lower: Reals, upper: Reals, arguments: Evaluate) -> list[Array]:
+        """The points in these zones at which a known feature lies, or an argument vanishes."""
+        terrain, arithmetic = self._terrain, self._terrain.arithmetic
+        known = [
+            *terrain.kinks,
+            *(-site.offset / site.slope for site in terrain.sites if site.anchor),
+        ]
+        known += [end for end in (terrain.lower, terrain.upper) if end is not None]
+        points: list[Array] = []
+        for a, b in zip(lower, upper, strict=True):
+            reach = b - a + _NOISY * abs(a)
+            inside = [p for p in known if np.any(abs(arithmetic.floats(p) - a) <= reach)]
+            for point in [*inside, *zeros_between(arguments, a, b, _ANYWHERE, arithmetic)]:
+                if not any(_coincide(point, other) for other in points):
+                    points.append(point)
+        return points
+
+
+def _coincide(a: Array, b: Array) -> bool:
+    gaps: Sequence[Array] = np.ravel(a - b).tolist()
+    return not any(gap > 0 or gap < 0 for gap in gaps)

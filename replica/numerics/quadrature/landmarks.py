@@ -1,0 +1,180 @@
+"""Where an integrand changes quickly, read from the arguments of its functions.
+
+A quadrature rule that is not told misses a narrow peak, and reports a tiny error.
+"""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import combinations
+from typing import NamedTuple
+
+import sympy as sp
+
+from replica.numerics.graph.calculus import Derivative, Polynomials, kinks
+from replica.numerics.graph.lowering import Lowering
+from replica.numerics.graph.nodes import Graph, Node, dependants
+from replica.numerics.graph.shapes import factors, leads, varying
+from replica.numerics.quadrature.traces import corners, traces
+
+# How far from the real axis a function of x usually stays smooth: ln H is singular at 2.8i and
+# tanh at πi/2. These only choose the first grid; convergence is measured.
+_STRIPS = {"H": 2.55, "phi": 2.55, "erf": 1.7, "exp": 2.4, "cosh": 1.5, "sinh": 1.5, "tanh": 1.5}
+_OTHER_STRIP = 1.0
+# Until a floor lies this many e-folds below a tail, the tail's own grid resolves their meeting.
+_DEEP_FLOOR = 8
+
+
+class Feature(NamedTuple):
+    """A change over the distance strip/|slope| about the point where offset + slope·t is zero."""
+
+    offset: Node
+    slope: Node
+    strip: float
+    argument: Node | None = None
+    """The node whose value is offset + slope·t, if there is one."""
+
+
+class Landmarks(NamedTuple):
+    features: tuple[Feature, ...]
+    kinks: tuple[Node, ...]
+
+
+def landmarks(graph: Graph, bodies: list[Node], variable: int) -> Landmarks:
+    finder = _Finder(graph, variable)
+    found: dict[tuple[Node, Node], Feature] = {}
+    along = traces(graph, bodies, variable)
+    for node in sorted(dependants([*bodies, *along], variable), key=lambda node: node.order):
+        for feature in finder.features(node):
+            key = feature.offset, feature.slope
+            if key not in found or feature.strip < found[key].strip:
+                found[key] = feature
+    points = [point for body in bodies for point in kinks(graph, body, variable).values()]
+    points += corners(graph, along, variable)[0]
+    return Landmarks(tuple(found.values()), tuple(dict.fromkeys(points)))
+
+
+def separations(graph: Graph, integral: Node) -> Iterator[tuple[Node, float]]:
+    """How far apart each two features of an integrand are, in their joint width, and a strip."""
+    features = landmarks(graph, [integral.args[0]], integral.data.variable).features
+    for a, b in combinations(features, 2):
+        gap = graph.sub(graph.mul(a.offset, b.slope), graph.mul(b.offset, a.slope))
+        squares = graph.add(graph.mul(a.slope, a.slope), graph.mul(b.slope, b.slope))
+        yield graph.mul(gap, graph.power(squares, Fraction(-1, 2))), min(a.strip, b.strip)
+
+
+class _Finder(Polynomials):
+    def features(self, node: Node) -> list[Feature]:
+        if node.op in ("add", "sub"):
+            return [*self._of_floor(node), *self._of_rivals(node)]
+        if node.op == "div" or node.op == "call" and node.data == "log":
+            return self._of_zeros(node.args[-1])
+        if node.op == "power" and (node.data < 0 or node.data.denominator > 1):
+            return self._of_zeros(node.args[0])
+        if node.op == "call" and node.data != "abs":
+            return self._of_argument(node.args[0], _STRIPS.get(node.data, _OTHER_STRIP))
+        if node.op == "select" and max(node.args[0].free, default=-1) > self.variable:
+            return self._of_argument(node.args[0], _STRIPS["H"])
+        if node.op == "integral":
+            return [f for gap in separations(self.graph, node) for f in self._of_argument(*gap)]
+        if node.op == "root":
+            body, stiffness = (
+                self.graph.at(a, node.data.variable, self.graph.zero) for a in node.args
+            )
+            return self._of_argument(self.graph.div(body, stiffness), _OTHER_STRIP)
+        if node.op == "special":
+            kind, indices = node.data
+            symbols = [sp.Dummy() for _ in node.args]
+            argument = kind(*indices, *symbols).transition_argument()
+            lower = Lowering(self.graph, dict(zip(symbols, node.args, strict=True)))
+            return [] if argument is None else self._of_argument(lower(argument), 2.0)
+        if node.op == "foreign":
+            return [f for arg in node.args for f in self._of_argument(arg, _OTHER_STRIP)]
+        return []
+
+    def _of_zeros(self, x: Node) -> list[Feature]:
+        """Where a quadratic factor comes close to zero, under a logarithm, a root or a line."""
+        quadratics = (f for f in factors(x, self.variable) if self.degree(f) == 2)
+        return [f for q in quadratics for f in self._of_argument(q, _OTHER_STRIP, singular=True)]
+
+    def _of_rivals(self, total: Node) -> list[Feature]:
+        gaps = (gap for gap in leads(self.graph, total, self.variable) if self.degree(gap) == 1)
+        return [f for gap in gaps for f in self._of_argument(gap, _STRIPS["exp"])]
+
+    def _of_floor(self, total: Node) -> list[Feature]:
+        """In ε + H(x) the tail meets the floor abruptly, at an x₀ with a zero π/x₀ beside it."""
+        graph, tail = self.graph, self._only_tail(total)
+        if tail is None or max(total.free) > self.variable:
+            return []
+        x = tail.args[0].args[0] if tail.args[0].op == "neg" else tail.args[0]
+
+        def far_value(side: Node) -> Node:
+            def vanishing(node: Node) -> Node | None:
+                return graph.number(node.args[0] is not side) if node.data == "H" else None
+
+            return graph.call("abs", graph.rewritten(total, self.variable, vanishing))
+
+        fall = graph.call("log", graph.div(far_value(graph.neg(x)), far_value(x)))
+        depth = graph.call("abs", fall)
+        # ln H(x₀) = -depth, solved to well within the feature's width.
+        spread = graph.call("log", graph.mul(graph.number(13), depth))
+        square = graph.sub(graph.add(depth, depth), spread)
+        steep = graph.sub(depth, graph.number(_DEEP_FLOOR))
+        rate = graph.select(steep, graph.power(square, Fraction(1, 2)), graph.zero)
+        place = graph.select(fall, rate, graph.neg(rate))
+        return [
+            Feature(graph.mul(rate, graph.sub(f.offset, place)), graph.mul(rate, f.slope), 2.8)
+            for f in self._of_argument(x, 0)
+            if f.argument is not None
+        ]
+
+    def _only_tail(self, node: Node) -> Node | None:
+        """One H(±x), if `node` is a constant plus multiples of those and of nothing else."""
+        if node.op == "call" and node.data == "H":
+            return node
+        parts = varying(node, self.variable)
+        if node.op not in ("add", "sub", "neg") and (node.op, len(parts)) != ("mul", 1):
+            return None
+        first, *others = map(self._only_tail, parts)
+        kin = first and (first.args[0], self.graph.neg(first.args[0]))
+        return first if kin and all(o and o.args[0] in kin for o in others) else None
+
+    def _of_argument(self, x: Node, strip: float, singular: bool = False) -> list[Feature]:
+        graph = self.graph
+        x = x.args[0] if x.op == "neg" else x
+        degree, inner = self.degree(x), [depth for depth in x.free if depth > self.variable]
+        if degree not in (1, 2):
+            return []
+        whole = x
+        for depth in inner:
+            x = graph.at(x, depth, graph.zero)
+        value, slope = (graph.at(n, self.variable, graph.zero) for n in (x, self.slope(x)))
+        if degree == 1:
+            if slope is graph.zero:
+                return []
+            if not inner:
+                return [Feature(value, slope, strip, x)]
+            # An inner average smooths the feature by the spread of its own variable.
+            blur = self._blur(whole, inner)
+            return [Feature(graph.div(value, blur), graph.div(slope, blur), strip)]
+        curvature = self.slope(self.slope(x))
+        if curvature is graph.zero:
+            return []
+        vertex = graph.div(slope, curvature)
+        if singular:
+            # The distance of the zeros from the vertex.
+            squared = graph.sub(
+                graph.div(graph.add(value, value), curvature), graph.mul(vertex, vertex)
+            )
+            rate = graph.power(graph.call("abs", squared), Fraction(-1, 2))
+        else:
+            rate = graph.power(graph.call("abs", curvature), Fraction(1, 2))
+        return [Feature(graph.mul(vertex, rate), rate, strip)]
+
+    def _blur(self, x: Node, inner: list[int]) -> Node:
+        graph, squares = self.graph, []
+        for depth in inner:
+            slope = Derivative(graph, {graph.variable(depth): graph.one})(x)
+            for other in (*inner, self.variable):
+                slope = graph.at(slope, other, graph.zero)
+            squares.append(graph.mul(graph.number(Fraction(1, 4)), slope, slope))
+        return graph.power(graph.add(graph.one, *squares), Fraction(1, 2))

@@ -1,0 +1,45 @@
+"""Solves for a minimizer inside an integrand, at every node at once."""
+
+from collections.abc import Callable
+from fractions import Fraction
+
+import numpy as np
+
+from replica.numerics.quadrature.grids import Arithmetic, Array
+
+
+def monotone_root(function: Callable[[Array], list[Array]], arithmetic: Arithmetic) -> Array:
+    """The zero of an increasing function that also returns its slope: Newton, within a bracket."""
+    midpoints, lift = arithmetic.midpoints, arithmetic.lift
+
+    def newton(x: Array) -> Array:
+        value, slope = function(x)
+        return np.asarray(midpoints(-value / slope))
+
+    step = newton(lift(0.0))
+    # The first step points at the root; lengthen it until it passes.
+    far = step
+    for _ in range(200):
+        short = np.asarray(midpoints(newton(far) * step) > 0, dtype=bool)
+        if not short.any():
+            break
+        far = np.where(short, far * 3, far)
+    lower, upper = np.minimum(step * 0, far), np.maximum(step * 0, far)
+    x, previous = step, abs(far) * 2
+    tolerance = arithmetic.number(Fraction(1, 2 ** (arithmetic.bits() * 3 // 5)))
+    for _ in range(150 + arithmetic.bits() // 4):
+        step = newton(x)
+        settled = ~np.asarray(midpoints(abs(step) - abs(x) * tolerance) > 0, dtype=bool)
+        if settled.all():
+            break
+        rising = np.asarray(step > 0, dtype=bool)
+        lower, upper = np.where(rising, x, lower), np.where(rising, upper, x)
+        trial = midpoints(x + step)
+        good = settled | ((lower <= trial) & (trial <= upper) & (abs(step) * 2 <= previous)).astype(
+            bool
+        )
+        following = np.where(good, trial, midpoints((lower + upper) / 2))
+        x, previous = following, midpoints(abs(following - x))
+    x = midpoints(x + step)
+    value, slope = function(x)
+    return arithmetic.widened(x, value / slope)

@@ -1,0 +1,78 @@
+"""What happens at a point of an integrand that doubles cannot resolve, decided in Arb."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+from flint import arb
+
+from replica.numerics.arithmetic.balls import precision
+from replica.numerics.quadrature.grids import Arithmetic, Array
+from replica.numerics.quadrature.monotone import monotone_root
+
+Evaluate = Callable[[Array], list[Array]]
+
+# Kinks that are closer than this are one. Inputs reach 10⁻²⁰⁰.
+_ONE_POINT = arb((1, -800))
+_FLOAT_ROUNDING = 2.0**-50
+
+
+def zeros_between(
+    arguments: Evaluate, lower: Array, upper: Array, spare: float, arithmetic: Arithmetic
+) -> Iterator[Array]:
+    """The zero of each argument that changes sign. A member where it does not gets `spare`."""
+    lift, midpoints = arithmetic.lift, arithmetic.midpoints
+    ends = np.nan_to_num(np.stack([lower, upper]), nan=spare)
+    middle = lift(ends.mean(axis=0))
+    nudge = lift(ends[1] - ends[0]) * arb((1, -arithmetic.bits() // 4))
+    for index, values in enumerate(arguments(lift(ends))):
+        crosses = np.asarray(values[0] * values[1] < 0, dtype=bool)
+        if not crosses.any():
+            continue
+
+        def with_slope(x: Array, index: int = index, crosses: Array = crosses) -> list[Array]:
+            rows = [np.asarray(midpoints(middle + x + side * nudge)) for side in (0, 1, -1)]
+            here, ahead, behind = arguments(np.stack(rows))[index]
+            slope = midpoints((ahead - behind) / (2 * nudge))
+            return [np.where(crosses, here, x)[()], np.where(crosses, slope, lift(1.0))[()]]
+
+        yield np.where(crosses, middle + monotone_root(with_slope, arithmetic), lift(spare))[()]
+
+
+def has_pole(integrands: Evaluate, point: Array, arithmetic: Arithmetic) -> bool:
+    """Whether an integrand's mass in each octave of the distance to `point` fails to fall.
+
+    Differences are taken, so that a regular background hides no weak pole.
+    """
+    scale = abs(arithmetic.midpoints(point)) + 1
+    distances = [arb((1, -arithmetic.bits() * k // 8)) for k in (3, 4, 5)]
+    for side in (1, -1):
+        rows = [np.asarray(arithmetic.midpoints(point + side * scale * d)) for d in distances]
+        # So that 1 + d² keeps its d.
+        with precision(4 * arithmetic.bits()):
+            beside = integrands(np.stack(rows))
+        for values in beside:
+            if np.ndim(values) == rows[0].ndim + 1:
+                far, middle, near = values
+                inner, outer = abs(near - middle) * distances[2], abs(middle - far) * distances[1]
+                if np.any(inner > outer * 0.9):
+                    return True
+    return False
+
+
+def crowding(corners: Sequence[Array], arithmetic: Arithmetic) -> Array:
+    """A relative error for an integral whose kinks or ends are rounded, and close together.
+
+    It is NaN where rounding hides whether anything lies between two of them.
+    """
+    total = arithmetic.lift(0.0)
+    for a, b in combinations(corners, 2):
+        if arithmetic.tabulates:
+            gap = a - b
+            if not gap.is_finite() or (gap.contains(0) and gap.rad() < _ONE_POINT):
+                continue
+            total += arb(0, gap.rad()) / gap
+        else:
+            share = np.nan_to_num(_FLOAT_ROUNDING * (abs(a) + abs(b)) / abs(a - b), posinf=1.0)
+            total = total + np.where(share < 0.01, share, np.nan)
+    return total

@@ -1,0 +1,1 @@
+"""Newton's method, and the checks that turn its roots into digits."""

@@ -1,0 +1,132 @@
+"""Turns an approximate root into values whose errors are measured and small enough.
+
+The root and its outputs are computed twice, on quadrature grids with no node in common. Their
+difference measures the errors of quadrature and of Newton's method together. Rounding is bounded
+by Arb's radii, or in floats by a running error analysis.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from replica.numerics.arithmetic.floats import Floats
+from replica.numerics.quadrature.driver import Needs, Rule, corrections
+from replica.numerics.solvers.acceptance import MARGIN, contracts, lacking
+from replica.numerics.solvers.estimates import Estimate, Root
+from replica.numerics.solvers.newton import Evaluator, solved
+from replica.numerics.solvers.problem import Known, RootProblem
+from replica.numerics.solvers.refinement import Refinement
+from replica.results.point import ERROR_DIGITS
+from replica.results.value import FloatValues
+
+Array = Any
+
+FLOAT_DIGITS = 12
+"""Up to this many digits, double precision is tried first."""
+
+
+class FloatRoots:
+    """A batch of roots, one a row. It is `sound` where double precision gave the digits."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        digits: int,
+        x: Array,
+        values: Array,
+        errors: Array,
+        sound: Array,
+    ) -> None:
+        self.x, self.sound, self._digits = x, sound.tolist(), digits
+        self._columns = {name: column for column, name in enumerate(names)}
+        self._values, self._errors = values.tolist(), errors.tolist()
+
+    def values(self, row: int) -> FloatValues:
+        return FloatValues(self._columns, self._values[row], self._digits)
+
+    def errors(self, row: int) -> FloatValues:
+        return FloatValues(self._columns, self._errors[row], ERROR_DIGITS)
+
+    def root(self, row: int) -> Root:
+        estimates = map(Estimate, self.values(row).values(), self.errors(row).values())
+        return Root(self.x[row], dict(zip(self._columns, estimates, strict=True)))
+
+
+def certified(
+    problem: RootProblem, known: Known, start: Sequence[Any], digits: int, depth: float = 0
+) -> Root:
+    """The root near `start`, with every output right to `digits` digits, or told to be zero.
+
+    A known input may be as small as exp(-`depth`).
+    """
+    if digits <= FLOAT_DIGITS:
+        x = np.array([[float(v) for v in start]])
+        for effort in (1.0, 1.5) if problem.costly else (1.0,):
+            roots = certified_in_floats(problem, known, x, digits, effort)
+            if roots.sound[0]:
+                return roots.root(0)
+    return Refinement(problem, known, start, digits).at_depth(depth).root()
+
+
+def certified_in_floats(
+    problem: RootProblem, known: Known, x: Array, digits: int, effort: float = 1.0
+) -> FloatRoots:
+    """The root near each row of x."""
+    needs: dict[Hashable, Needs] = {}
+    roots = _twice(problem, known, x, digits, effort, needs)
+    if all(roots.sound) or not corrections(needs):
+        return roots
+    return _twice(problem, known, x, digits, effort, needs)
+
+
+def _twice(
+    problem: RootProblem,
+    known: Known,
+    x: Array,
+    digits: int,
+    effort: float,
+    needs: dict[Hashable, Needs],
+) -> FloatRoots:
+    names, level = problem.unknowns, min((digits + 2.5) * effort, 14.5)
+    first, second, coarse = Evaluator(known, level), Evaluator(known, level), Evaluator(known, 3)
+    first.rule.needs = needs
+    second.rule = Rule(Floats, level + 0.5, staggered=True, follows=True, needs=first.rule.needs)
+    # Rounding is bounded on a coarse grid, which must still cover all that the others do.
+    coarse.rule = Rule(
+        Floats, 3, follows=True, tail_digits=level, densest=1, needs=first.rule.needs
+    )
+    first.rule.effort = second.rule.effort = effort**0.5
+    with np.errstate(all="ignore"):
+        moved = x
+        if names:
+            for _ in range(4):
+                residual, jacobian = first.linearised(problem, x)
+                step = solved(jacobian, residual)
+                x = np.where(np.isfinite(step), x - step, x)
+                if not (np.abs(step) > 10 ** (-level / 2)).any():
+                    break
+            moved = x - solved(jacobian, second(problem.residual, names, x))
+        before, after = first(problem.report, names, x), second(problem.report, names, moved)
+        table, count = coarse(problem.uncertainty, names, moved), len(names)
+        own, *rates = np.split(table[:, count:], count + 1, axis=1)
+        spread = np.abs(x) * 2.0**-53
+        for k, unit in enumerate(np.eye(count)):
+            spread += np.abs(solved(jacobian, unit * table[:, [k]]))
+        inherited = sum(np.abs(rate) * spread[:, [k]] for k, rate in enumerate(rates))
+        errors = np.abs(after - before) + own + inherited
+        good = lacking(np.log10(np.abs(after)), np.log10(errors), digits) <= 0
+        good &= np.isfinite(after) & (np.abs(after) > 1e-280)
+        zero = (np.abs(after) <= errors) & (errors < 10.0 ** -(digits + 1)) & problem.costly
+        zero |= np.array(
+            [node is problem.graph.zero for node in problem.outputs.values()], dtype=bool
+        )
+        doubt = (np.abs(moved - x) + spread).max(axis=1, initial=0, keepdims=True)
+        sound = (good | zero).all(axis=1) & (doubt[:, 0] < 1e-3)
+        if names and sound.any():
+            radius = np.clip(np.nan_to_num(MARGIN * doubt), 1e-9, 1e-2)
+            sound &= contracts(
+                lambda y: solved(jacobian, first(problem.residual, names, y)), moved, radius
+            )
+        values, errors = np.where(good, after, 0.0), np.where(good, errors, errors + np.abs(after))
+    return FloatRoots(list(problem.outputs), digits, moved, values, errors, sound)

@@ -1,0 +1,201 @@
+"""The limit of a root as one input runs off to infinity: q → 1 at a capacity, or α → 0."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import mpmath
+from flint import arb
+
+from replica.errors import NoSolutionError, PrecisionError
+from replica.internals import raw_of
+from replica.numerics.arithmetic.balls import from_raw, log10, precision
+from replica.numerics.solvers.acceptance import lacking
+from replica.numerics.solvers.estimates import Estimate, FalseRootError
+from replica.numerics.solvers.problem import Known, RootProblem, as_ball
+from replica.numerics.solvers.refinement import Refinement
+
+_GROWTH = 1.5
+_SPARE_DIGITS = 2
+_DIVERGENCE_DEPTH = 35
+_SHORTEST_STEP, _MOST_GUARD = 10, 11
+# Corrections that vanish more slowly than this power of the distance are not followed.
+_SLOWEST_POWER = 1 / 8
+_RATES = (1 / 4, 1 / 3, 1 / 2, 2 / 3, 1, 3 / 2, 2, 3, 4)
+
+Sample = tuple[float, Sequence[Any]]
+"""A depth, which is minus the logarithm of the distance to the limit, and the unknowns there."""
+
+
+def limit(
+    problem: RootProblem, known_at: Callable[[int], Known], path: Sequence[Sample], digits: int
+) -> dict[str, Estimate]:
+    """The outputs at infinite depth, from ever deeper roots. `path` has two to set out from.
+
+    An output that keeps growing is returned as infinite, and one that keeps shrinking as zero.
+    """
+    samples, history, names = list(path), [], list(problem.outputs)
+    done: dict[str, Estimate] = {}
+    guard = 0
+    work, lagging, pending = 0.0, set[str](), set(names)
+    depth, crossover = round(samples[-1][0]) + 2, _crossover(known_at)
+    while depth < 60 + _GROWTH * (crossover + 2.31 * (digits + 5) / _SLOWEST_POWER):
+        with precision(64 + 4 * depth):
+            start = _extrapolated(samples[-3:], depth)
+        refinement = Refinement(
+            problem, known_at(depth), start, digits + _SPARE_DIGITS, -digits - 12
+        )
+        refinement.work, refinement.guard = work, max(guard, refinement.guard)
+        try:
+            root, work = refinement.at_depth(depth).root(), refinement.work
+        except FalseRootError:
+            # The equations may be sensitive to the very distance that is left.
+            if depth - samples[-1][0] < 3:
+                raise
+            depth = round((depth + samples[-1][0]) / 2)
+            continue
+        samples.append((depth, root.x))
+        guard = min(refinement.guard, _MOST_GUARD)
+        history += [root.estimates] if depth > crossover else []
+        pending = set(root.estimates)
+        if len(history) < 3:
+            depth = round(depth * _GROWTH)
+            continue
+        with precision(64 + 4 * digits):
+            deep = depth > crossover + _DIVERGENCE_DEPTH
+            depths = [d for d, _ in samples[-len(history) :]]
+            trends = {n: _Trend.of([h[n] for h in history], depths) for n in root.estimates}
+            faster = {name: trend.accelerated() for name, trend in trends.items()}
+            ends = (
+                (n, t.limit(digits, deep) or faster[n].settled(digits)) for n, t in trends.items()
+            )
+            found = {name: estimate for name, estimate in ends if estimate}
+            pending = trends.keys() - found.keys()
+            needed = [min(t[n].depth_needed(digits) for t in (trends, faster)) for n in pending]
+            slow = {name for name in pending if trends[name].is_slow()}
+        if not pending:
+            return {name: (done | found)[name] for name in names}
+        # What diverges is a difference of ever larger terms, and would be most of the cost. What
+        # vanishes faster than any power is a tail that moves out of reach.
+        done |= {n: e for n, e in found.items() if mpmath.isinf(e.value) or trends[n].is_gone()}
+        kept = {name: node for name, node in problem.outputs.items() if name not in done}
+        if len(kept) < len(trends):
+            problem = RootProblem(problem.graph, problem.unknowns, problem.residuals, kept)
+        if lagging & slow:
+            raise NoSolutionError(
+                f"{min(lagging & slow)} nears its limit more slowly than any power, so that "
+                "no digit of it can be had: solve close to the limit instead."
+            )
+        lagging = slow
+        depth = round(min(depth * _GROWTH, max(depth + _SHORTEST_STEP, *needed)))
+    raise PrecisionError(
+        f"{min(pending)} nears its limit too slowly for {digits} digits: "
+        "solve close to the limit instead."
+    )
+
+
+def _extrapolated(samples: Sequence[Sample], depth: int) -> list[arb]:
+    """Each coordinate runs on in a straight line, or settles as a power of the distance."""
+    depths, start = [at for at, _ in samples], []
+    early, late, ahead = depths[1] - depths[0], depths[-1] - depths[-2], depth - depths[-1]
+
+    def next_share(rate: float, before: float, after: float) -> arb:
+        """The change over one stretch of depth, relative to that over the stretch before."""
+        return -arb(-rate * after).expm1() / arb(rate * before).expm1()
+
+    for *first, before, last in zip(*(map(arb, x) for _, x in samples), strict=True):
+        share = arb(ahead / late)
+        ratio = log10((last - before).mid() / (before - first[0]).mid()) if first else math.nan
+        if (
+            0 < last / before < 1
+            and abs(last) < 0.5
+            and _falls_evenly(first, before, last, late / early)
+        ):
+            share = ((last / before) ** (ahead / late) - 1) * last / (last - before)
+        elif -math.inf < ratio < math.log10(0.85 * late / early):
+            rate = min(_RATES, key=lambda k: abs(log10(next_share(k, early, late)) - ratio))
+            share = next_share(rate, late, ahead)
+        start.append((last + (last - before) * share).mid())
+    return start
+
+
+def _falls_evenly(first: Sequence[arb], before: arb, last: arb, stretch: float) -> bool:
+    """Whether it heads for zero, where it must keep its sign and its own digits."""
+    return not first or abs((last / before).log() / (before / first[0]).log() / stretch - 1) < 0.2
+
+
+def _crossover(known_at: Callable[[int], Known]) -> float:
+    """Until this depth, another input that is tiny or huge may hide how the root behaves."""
+    held = [
+        value for name, value in known_at(1).items() if value == known_at(2)[name] and value != 0
+    ]
+    with precision(64):
+        return 2 * 2.31 * sum(abs(log10(as_ball(value))) for value in held)
+
+
+class _Trend:
+    """One output, and its error, at ever greater depths."""
+
+    def __init__(self, values: list[arb], errors: list[arb], depths: list[float]) -> None:
+        self.values, self.errors, self.depths = values, errors, depths
+        self.first, self.second, self.last = values[-3:]
+        self.earlier, self.change = abs(self.second - self.first), abs(self.last - self.second)
+        self.noise = errors[-2] + errors[-1]
+
+    @classmethod
+    def of(cls, estimates: list[Estimate], depths: list[float]) -> "_Trend":
+        values, errors = ([from_raw(raw_of(x)) for x in xs] for xs in zip(*estimates, strict=True))
+        return cls(values, errors, depths)
+
+    def accelerated(self) -> "_Trend":
+        """Extrapolated as polynomials in the root of the distance (Neville's scheme).
+
+        Whatever the corrections really are, the limit is the same. If they are those, as they are
+        at a capacity, it is reached at a third of the depth.
+        """
+        row, values = list[arb](), []
+        for k, (value, error) in enumerate(zip(self.values, self.errors, strict=True)):
+            above, row = row, [value + error * arb(0, 1)]
+            for j, before in enumerate(above, start=1):
+                gain = arb((self.depths[k] - self.depths[k - j]) / 2).expm1()
+                row.append(row[-1] + (row[-1] - before) / gain)
+            values.append(row[-1])
+        return _Trend([v.mid() for v in values], [v.rad() for v in values], self.depths)
+
+    def settled(self, digits: int) -> Estimate | None:
+        last, change, noise = self.last, self.change, self.noise
+        converging = change <= self.earlier / 2 or change <= 2 * noise
+        if converging and lacking(log10(last), log10(change + noise), digits + 1) <= 0:
+            return Estimate.of(last, change + noise, digits)
+        doubt = abs(last) + change + noise
+        if converging and abs(last) <= change + noise and log10(doubt) < -digits - 2:
+            return Estimate.of(arb(0), doubt, digits)
+        return None
+
+    def limit(self, digits: int, deep: bool) -> Estimate | None:
+        last, change, noise = self.last, self.change, self.noise
+        if (found := self.settled(digits)) is not None:
+            return found
+        vanishing = abs(last) <= abs(self.second) / 100 or abs(last) <= noise
+        if vanishing and log10(abs(last) + noise) < -digits:
+            return Estimate.of(arb(0), abs(last) + noise, digits)
+        if deep and abs(last) > abs(self.second) > abs(self.first) and change > 1.2 * self.earlier:
+            return Estimate.infinite(last, digits)
+        return None
+
+    def depth_needed(self, digits: int) -> float:
+        """Where it should have settled, if it goes on converging as it has."""
+        earlier, change, size = map(log10, (self.earlier, self.change, self.last))
+        shallow, middle, deep = self.depths[-3:]
+        if not -math.inf < change < earlier - 1 or deep - middle <= _SHORTEST_STEP:
+            return math.inf
+        goal = size - digits - 3 if size > change else -digits - 1.5
+        return middle + (change - goal) * (middle - shallow) / (earlier - change)
+
+    def is_gone(self) -> bool:
+        return -math.inf < log10(self.last) < min(2 * log10(self.second), -1000)
+
+    def is_slow(self) -> bool:
+        """Whether the changes neither grow nor shrink as even the slowest power would have them."""
+        growth = (log10(self.change) - log10(self.earlier)) * math.log(10)
+        return -_SLOWEST_POWER / 2 * (self.depths[-2] - self.depths[-3]) < growth < 0

@@ -1,0 +1,214 @@
+"""Newton's method in double precision, on a whole batch of starting points or controls at once."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from replica.errors import ReplicaError
+from replica.numerics.arithmetic.balls import Balls, precision
+from replica.numerics.arithmetic.floats import Floats, Scaled, in_floats, plain
+from replica.numerics.kernels.kernel import Kernel
+from replica.numerics.quadrature.driver import Rule
+from replica.numerics.quadrature.failures import DivergentIntegralError, UnlocatedFeatureError
+from replica.numerics.solvers.problem import Known, RootProblem, as_ball, as_floats
+
+Array = Any
+
+_LARGEST_RADIUS = 64.0
+_SHALLOW = 6.0
+_FEW_ROWS = 6
+_LARGEST_EXPONENT = 600
+
+FARTHEST = 650.0
+"""Past this coordinate, its exponential is about to leave the range of a double."""
+DEEP = 16.0
+"""Past this coordinate, a distance that a formula forms by subtracting has under nine digits."""
+# A step this small that no longer shrinks is rounding noise around a root.
+_NOISE = 1e-3
+
+
+class Evaluator:
+    """Evaluates kernels at rows of unknowns, in floats.
+
+    Formulas cancel far out in the coordinates, so rows past `careful_beyond` are done in Arb.
+    """
+
+    def __init__(
+        self, known: Known, digits: float = 13, careful_beyond: float = np.inf, densest: float = 8
+    ) -> None:
+        self.known, self.careful_beyond = known, careful_beyond
+        self.floats = as_floats(known)
+        self.rule = Rule(Floats, digits, densest=densest)
+        self.failure: ReplicaError | None = None
+        """Why an average had no value, at the last row where one had none."""
+
+    def __call__(self, kernel: Kernel, names: list[str], x: Array, rows: Any = None) -> Array:
+        """A row of outputs for each row of x. `rows` says which members of the batch these are."""
+        rows = np.arange(len(x)) if rows is None else rows
+        table = np.full((len(x), kernel.size), np.nan)
+        pending = self._groups(kernel, x) if len(x) else []
+        while pending:
+            group, evaluate = pending.pop()
+            try:
+                table[group] = evaluate(kernel, names, x[group], rows[group])
+            except (DivergentIntegralError, UnlocatedFeatureError) as error:
+                self.failure, members = error, np.arange(len(x))[group]
+                pending += [([k], evaluate) for k in members if len(members) > 1]
+        return table
+
+    def _groups(self, kernel: Kernel, x: Array) -> list[tuple[Array, Callable[..., Array]]]:
+        """The rows that are evaluated together, and how."""
+        alike = kernel.even or len(x) < _FEW_ROWS
+        if alike and (kernel.costly or self.careful_beyond == np.inf):
+            return [(slice(None), self._in_floats)]
+        depth = np.abs(x).max(axis=1, initial=0)
+        careful = (depth > self.careful_beyond) & (not kernel.costly)
+        # A batch shares one grid, so one extreme row would make it fine for all.
+        shallow = (depth < (_SHALLOW if len(x) < 60 else np.median(depth))) | alike
+        batches = (np.flatnonzero(~careful & part) for part in (shallow, ~shallow))
+        return [
+            *(([k], self._in_balls) for k in np.flatnonzero(careful)),
+            *((batch, self._in_floats) for batch in batches if len(batch)),
+        ]
+
+    def _in_floats(self, kernel: Kernel, names: list[str], x: Array, rows: Array) -> Array:
+        # Scalars are several times as fast as arrays of one element.
+        members, columns = (rows[0], x[0]) if len(x) == 1 else (rows, x.T)
+        inputs = {name: v[members] if v.ndim else v for name, v in self.floats.items()}
+        inputs.update(zip(names, columns, strict=True))
+        table = np.empty((kernel.size, len(x)))
+        with np.errstate(all="ignore"):
+            for k, value in enumerate(_in_range(kernel(inputs, self.rule), kernel.equations)):
+                table[k] = plain(value)
+        return table.T
+
+    def _in_balls(self, kernel: Kernel, names: list[str], x: Array, rows: Array) -> Array:
+        depth = min(np.abs(x).max(initial=0), FARTHEST)
+        # Averages may cancel against each other, and not only within themselves.
+        rule = Rule(Balls, 8 + round(0.45 * min(depth, 100)), densest=2)
+        inputs = {n: v[rows[0]] if v.ndim else self.known[n] for n, v in self.floats.items()}
+        inputs.update(zip(names, x[0], strict=True))
+        with precision(32 * (4 + int(depth / 5))):
+            values = kernel({n: as_ball(v) for n, v in inputs.items()}, rule)
+            doubles = _in_range([in_floats(value, ()) for value in values], kernel.equations)
+        with np.errstate(all="ignore"):
+            return np.array(list(map(plain, doubles)))
+
+    def linearised(self, problem: RootProblem, x: Array, rows: Any = None) -> tuple[Array, Array]:
+        table, count = (
+            self(problem.linearisation, problem.unknowns, x, rows),
+            len(problem.residuals),
+        )
+        return table[:, :count], table[:, count:].reshape(len(x), count, len(problem.unknowns))
+
+
+def _in_range(values: list[Array], equations: int) -> list[Array]:
+    """Residuals and their Jacobian, with each equation scaled if it is beyond a double.
+
+    One that underflowed to zero would be taken for solved.
+    """
+    if not equations or Scaled not in map(type, values):
+        return values
+    width = len(values) // equations - 1
+    for row in range(equations):
+        entries = [row, *range(equations + row * width, equations + (row + 1) * width)]
+        with np.errstate(all="ignore"):
+            top = reduce(np.fmax, (Floats.log_size(values[k]) for k in entries))
+        if (beyond := np.isfinite(top) & (abs(top) > _LARGEST_EXPONENT)).any():
+            for k in entries:
+                values[k] = values[k] * Scaled(np.float64(1), np.where(beyond, -top, 0)[()])
+    return values
+
+
+def solved(matrices: Array, vectors: Array) -> Array:
+    """The solution of each linear system; NaN where it is singular or not finite."""
+    with np.errstate(all="ignore"):
+        if matrices.shape[1] == 1:
+            return np.where(vectors == 0, 0.0, vectors / matrices[:, 0])
+        scale = np.abs(matrices).max(axis=2)
+        matrices, vectors = matrices / scale[:, :, None], vectors / scale
+        sound = np.isfinite(matrices).all(axis=(1, 2)) & np.isfinite(vectors).all(axis=1)
+        sound[sound] = np.linalg.det(matrices[sound]) != 0
+        result = np.full(vectors.shape, np.nan)
+        result[sound] = np.linalg.solve(matrices[sound], vectors[sound][:, :, None])[:, :, 0]
+        return result
+
+
+class Outcome(NamedTuple):
+    x: Array
+    error: Array
+    """The length of the last step for a row that converged, and infinity for one that did not."""
+
+    @property
+    def converged(self) -> Array:
+        return np.isfinite(self.error)
+
+    @property
+    def roots(self) -> Array:
+        return self.x[self.converged]
+
+
+def newton(
+    problem: RootProblem,
+    starts: Array,
+    evaluate: Evaluator,
+    tolerance: float = 1e-7,
+    most_steps: int = 40,
+    *,
+    merging: bool = False,
+    farthest: float = FARTHEST,
+    steer: Callable[[Array, Array, Array], Array] | None = None,
+    first_radius: float = 2.0,
+) -> Outcome:
+    """Steps are held inside a radius that shrinks when they turn back, or land on no value.
+
+    Convergence is judged by the step and never by the residual, which also decays to zero at the
+    ends of a domain. With `merging`, a row that meets another is dropped.
+    """
+    final, error = np.array(starts, dtype=float), np.full(len(starts), np.inf)
+    # These hold the active rows only.
+    active, x, last = np.arange(len(final)), final.copy(), np.zeros_like(final)
+    radius = np.full(len(x), first_radius / (3 if steer else 1))
+    taken, length = np.zeros(len(x)), np.full(len(x), np.inf)
+    for _ in range(most_steps):
+        if not len(active):
+            break
+        try:
+            residual, jacobian = evaluate.linearised(problem, x, active)
+        except ReplicaError:
+            if not np.isfinite(error).any():
+                raise
+            break
+        step = -(steer(x, residual, jacobian) if steer else solved(jacobian, residual))
+        size = np.abs(step).max(axis=1)
+        lost = ~np.isfinite(size)
+        step[lost], size[lost] = 0, np.inf
+        turned = lost | ((step * last).sum(axis=1) < 0)
+        grown = np.where(taken < radius * 0.99, radius, np.minimum(radius * 1.5, _LARGEST_RADIUS))
+        radius = np.where(turned, np.maximum(taken * 0.6, _NOISE), grown)
+        step *= (radius / np.maximum(size, radius))[:, None]
+        # A row that has landed on no value goes half way back.
+        last = np.where(lost[:, None], last / 2, step)
+        x = final[active] = x + np.where(lost[:, None], -last, last)
+        done = size < tolerance
+        if steer is None:
+            done |= (size < _NOISE) & (size > 0.8 * length)
+        going = ~(done | (lost & (taken < _NOISE)) | (np.abs(x).max(axis=1) > farthest))
+        error[active[done]], length, taken = size[done], size, np.abs(last).max(axis=1)
+        if merging and len(final) > 1:
+            going[going] = _apart(x[going], final[np.isfinite(error)], length[going])
+        if not going.all():
+            active, x, last = active[going], x[going], last[going]
+            radius, taken, length = radius[going], taken[going], length[going]
+    return Outcome(final, error)
+
+
+def _apart(x: Array, finished: Array, length: Array) -> Array:
+    """Which rows are not about to end where an earlier one does."""
+    others = np.concatenate([finished, x])
+    distance = np.abs(x[:, None] - others[None]).max(axis=2)
+    earlier = np.arange(len(others))[None] < len(finished) + np.arange(len(x))[:, None]
+    near = distance < 0.02 * np.minimum(length, 1)[:, None]
+    return ~(near & earlier).any(axis=1)

@@ -1,0 +1,97 @@
+"""Equations to solve and outputs to report, as nodes, with the kernels that they need."""
+
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from flint import arb
+
+from replica.numerics.arithmetic.balls import Balls
+from replica.numerics.graph.calculus import Derivative
+from replica.numerics.graph.nodes import Graph, Node
+from replica.numerics.kernels.kernel import Kernel
+from replica.numerics.kernels.program import program
+from replica.numerics.kernels.rounding import RoundingError
+
+Known = Mapping[str, Any]
+"""The inputs that are not solved for: exact SymPy numbers, or for a batch, arrays of floats."""
+
+
+class RootProblem:
+    """A saddle point, a fold, a crossing of two branches: each is a root of some residuals."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        unknowns: Sequence[str],
+        residuals: Sequence[Node],
+        outputs: Mapping[str, Node] | None = None,
+    ) -> None:
+        self.graph, self.unknowns, self.residuals = graph, list(unknowns), list(residuals)
+        self.outputs = dict(outputs or {})
+
+    @cached_property
+    def jacobian(self) -> list[list[Node]]:
+        columns = [derivative_along(self.graph, name) for name in self.unknowns]
+        return [[along(residual) for along in columns] for residual in self.residuals]
+
+    @cached_property
+    def linearisation(self) -> Kernel:
+        """The residuals, and then the Jacobian row by row."""
+        entries = (node for row in self.jacobian for node in row)
+        return Kernel(self.graph, [*self.residuals, *entries], len(self.residuals))
+
+    @cached_property
+    def residual(self) -> Kernel:
+        return Kernel(self.graph, self.residuals)
+
+    @cached_property
+    def report(self) -> Kernel:
+        return Kernel(self.graph, list(self.outputs.values()))
+
+    @cached_property
+    def uncertainty(self) -> Kernel:
+        """Bounds on the rounding of the residuals and of the outputs, at exact unknowns; and then
+        the outputs' rates of change in each unknown."""
+        graph, outputs = self.graph, list(self.outputs.values())
+        rounding = RoundingError(graph, map(graph.input, self.unknowns))
+        rates = [derivative_along(graph, name)(node) for name in self.unknowns for node in outputs]
+        return Kernel(graph, [*map(rounding, [*self.residuals, *outputs]), *rates])
+
+    @cached_property
+    def costly(self) -> bool:
+        return self.residual.costly
+
+
+def derivative_along(graph: Graph, name: str) -> Derivative:
+    """The derivative in one input, which remembers its work for all problems on this graph."""
+    if name not in graph.derivatives:
+        graph.derivatives[name] = Derivative(graph, {graph.input(name): graph.one})
+    return graph.derivatives[name]
+
+
+def as_ball(value: Any) -> arb:
+    """An exact number at Arb's current precision."""
+    if not isinstance(value, sp.Expr):
+        return arb(value)
+    if value.is_Rational:
+        return Balls.number(Fraction(value.p, value.q))
+    return program((value,), ())([], Balls)[0]
+
+
+def as_float(value: Any) -> float:
+    if not isinstance(value, sp.Rational):
+        return float(value)
+    try:
+        return float(value.p / value.q)
+    except OverflowError:
+        return np.inf if value.p > 0 else -np.inf
+
+
+def as_floats(known: Known) -> dict[str, Any]:
+    return {
+        n: v if isinstance(v, np.ndarray) else np.float64(as_float(v)) for n, v in known.items()
+    }

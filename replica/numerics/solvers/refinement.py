@@ -1,0 +1,344 @@
+"""Newton's method in Arb, with the precision and the grids raised until the digits hold."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from flint import arb, arb_mat
+
+from replica.errors import PrecisionError
+from replica.numerics.arithmetic.balls import Balls, log10, precision
+from replica.numerics.kernels.kernel import Kernel
+from replica.numerics.quadrature.driver import Needs, Rule, corrections
+from replica.numerics.solvers.acceptance import MARGIN, contracts, lacking
+from replica.numerics.solvers.estimates import Estimate, FalseRootError, Root, UndefinedValueError
+from replica.numerics.solvers.multiple import multiple_root
+from replica.numerics.solvers.newton import DEEP, Evaluator, solved
+from replica.numerics.solvers.problem import Known, RootProblem, as_ball
+from replica.progress import advance
+
+_GUARD_DIGITS = 3
+_ZERO_DIGITS = 30
+_BORROWED_DIGITS = 9
+_MOST_ROUNDS = 9
+_MOST_STEPS = 40
+_MOST_WANDERING = 6
+_MOST_CREEPING = 6
+_FLOAT_BOX = 1e-5
+# How far past the digits a multiple root is followed: beyond any input, or any threshold.
+_MULTIPLE_DIGITS, _MULTIPLE_AVERAGED_DIGITS = 120, 40
+_MOST_MULTIPLE = 12
+_MOST_CANCELLED = 600
+
+
+class _NoContractionError(Exception):
+    pass
+
+
+class Refinement:
+    """An error below 10^`floor` is accepted too, for a caller that judges the errors itself."""
+
+    def __init__(
+        self,
+        problem: RootProblem,
+        known: Known,
+        start: Sequence[Any],
+        digits: int,
+        floor: float = -math.inf,
+    ):
+        self.problem, self.known, self.digits, self.floor = problem, known, digits, floor
+        self.x = [
+            arb(entry).mid() if not isinstance(entry, arb) else entry.mid() for entry in start
+        ]
+        self.guard = _GUARD_DIGITS
+        # A coordinate is the logarithm of a distance that formulas may still form by subtracting.
+        self.spare_bits = 36 + int(3 * min(max((abs(float(v)) for v in self.x), default=0), 5000))
+        self.effort, self.cancelled = 1.0, 0
+        self.accuracy = 13.0
+        self.needs: dict[Any, Needs] = {}
+        self.work = self._depth = 0.0
+        self.is_multiple = False
+        self._borrowed: arb_mat | None = None
+        if self.x and problem.costly and all(abs(float(x)) < DEEP for x in self.x):
+            self._borrow_from_floats()
+
+    def at_depth(self, depth: float) -> "Refinement":
+        """Prepares for a known input that is as extreme as a coordinate of this size."""
+        self.spare_bits = max(self.spare_bits, 36 + int(4.5 * depth))
+        self._depth = depth
+        return self
+
+    def root(self) -> Root:
+        start = self.x
+        depth = max((abs(float(x)) for x in start), default=0)
+        try:
+            return self._root()
+        except FalseRootError:
+            if depth < DEEP / 2:
+                raise
+        except _NoContractionError:
+            if depth < DEEP / 2:
+                return self._multiple()
+        # Far out, averages can cancel against each other, and their errors then lead Newton astray.
+        self.x, self.accuracy = start, 8.0
+        self.cancelled = math.ceil(0.45 * min(max(depth, self._depth), 400))
+        try:
+            return self._root()
+        except _NoContractionError:
+            return self._multiple()
+
+    def _multiple(self) -> Root:
+        """The root becomes a ball, and the outputs are computed as if it were given."""
+        if self.problem.costly:
+            raise PrecisionError(
+                "The root is multiple, as it is exactly at a transition, or there is none here: "
+                "move the controls slightly."
+            )
+        averaged = self.problem.graph.has("integral")
+        depth = self.digits + (_MULTIPLE_AVERAGED_DIGITS if averaged else _MULTIPLE_DIGITS)
+        depth += 0 if averaged else self.digits
+        with precision(self._bits(depth + 20)):
+            x = multiple_root(self._sure_step, self.x, depth)
+            self.x = [arb(entry, arb(10) ** -depth) for entry in x]
+        self.is_multiple, self.spare_bits = True, self.spare_bits + 4 * depth
+        return self._root()
+
+    def _sure_step(self, x: list[arb], digits: float) -> list[arb]:
+        """Beside a root of order m the residual cancels to m times the digits of the step."""
+        averaged, previous = self.problem.graph.has("integral"), None
+        for order in (2, 3, 5, _MOST_MULTIPLE):
+            level = math.ceil(order * digits)
+            with precision(self._bits(level)):
+                count, values = len(x), self._run(self.problem.linearisation, x, level)
+                if all(value.is_zero() for value in values[:count]):
+                    return values[:count]
+                step = _solve(arb_mat(count, count, values[count:]), values[:count])
+            if averaged:
+                step, previous = _with_spread(step, previous), step
+            if max(log10(s.rad()) for s in step) < max(-digits, max(map(log10, step)) - digits / 2):
+                return [s.mid() for s in step]
+        if all(value.contains(0) for value in values[:count]):
+            return [arb(0)] * count
+        return [arb(1)] * count
+
+    def _root(self) -> Root:
+        ceiling = _GUARD_DIGITS + max(self.digits, _ZERO_DIGITS) // (
+            4 if self.problem.costly else 1
+        )
+        previous, stalls = -math.inf, 0
+        for _ in range(_MOST_ROUNDS):
+            level = self.digits + self.guard
+            advance(f"refining to {self.digits} digits")
+            known_corrections = corrections(self.needs)
+            x, values, errors, radii, jacobian = self._twice(level)
+            undefined = [
+                n for n, e in zip(self.problem.outputs, errors, strict=True) if not e.is_finite()
+            ]
+            if undefined:
+                self._spend_more_bits(UndefinedValueError(undefined))
+                continue
+            short = [self._lacking(v, e) for v, e in zip(values, errors, strict=True)]
+            hidden = [not abs(v) > 4 * e for v, e in zip(values, errors, strict=True)]
+            # A zero is believed only once both grids agree on it to the level asked of them.
+            settled = [
+                lack <= 0
+                or (zero and self.guard >= ceiling and log10(e) < -self.digits - self.guard / 2)
+                for lack, zero, e in zip(short, hidden, errors, strict=True)
+            ]
+            if all(settled):
+                if jacobian is not None and not self._contracts(x, jacobian, level):
+                    if self.guard >= ceiling or self.problem.graph.has("integral"):
+                        raise _NoContractionError
+                    # A steep equation is linear only on a narrower box.
+                    self.guard = ceiling
+                    continue
+                estimates = map(self._estimate, values, errors)
+                named = dict(zip(self.problem.outputs, estimates, strict=True))
+                return Root(x, named, self.is_multiple)
+            worst = max((k for k, done in enumerate(settled) if not done), key=short.__getitem__)
+            if corrections(self.needs) > known_corrections:
+                continue
+            needed = ceiling if hidden[worst] else math.ceil(short[worst]) + 2
+            if log10(radii[worst]) > log10(errors[worst]) - 1:
+                excess = log10(radii[worst]) + level if hidden[worst] else needed
+                if excess > _MOST_CANCELLED + self.digits and self.problem.graph.has("integral"):
+                    raise PrecisionError(
+                        f"The terms of {list(self.problem.outputs)[worst]} cancel to over "
+                        f"{_MOST_CANCELLED} digits: take what cancels out of the formula."
+                    )
+                self.spare_bits += int(3.4 * max(needed, excess)) + 16
+                if excess > 0:
+                    # Rounding was to blame, and finer grids would not help.
+                    continue
+            elif not hidden[worst] and short[worst] > previous - 2 and previous > 0:
+                self.effort *= 1.5
+            stalls = stalls + 1 if not hidden[worst] and short[worst] > previous - 2 > 0 else 0
+            if stalls == 2:
+                break
+            previous = short[worst]
+            self.guard = (
+                max(ceiling, self.guard + 4)
+                if hidden[worst]
+                else self.guard + min(needed, max(self.digits // 2, 8))
+            )
+        name = list(self.problem.outputs)[worst] if not undefined else undefined[0]
+        held = 0 if undefined or hidden[worst] else math.floor(self.digits - short[worst]) - 1
+        remedy = f"ask for {held} digits" if held > 0 else "move the controls away from it"
+        raise PrecisionError(
+            f"{name} does not settle to {self.digits} digits, as happens at a singular point or "
+            f"where terms cancel almost entirely: {remedy}."
+        )
+
+    def _lacking(self, value: arb, error: arb) -> float:
+        if log10(error) <= self.floor:
+            return -math.inf
+        return lacking(log10(value), log10(error), self.digits)
+
+    def _contracts(self, x: list[arb], jacobian: arb_mat, level: int) -> bool:
+        """Doubles usually show it, on a wide box."""
+        problem, centre = self.problem, np.array([[float(entry) for entry in x]])
+        if np.abs(centre).max() < DEEP:
+            evaluate, matrix = Evaluator(self.known, 9), Balls.floats(jacobian.tolist())[None]
+            evaluate.rule.needs = {key: replace(need) for key, need in self.needs.items()}
+
+            def rough_step(y: np.ndarray) -> np.ndarray:
+                return solved(matrix, evaluate(problem.residual, problem.unknowns, y))
+
+            if contracts(rough_step, centre, np.array(_FLOAT_BOX))[0]:
+                return True
+
+        def step(y: np.ndarray) -> np.ndarray:
+            residual = self._run(problem.residual, [entry.mid() for entry in y[0]], level)
+            return np.array([_solve(jacobian, residual)])
+
+        with precision(self._bits(level)):
+            radius = np.array(MARGIN * arb(10) ** -min(self.accuracy, level + self.cancelled))
+            return bool(contracts(step, np.array([[entry.mid() for entry in x]]), radius)[0])
+
+    def _estimate(self, value: arb, error: arb) -> Estimate:
+        if self._lacking(value, error) > 0:
+            value, error = arb(0), abs(value) + error
+        return Estimate.of(value, error, self.digits)
+
+    def _spend_more_bits(self, failure: Exception) -> None:
+        """Arb says NaN both for a ball that grew too wide and for what has no value."""
+        if self.spare_bits > 600 + 8 * max((abs(float(v)) for v in self.x), default=0):
+            raise failure
+        self.spare_bits = 4 * self.spare_bits + 64
+
+    def _bits(self, level: float) -> int:
+        return 32 * math.ceil(((level + self.cancelled) * 3.33 + self.spare_bits) / 32)
+
+    def _run(
+        self, kernel: Kernel, x: Sequence[arb], level: float, staggered: bool = False
+    ) -> list[arb]:
+        rule = Rule(
+            Balls,
+            level + self.cancelled + staggered,
+            staggered,
+            follows=staggered,
+            needs=self.needs,
+            effort=self.effort,
+            work=self.work,
+        )
+        inputs = {name: as_ball(value) for name, value in self.known.items()}
+        values = kernel(inputs | dict(zip(self.problem.unknowns, x, strict=True)), rule)
+        self.work = rule.work
+        return values
+
+    def _twice(
+        self, level: int
+    ) -> tuple[list[arb], list[arb], list[arb], list[arb], arb_mat | None]:
+        problem = self.problem
+        jacobian = self._converge(level) if problem.unknowns and not self.is_multiple else None
+        with precision(self._bits(level)):
+            moved = self.x
+            if jacobian is not None:
+                step = _solve(jacobian, self._run(problem.residual, self.x, level, True))
+                moved = [x - s for x, s in zip(self.x, step, strict=True)]
+                self.accuracy = -max(map(log10, step))
+            before = self._run(problem.report, self.x, level)
+            after = self._run(problem.report, moved, level, True)
+            radii = [value.rad() for value in after]
+            errors = [
+                abs(a.mid() - b.mid()).abs_upper() + r
+                for a, b, r in zip(after, before, radii, strict=True)
+            ]
+            errors = [
+                e if b.is_finite() and a.is_finite() else arb("nan")
+                for e, a, b in zip(errors, after, before, strict=True)
+            ]
+            return moved, [value.mid() for value in after], errors, radii, jacobian
+
+    def _converge(self, goal: int) -> arb_mat:
+        """Each step doubles the digits, so only the last is taken at full precision."""
+        last, wandering, creeping, reached = math.inf, 0, 0, 0
+        for _ in range(_MOST_STEPS + goal // 2):
+            level = goal
+            while level > 2.2 * max(self.accuracy, 8):
+                level = level // 2 + 2
+            # Never back: a coarser grid would pull the root to its own, and the steps would cycle.
+            level = reached = max(level, reached)
+            with precision(self._bits(level)):
+                borrowed = self._borrowed if level <= self.accuracy + _BORROWED_DIGITS else None
+                residual, jacobian = self._linearised(level, borrowed)
+                step = _solve(jacobian, residual)
+                if not all(s.is_finite() for s in step):
+                    self._borrowed = None
+                    self._spend_more_bits(FalseRootError())
+                    continue
+                noise = max(log10(s.rad()) for s in step)
+                size = max(log10(s.mid()) for s in step)
+                if noise > -level + 1:
+                    if noise > 2000:
+                        raise FalseRootError
+                    self.spare_bits += int(3.4 * (noise + level)) + 16
+                    if noise > size - 1:
+                        continue
+                wandering += size > -1.5 and size > last - 0.02
+                if wandering > _MOST_WANDERING:
+                    raise FalseRootError
+                creeping = creeping + 1 if last - 0.5 < size < -1.5 and borrowed is None else 0
+                if creeping > _MOST_CREEPING and not self.problem.costly:
+                    raise _NoContractionError
+                # Each on its own: a coordinate that nears a limit must get there first.
+                step = [s.mid() if abs(s.mid()) < 2 else 2 * s.mid().sgn() for s in step]
+                self.x = [(x - s).mid() for x, s in zip(self.x, step, strict=True)]
+            # The next step should be this one squared, times the ratio that the last two showed.
+            expected = 2 * size + (max(size - 2 * last, 0) if size > -level + 2 else 0)
+            if borrowed is not None:
+                expected = size - _BORROWED_DIGITS
+                self._borrowed = borrowed if size < min(-8, last - 4) else None
+            self.accuracy, last = min(-max(expected, noise), level), size
+            if level == goal and (self.accuracy >= goal - 2.5 or size < -goal + 3):
+                return jacobian
+        raise _NoContractionError if last < -4 else FalseRootError
+
+    def _linearised(self, level: int, jacobian: arb_mat | None) -> tuple[list[arb], arb_mat]:
+        if jacobian is not None:
+            return self._run(self.problem.residual, self.x, level), jacobian
+        count, values = len(self.x), self._run(self.problem.linearisation, self.x, level)
+        return values[:count], arb_mat(count, count, [v.mid() for v in values[count:]])
+
+    def _borrow_from_floats(self) -> None:
+        """Where evaluations are dear, floats supply the Jacobian and the grids' densities."""
+        evaluate = Evaluator(self.known, 13)
+        jacobian = evaluate.linearised(self.problem, np.array([[float(x) for x in self.x]]))[1][0]
+        if np.isfinite(jacobian).all():
+            self._borrowed, self.needs = arb_mat(jacobian.tolist()), evaluate.rule.needs
+
+
+def _with_spread(step: list[arb], coarser: list[arb] | None) -> list[arb]:
+    """Radii do not hold the error of quadrature, which a coarser grid shows."""
+    if coarser is None:
+        return [arb("nan")] * len(step)
+    return [s + (s - c) * arb(0, 1) for s, c in zip(step, coarser, strict=True)]
+
+
+def _solve(matrix: arb_mat, vector: Sequence[arb]) -> list[arb]:
+    if len(vector) == 1:
+        return [vector[0] if vector[0].is_zero() else vector[0] / matrix[0, 0]]
+    solution = matrix.solve(arb_mat(len(vector), 1, list(vector)), nonstop=True)
+    return [solution[k, 0] for k in range(len(vector))]

@@ -1,0 +1,199 @@
+"""A statement compiled: its equations in unbounded coordinates, and what a point reports."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from replica.errors import InputError
+from replica.numerics.graph.calculus import Derivative
+from replica.numerics.graph.lowering import Lowering
+from replica.numerics.graph.nodes import Graph, Node
+from replica.numerics.kernels.kernel import Kernel
+from replica.numerics.solvers.problem import RootProblem
+from replica.symbolic.statement import Domain, Statement
+
+Array = Any
+
+
+def coordinate_name(name: str, copy: int = 0) -> str:
+    return f"coordinate {copy} of {name}"
+
+
+class System:
+    """One copy of a statement's order parameters in a graph. Two branches that cross are two.
+
+    Each parameter is a function of a coordinate that may be any real number, such as
+    ln(q/(1 - q)), so that no step leaves the domain. A `swept` control has a coordinate too.
+    """
+
+    def __init__(
+        self,
+        statement: Statement,
+        swept: str | None = None,
+        graph: Graph | None = None,
+        copy: int = 0,
+    ) -> None:
+        self.statement, self.graph = statement, graph or Graph()
+        controls = {c: self.graph.input(c.name) for c in statement.controls}
+        self.lower = Lowering(self.graph, controls, positive=statement.positive)
+        self._gaps: dict[Node, sp.Expr] = {}
+        self.symbols = statement.unknowns
+        self.names = [coordinate_name(p.name, copy) for p in self.symbols]
+        for control, domain in statement.controls.items():
+            if control.name == swept:
+                self._place(control, domain, coordinate_name(control.name))
+        for symbol, name in zip(self.symbols, self.names, strict=True):
+            self._place(symbol, statement.domains[symbol], name)
+        for conjugate, (_, value) in statement.explicit.items():
+            self.lower.known[conjugate] = self._held(conjugate, self.lower(value))
+        self.residuals = [self.lower(equation) for equation in statement.implicit]
+
+    @staticmethod
+    def of(statement: Statement, swept: str | None = None) -> "System":
+        return statement.remembered((System, swept), lambda: System(statement, swept))
+
+    def _held(self, name: sp.Expr, node: Node) -> Node:
+        """A node of its own, so that it can be differentiated in."""
+        return self.graph.node("hold", node, data=name)
+
+    def _place(self, symbol: sp.Symbol, domain: Domain, name: str) -> None:
+        graph, (lower, upper) = self.graph, domain
+        x, half = graph.input(name), graph.number(Fraction(1, 2))
+        rising, falling = graph.call("exp", x), graph.call("exp", graph.neg(x))
+        gaps: dict[sp.Expr, Node] = {}
+        unit = graph.number(Fraction(10) ** self.statement.decades.get(symbol, 0))
+        rising, falling = graph.mul(unit, rising), graph.mul(unit, falling)
+        if lower.is_infinite and upper.is_infinite:
+            value = graph.mul(unit, graph.call("sinh", x))
+        elif upper.is_infinite:
+            value, gaps[symbol - lower] = graph.add(self.lower(lower), rising), rising
+        elif lower.is_infinite:
+            value, gaps[upper - symbol] = graph.sub(self.lower(upper), falling), falling
+        else:
+            width = self.lower(upper - lower)
+            below, above = (graph.div(width, graph.add(graph.one, e)) for e in (falling, rising))
+            value = graph.add(self.lower(lower), below)
+            if lower == -upper:
+                value = graph.mul(self.lower(upper), graph.call("tanh", graph.mul(half, x)))
+                product, scale = sp.together(upper**2 - symbol**2).as_numer_denom()
+                gaps[product] = graph.mul(below, above, self.lower(scale))
+            gaps |= {symbol - lower: below, upper - symbol: above}
+        self.lower.known[symbol] = self._held(symbol, value)
+        for gap, node in gaps.items():
+            if gap.is_Add:
+                self.lower.sums[gap] = self._held(gap, node)
+                self._gaps[self.lower.sums[gap]] = gap
+
+    @cached_property
+    def is_elementary(self) -> bool:
+        """Whether the equations are free of averages, minimizers and special functions."""
+        return not self.saddle.costly and not any(node.height for node in self.residuals)
+
+    @cached_property
+    def infinite(self) -> dict[str, sp.Expr]:
+        """The outputs that the statement itself gives as infinite."""
+        return {n: e for n, e in self.statement.outputs.items() if e in (sp.oo, -sp.oo)}
+
+    @cached_property
+    def outputs(self) -> dict[str, Node]:
+        stated = self.statement.outputs.items()
+        return {name: self.lower(expr) for name, expr in stated if name not in self.infinite}
+
+    @cached_property
+    def potential(self) -> Node:
+        stated = self.statement.potential
+        return self.graph.zero if stated is None else self.lower(stated)
+
+    @cached_property
+    def saddle(self) -> RootProblem:
+        return RootProblem(self.graph, self.names, self.residuals, self.outputs)
+
+    @cached_property
+    def balanced(self) -> RootProblem:
+        """Each equation as ln(its positive terms) - ln(its negative terms) = 0.
+
+        That is close to linear in the coordinates, so Newton's method converges from afar.
+        """
+        graph, residuals = self.graph, []
+        for equation, plain in zip(self.statement.implicit, self.residuals, strict=True):
+            terms = [self.lower(term) for term in _terms(equation)]
+            plus, minus = (
+                graph.add(*(graph.select(term, term, graph.zero) for term in side))
+                for side in (terms, list(map(graph.neg, terms)))
+            )
+            ratio = graph.call("log", graph.div(plus, minus))
+            residuals.append(graph.select(graph.mul(plus, minus), ratio, plain))
+        return RootProblem(graph, self.names, residuals)
+
+    @cached_property
+    def forces(self) -> Kernel:
+        """The potential, and then for each unknown the residual that moves it."""
+        normals = (self.lower(self.statement.normals[symbol]) for symbol in self.symbols)
+        return Kernel(self.graph, [self.potential, *normals])
+
+    @cached_property
+    def ranking(self) -> Kernel:
+        """The potential, and then its Hessian in the parameters and conjugates, row by row."""
+        graph, symbols = self.graph, list(self.statement.domains)
+        if not self.statement.extremum:
+            return Kernel(graph, [self.potential])
+        gradient = [self.lower(self.statement.residuals[symbol]) for symbol in symbols]
+        rows: list[Node] = []
+        for symbol in symbols:
+            rates = {self.lower(other): graph.number(other == symbol) for other in symbols}
+            rates |= {node: self.lower(gap.diff(symbol)) for node, gap in self._gaps.items()}
+            rows += map(Derivative(graph, rates), gradient)
+        return Kernel(graph, [self.potential, *rows])
+
+    def coordinates(self, parameters: Mapping[str, sp.Expr], controls: Mapping[str, Any]) -> Array:
+        """The coordinates of these values. One left out starts in the middle of its domain."""
+        values, x = {c: controls[c.name] for c in self.statement.controls}, []
+        for symbol in self.symbols:
+            lower, upper = (end.xreplace(values) for end in self.statement.domains[symbol])
+            if symbol.name in parameters:
+                values[symbol] = sp.S(parameters[symbol.name]).xreplace(values)
+            else:
+                values[symbol] = sp.Rational(from_coordinate(0.0, (lower, upper)))
+            if not lower <= values[symbol] <= upper:
+                raise InputError(f"The start of {symbol} must be from {lower} to {upper}.")
+            unit = sp.Integer(10) ** -self.statement.decades.get(symbol, 0)
+            x.append(
+                np.clip(to_coordinate(values[symbol] * unit, (lower * unit, upper * unit)), -60, 60)
+            )
+        return np.array(x, dtype=float)
+
+
+def _terms(equation: sp.Expr) -> list[sp.Expr]:
+    """The terms, with a bracket that is a difference, such as (q - R²·…)/…, multiplied out."""
+    terms = []
+    for term in sp.Add.make_args(equation):
+        sums = [factor for factor in sp.Mul.make_args(term) if factor.is_Add]
+        split = sums and not equation.is_Add
+        bracket = max(sums, key=sp.count_ops) if split else sp.S.One
+        terms += [part * (term / bracket) for part in sp.Add.make_args(bracket)]
+    return terms
+
+
+def to_coordinate(value: Any, domain: Domain) -> Any:
+    """For a SymPy number or an array of floats. The ends of the domain are at ±infinity."""
+    lower, upper = domain if isinstance(value, sp.Expr) else map(float, domain)
+
+    def log(gap: Any) -> Any:
+        with np.errstate(divide="ignore"):
+            return np.log(float(gap) if isinstance(gap, sp.Expr) else gap)
+
+    if domain[0].is_infinite and domain[1].is_infinite:
+        return np.arcsinh(float(value) if isinstance(value, sp.Expr) else value)
+    below = 0.0 if domain[0].is_infinite else log(value - lower)
+    return below - (0.0 if domain[1].is_infinite else log(upper - value))
+
+
+def from_coordinate(x: Any, domain: Domain) -> Any:
+    lower, upper = map(float, domain)
+    if np.isinf(lower):
+        return np.sinh(x) if np.isinf(upper) else upper - np.exp(-x)
+    return lower + (np.exp(x) if np.isinf(upper) else (upper - lower) / (1 + np.exp(-x)))

@@ -1,0 +1,1 @@
+"""Functions that SymPy lacks, with their derivatives and their values."""

@@ -1,0 +1,246 @@
+"""The probability that most of K correlated Gaussian fields are positive."""
+
+import math
+from collections import defaultdict
+from functools import cache
+from itertools import combinations
+from typing import Any, ClassVar
+
+import sympy as sp
+from numpy import ndarray
+from sympy.polys.ring_series import rs_mul
+
+from replica.errors import OutOfReachError
+from replica.symbolic.functions import H, Special
+
+_Z = sp.Symbol("Z")
+
+
+class Vote(Special):
+    """Vote(K, 0, μ, v) is the probability that most of K fields are positive, when each has the
+    mean μ and the variance 1 + v, and any two have the covariance v > -1/K.
+
+    Vote(K, n, μ, v) is its n-th derivative in μ. A covariance shared by all fields acts as
+    diffusion in their mean, so the derivative in v is half the second one in μ.
+
+    For K = oo, μ and v stand for √K·μ and K·v.
+    """
+
+    nargs = 4
+    indices = 2
+
+    @classmethod
+    def eval(cls, K: sp.Expr, n: sp.Expr, mu: sp.Expr, v: sp.Expr) -> sp.Expr | None:
+        if K in (1, sp.oo):
+            # The median field decides. That of many is Gaussian, with the variance π/2K.
+            x, variance = sp.Dummy(), 1 if K == 1 else sp.pi / 2
+            return H(-x / sp.sqrt(variance + v)).diff((x, n)).xreplace({x: mu})
+        if mu == 0 and n.is_even:
+            return sp.S.Half if n == 0 else sp.S.Zero
+        if mu == 0 and v == 0:
+            return _odd_derivative(K, int(n))
+        return None
+
+    def fdiff(self, argindex: int = 3) -> sp.Expr:
+        K, n, mu, v = self.args
+        if argindex < 3:
+            raise sp.core.function.ArgumentIndexError(self, argindex)
+        return Vote(K, n + 1, mu, v) if argindex == 3 else Vote(K, n + 2, mu, v) / 2
+
+    def transition_argument(self) -> sp.Expr:
+        K, _, mu, v = self.args
+        # The vote turns over when the median field does, whose variance is about 1.3/K + v.
+        return mu / sp.sqrt(sp.Rational(13, 10) / K + v)
+
+    @classmethod
+    def on_floats(cls, *args: Any) -> tuple[Any, Any]:
+        from replica.numerics.special.majority_values import on_floats
+
+        return on_floats(*args)
+
+    @classmethod
+    def measured_error(cls, K: int, n: int, mu: ndarray, v: ndarray) -> tuple[ndarray, ndarray]:
+        from replica.numerics.special.majority_values import float_errors
+
+        return float_errors(K, n, mu, v)
+
+    @classmethod
+    def on_balls(cls, *args: Any) -> Any:
+        from replica.numerics.special.majority_values import on_balls
+
+        return on_balls(*args)
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        K, n, mu, v = map(printer._print, self.args)
+        call = rf"Z_{{{K}}}{f'^{{({n})}}' if self.args[1] else ''}\left({mu},\, {v}\right)"
+        return call if exp is None else rf"\left[{call}\right]^{{{exp}}}"
+
+
+def contrast(K: sp.Expr, mu: sp.Expr, v: sp.Expr) -> sp.Expr:
+    """The second derivative of the vote along a unit vector of means whose sum is zero.
+
+    Scaling all fields changes no vote, which gives the Laplacian in the K means; the part along
+    their sum is then taken away.
+    """
+    return -(mu * Vote(K, 1, mu, v) + (v + 1 / K) * Vote(K, 2, mu, v)) / (K - 1)
+
+
+def pivotal(K: sp.Expr) -> sp.Expr:
+    """The probability that the other K - 1 votes tie, so that one vote decides."""
+    return sp.binomial(K - 1, (K - 1) / 2) / 2 ** (K - 1)
+
+
+@cache
+def _odd_derivative(K: sp.Expr, n: int) -> sp.Expr:
+    """At μ = v = 0. For independent fields, the slope in μ is the density of a deciding vote:
+
+    K·pivotal·(1 - e²)^((K-1)/2)·φ(μ), where e = 2Φ(μ) - 1 is the mean of one vote.
+    """
+    ring, x, c, half = sp.ring("x, c, half", sp.QQ)
+
+    def cut(p: Any) -> Any:
+        return ring({monomial: value for monomial, value in p.items() if monomial[0] < n})
+
+    gaussian: Any = sum((-(x**2) / 2) ** k / math.factorial(k) for k in range(n // 2 + 1))
+    # e = √c·∫exp(-x²/2), with c = 2/π.
+    area: Any = sum(
+        value * x ** (monomial[0] + 1) / (monomial[0] + 1) for monomial, value in gaussian.items()
+    )
+    square, term, total = cut(c * area**2), ring(1), ring(1)
+    for k in range(1, n // 2 + 1):
+        term = cut(-term * square * (half - k + 1) / k)
+        total += term
+    coefficient = (
+        cut(total * gaussian).coeff_wrt(0, n - 1).as_expr(sp.S.One, 2 / sp.pi, (K - 1) / 2)
+    )
+    return K * pivotal(K) * sp.factorial(n - 1) * coefficient / sp.sqrt(2 * sp.pi)
+
+
+class UnequalVotes(Special):
+    """The mean of `integrand`(Z), where Z is the vote of three fields whose means are Gaussian.
+
+    The arguments are (i, j, k, across, along, v). The means have the variance `along` in the
+    direction (1, 1, 1), and `across` in the other two; v is as for `Vote`. The whole numbers
+    count derivatives in these three.
+    """
+
+    nargs = 6
+    indices = 3
+    float_error = 2e-13
+    integrand: ClassVar[sp.Lambda]
+    """Even under Z → 1 - Z, and zero at both ends."""
+
+    def fdiff(self, argindex: int = 4) -> sp.Expr:
+        if argindex < 4:
+            raise sp.core.function.ArgumentIndexError(self, argindex)
+        counts = (count + int(k == argindex) for k, count in enumerate(self.args[:3], start=4))
+        return self.func(*counts, *self.args[3:])
+
+    @classmethod
+    def on_floats(cls, *args: Any) -> tuple[Any, Any]:
+        from replica.numerics.special.majority_unequal import on_floats
+
+        return on_floats(cls.integrand, cls.float_error, *args)
+
+    @classmethod
+    def on_balls(cls, *args: Any) -> Any:
+        raise OutOfReachError(
+            "The specialized committee is computed in double precision, which gives at most 10 "
+            "digits, and fewer near a spinodal or at large alpha",
+            "move alpha away from those",
+        )
+
+
+class LabelEntropy(UnequalVotes):
+    """What is not known of a label, in nats."""
+
+    integrand = sp.Lambda(_Z, -_Z * sp.log(_Z) - (1 - _Z) * sp.log(1 - _Z))
+
+
+class Disagreement(UnequalVotes):
+    """The probability that two machines whose fields have these means give different labels."""
+
+    integrand = sp.Lambda(_Z, 2 * _Z * (1 - _Z))
+
+
+def walsh(K: int, degree: int) -> sp.Rational:
+    """The mean of the majority of K random signs, times `degree` of them."""
+    if degree % 2 == 0:
+        return sp.S.Zero
+    ratio = sp.binomial((K - 1) // 2, degree // 2) / sp.binomial(K - 1, degree - 1)
+    return (-1) ** (degree // 2) * ratio * pivotal(sp.S(K))
+
+
+def against_sum(K: sp.Expr) -> sp.Expr:
+    """The probability that the majority of K independent fields and their sum differ in sign."""
+    if K in (1, sp.oo):
+        return sp.S.Zero if K == 1 else sp.acos(sp.sqrt(2 / sp.pi)) / sp.pi
+    # The sign of the sum is a Fourier integral, under which the fields factorize.
+    w = sp.Symbol("omega")
+    signed = sp.erfi(w / sp.sqrt(2))
+    terms = (sp.binomial(K, d) * abs(walsh(int(K), d)) * signed**d for d in range(K + 1))
+    return (
+        sp.S.Half - sp.Integral(sp.Add(*terms) * sp.exp(-K * w**2 / 2) / w, (w, 0, sp.oo)) / sp.pi
+    )
+
+
+class TreeEntropy(Special):
+    """TreeEntropy(K, 0, A) is the mean entropy of the majority of K independent unit fields,
+    whose means are Gaussian with the variance A. TreeEntropy(K, n, A) is its n-th derivative."""
+
+    nargs = 3
+    indices = 2
+    float_error = 5e-14
+
+    @classmethod
+    def eval(cls, K: sp.Expr, n: sp.Expr, A: sp.Expr) -> sp.Expr | None:
+        return _tree_derivative(int(K), int(n)) if A == 0 else None
+
+    def fdiff(self, argindex: int = 3) -> sp.Expr:
+        if argindex < 3:
+            raise sp.core.function.ArgumentIndexError(self, argindex)
+        K, n, A = self.args
+        return TreeEntropy(K, n + 1, A)
+
+    @classmethod
+    def on_floats(cls, *args: Any) -> tuple[Any, Any]:
+        from replica.numerics.special.tree_entropy import on_floats
+
+        return on_floats(cls.float_error, *args)
+
+    @classmethod
+    def on_balls(cls, *args: Any) -> Any:
+        from replica.numerics.special.tree_entropy import on_balls
+
+        return on_balls(*args)
+
+
+@cache
+def _tree_derivative(K: int, n: int) -> sp.Expr:
+    """At A = 0. The entropy is ln 2 - Σ M^2j/2j(2j - 1) in the mean output M, which is a
+    polynomial in the independent mean votes e = erf(m/√2)."""
+    if n == 0:
+        return sp.log(2)
+    units, *e = sp.ring(sp.symbols(f"e:{K}"), sp.QQ)
+    output = sum(
+        walsh(K, d) * math.prod(some) for d in range(1, K + 1, 2) for some in combinations(e, d)
+    )
+    ring, x, c = sp.ring("x, c", sp.QQ)
+    area = sum(x * (-(x**2) / 2) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(n))
+    # The mean of each even power of e, in x = √A and c = 2/π.
+    moments, power = [ring(1)], ring(1)
+    for _ in range(n):
+        power = rs_mul(power, c * area**2, x, 2 * n + 1)
+        moments.append(ring({m: value * sp.factorial2(m[0] - 1) for m, value in power.items()}))
+    shares: dict[tuple[int, ...], Any] = defaultdict(int)
+    power = units(1)
+    for j in range(1, 2 * n + 1):
+        power = units({m: value for m, value in (power * output).items() if sum(m) <= 2 * n})
+        for monomial, value in power.items():
+            if not any(degree % 2 for degree in monomial):
+                shares[tuple(sorted(monomial))] -= value / (j * (j - 1))
+    total: Any = sum(
+        share * math.prod(moments[degree // 2] for degree in monomial)
+        for monomial, share in shares.items()
+    )
+    return sp.factorial(n) * total.coeff_wrt(0, 2 * n).as_expr(sp.S.One, 2 / sp.pi)

@@ -1,0 +1,213 @@
+"""Values of `TreeEntropy`: an average over the means of K independent fields.
+
+On a fixed grid of means the entropy is a table that never changes, and the variance enters through
+the weights alone. Far from zero a unit's vote is certain, so one node stands for all such means.
+Each value is found on two grids, whose difference is its error.
+"""
+
+import math
+from collections import Counter
+from functools import cache, lru_cache
+from itertools import combinations_with_replacement, product
+from typing import Any
+
+import numpy as np
+from flint import arb, arb_mat, arb_poly
+from scipy.special import erf, eval_hermitenorm, roots_hermitenorm
+
+from replica.errors import OutOfReachError
+from replica.numerics.arithmetic.balls import precision
+from replica.numerics.solvers.problem import as_ball
+from replica.numerics.special.majority import TreeEntropy, walsh
+
+Array = Any
+
+_ORDERS = 5
+# Below this variance the fixed grid is too coarse for the weight, and a grid is scaled to it.
+_NARROW = 0.16
+_STEPS, _CERTAIN = {3: (0.24, 0.21), 5: (0.27, 0.24)}, 7.9
+# A refinement gains about a digit, so the finer grid is at least this much better than the coarser.
+_GAIN = 5
+_BALL_STEPS, _BALL_CERTAIN, _BITS = (0.14, 0.13), 9.9, 126
+_TINY, _TERMS = 1e-4, 8
+
+
+def on_floats(error: float, K: int, n: int, A: Array) -> tuple[Array, Array]:
+    """NaN where the two grids do not agree to the relative `error`."""
+    values = np.vectorize(lambda a: _settled(K, a, error)[n], otypes=[float])
+    return values(A), np.zeros(np.shape(A))
+
+
+@lru_cache(maxsize=512)
+def _settled(K: int, A: float, error: float) -> Array:
+    if not 1e-40 < A < 1e40:
+        return np.full(_ORDERS, np.nan)
+    if A < _NARROW:
+        coarse, fine = (_scaled(K, A, count) for count in (10, 12))
+    else:
+        coarse, fine = (_fixed(K, A, step) for step in _STEPS[K])
+    agree = (abs(fine - coarse) <= _GAIN * error * abs(fine))[:2].all()
+    return fine if agree else np.full(_ORDERS, np.nan)
+
+
+def _scaled(K: int, A: float, count: int) -> Array:
+    z, weights = (column[count:] for column in roots_hermitenorm(2 * count))
+    table = _table(K, erf(z * math.sqrt(A / 2)), 0.0)
+    found = _contracted(K, table, _jets(z, weights / weights.sum(), A))
+    return found + math.log(2) * (np.arange(_ORDERS) == 0)
+
+
+def _fixed(K: int, A: float, step: float) -> Array:
+    means, table = _fixed_table(K, step)
+    z = means / math.sqrt(A)
+    jets = _jets(z, step * np.exp(-z * z / 2) * math.sqrt(2 / (math.pi * A)), A)
+    rest = (np.arange(_ORDERS) == 0) - jets.sum(axis=1)
+    return _contracted(K, table, np.column_stack([jets, rest]))
+
+
+@cache
+def _fixed_table(K: int, step: float) -> tuple[Array, Array]:
+    means = np.arange(step / 2, _CERTAIN, step)
+    return means, _table(K, np.append(erf(means / math.sqrt(2)), 1.0), math.log(2))
+
+
+def _jets(z: Array, weights: Array, A: float) -> Array:
+    """The Taylor coefficients of Gaussian weights in their variance."""
+    orders = range(_ORDERS)
+    rates = [eval_hermitenorm(2 * n, z) / ((2 * A) ** n * math.factorial(n)) for n in orders]
+    return weights * np.array(rates)
+
+
+@cache
+def _groups(nodes: int, units: int) -> tuple[Array, Array]:
+    """The ways to put so many units on the nodes, and the number of orders of each."""
+    groups = list(combinations_with_replacement(range(nodes), units))
+    return np.array(groups).T, np.array([_orderings(group) for group in groups])
+
+
+def _orderings(group: tuple[int, ...]) -> int:
+    return math.factorial(len(group)) // math.prod(map(math.factorial, Counter(group).values()))
+
+
+def _table(K: int, votes: Array, offset: float) -> Array:
+    """The entropy less ln 2, plus `offset`, for two groups of units and averaged over signs."""
+
+    def symmetric_sums(units: int) -> Array:
+        signed = np.array(list(product((1, -1), repeat=units))).T[:, :, None]
+        sums = [np.ones((2**units, 1))]
+        for e in signed * votes[_groups(len(votes), units)[0]][:, None]:
+            sums = [a + e * b for a, b in zip([*sums, 0], [0, *sums], strict=True)]
+        return np.stack(np.broadcast_arrays(*sums), axis=-1)
+
+    # Reversing all votes changes nothing, so the first stays positive.
+    left, right = symmetric_sums(K // 2)[: 2 ** (K // 2 - 1)], symmetric_sums(K - K // 2)
+    degrees = np.add.outer(np.arange(left.shape[-1]), np.arange(right.shape[-1]))
+    left = left @ np.array([float(walsh(K, d)) for d in range(K + 1)])[degrees]
+    table = np.zeros((left.shape[1], right.shape[1]))
+    for start, a, b in product(range(0, len(table), 8), left, right):
+        mean = np.minimum(abs(a[start : start + 8] @ b.T), 1)
+        if mean.max() < 0.5:
+            # The two logarithms below would cancel.
+            known = mean * np.arctanh(mean) + np.log1p(-mean * mean) / 2
+        else:
+            doubt = (1 - mean) * np.log1p(-np.minimum(mean, 1 - 2.0**-53))
+            known = ((1 + mean) * np.log1p(mean) + doubt) / 2
+        table[start : start + 8] += offset - known
+    return table / (len(left) * len(right))
+
+
+def _contracted(K: int, table: Array, jets: Array) -> Array:
+    def of_groups(units: int) -> Array:
+        (first, *others), orderings = _groups(jets.shape[1], units)
+        total = jets[:, first] * orderings
+        for factor in (jets[:, nodes] for nodes in others):
+            total = np.array([(total[: n + 1] * factor[n::-1]).sum(0) for n in range(_ORDERS)])
+        return total
+
+    pairs = of_groups(K // 2) @ table @ of_groups(K - K // 2).T
+    return np.array([math.factorial(n) * pairs[n::-1].trace() for n in range(_ORDERS)])
+
+
+def on_balls(K: int, n: int, A: Array) -> Array:
+    """To about 20 digits, whatever the working precision."""
+
+    def value(a: arb) -> arb:
+        if not a > 0:
+            return arb("nan")
+        if a < _TINY:
+            return _by_series(K, n, a)
+        if K != 3:
+            raise OutOfReachError(
+                f"A tree of {K} units is computed in double precision, which does not give so "
+                "many digits here",
+                "take fewer units",
+            )
+        coarse, fine = _three_units(a.mid().man_exp())
+        return fine[n] + arb(0, 1) * (abs(fine[n] - coarse[n]) + 2 * abs(fine[n + 1]) * a.rad())
+
+    return np.frompyfunc(value, 1, 1)(A)
+
+
+def _by_series(K: int, n: int, A: arb) -> arb:
+    """The last term bounds the rest, as the terms fall a thousandfold."""
+    total = arb(0)
+    for j in range(_TERMS):
+        term = as_ball(TreeEntropy(K, n + j, 0)) * A**j / math.factorial(j)
+        total += term
+        if abs(term) < 1e-20 * A * abs(total):
+            break
+    return total + term * arb(0, 1)
+
+
+@lru_cache(maxsize=16)
+def _three_units(variance: tuple[int, int]) -> list[list[arb]]:
+    A = arb(variance)
+    # The n-th derivative of a narrow weight cancels to a part in Aⁿ.
+    bits = _BITS + _ORDERS * max(-(int(variance[0]).bit_length() + int(variance[1])), 0)
+    with precision(bits):
+        if A < _NARROW / 2:
+            grids = [(A.sqrt() * step, math.ceil(11.5 / step), bits) for step in (0.52, 0.48)]
+        else:
+            grids = [(arb(step), math.ceil(_BALL_CERTAIN / step), _BITS) for step in _BALL_STEPS]
+        return [_on_grid(A, step.mid(), *rest) for step, *rest in grids]
+
+
+def _on_grid(A: arb, step: arb, count: int, bits: int) -> list[arb]:
+    rows = []
+    for j in range(count):
+        z = step * (j + 0.5) / A.sqrt()
+        weight = step * (-z * z / 2).exp() * (2 / (arb.pi() * A)).sqrt()
+        hermite = ((z / arb(2).sqrt()).hermite_h(2 * n) / (4 * A) ** n for n in range(_ORDERS + 1))
+        rows.append([weight * h / math.factorial(n) for n, h in enumerate(hermite)])
+    rows.append([int(n == 0) - sum(column) for n, column in enumerate(zip(*rows, strict=True))])
+    weights = list(map(arb_poly, rows))
+    inner = (_ball_table(step.man_exp(), count, bits) * arb_mat(rows)).tolist()
+    pairs = combinations_with_replacement(weights, 2)
+    total: Any = sum(a * b * arb_poly(row) for (a, b), row in zip(pairs, inner, strict=True))
+    return [total[n] * math.factorial(n) for n in range(_ORDERS + 1)]
+
+
+@lru_cache(maxsize=6)
+def _ball_table(step: tuple[int, int], count: int, bits: int) -> arb_mat:
+    """The entropy of ascending triples of nodes, with a row for each pair of the first two."""
+    with precision(bits):
+        yes = [(arb(step) * -(j + 0.5) / arb(2).sqrt()).erfc() / 2 for j in range(count)]
+        yes.append(arb(1))
+        table = arb_mat(math.comb(count + 2, 2), count + 1)
+        for row, (i, j) in enumerate(combinations_with_replacement(range(count + 1), 2)):
+            _fill(table, row, yes, i, j)
+        return table
+
+
+def _fill(table: arb_mat, row: int, yes: list[arb], i: int, j: int) -> None:
+    # For each sign of the second mean: that both units vote yes, and that they split.
+    cases = [(yes[i] * p, yes[i] + p - 2 * yes[i] * p) for p in (yes[j], 1 - yes[j])]
+    for k in range(j, len(yes)):
+        total = arb(0)
+        for both, split in cases:
+            decided = split * yes[k]
+            for Z in (both + decided, both + split - decided):
+                rest = 1 - Z
+                if Z > 0 and rest > 0:
+                    total -= Z * Z.log() + rest * rest.log()
+        table[row, k] = total * ((6, 3, 1)[(i == j) + (j == k)] / 4)
