@@ -206,7 +206,7 @@ class Architectures:
 @cache
 def _capacity(K: sp.Expr, digits: int) -> Value:
     """Of a perceptron. The solution there is left out, as it costs far more than the place."""
-    from replica.phases.transitions import transitions
+    from replica.phases.branches.transitions import transitions
 
     model = CommitteeMachine(K=K, Kp=1)
     found = transitions(model._sweep(model._request(None, {"alpha": (2, 5)})), digits, False)

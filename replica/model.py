@@ -162,8 +162,8 @@ class Model:
         return _warned(found, found.notes)
 
     def _solve(self, values: Values, digits: int, start: Values | None = None) -> "Point":
+        from replica.phases.branches.transitions import with_capacity
         from replica.phases.solutions import NothingFoundError, chosen
-        from replica.phases.transitions import with_capacity
 
         try:
             return chosen(self._solutions(values, digits, start), start is not None)
@@ -224,7 +224,7 @@ class Model:
         return _warned(found, found.notes)
 
     def _transitions(self, request: Request, digits: int) -> "Transitions":
-        from replica.phases.transitions import transitions
+        from replica.phases.branches.transitions import transitions
 
         return transitions(self._sweep(request), digits)
 
@@ -259,7 +259,7 @@ class Model:
         **keywords: Any,
     ) -> "Point":
         """The point at which `observable` is least, as one control runs over an interval."""
-        from replica.phases.optimum import optimum
+        from replica.phases.branches.optimum import optimum
 
         model = self._spending(budget, keywords)
         intervals = {name: tuple(ends) for name, ends in by_name(over).items()}

@@ -13,10 +13,10 @@ from replica.executors import checked_executor, submitted
 from replica.inputs import as_text
 from replica.numerics.solvers.problem import as_float
 from replica.phases.batches import Outcome, solved_together
-from replica.phases.census import Search
-from replica.phases.continuation import branches
+from replica.phases.branches.continuation import branches
+from replica.phases.branches.survey import survey, survey_unique
 from replica.phases.faces import interior
-from replica.phases.survey import survey, survey_unique
+from replica.phases.search.census import Search
 from replica.phases.sweep import Sweep
 from replica.progress import progress
 from replica.results.curve import Curve, Sample

@@ -10,8 +10,8 @@ from replica.controls import Request
 from replica.errors import ReplicaError
 from replica.executors import checked_executor, submitted
 from replica.inputs import as_text
+from replica.phases.branches.transitions import transitions
 from replica.phases.sweep import Sweep
-from replica.phases.transitions import transitions
 from replica.progress import progress
 from replica.results.diagram import PhaseDiagram
 from replica.results.transition import Transitions

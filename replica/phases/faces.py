@@ -17,7 +17,7 @@ from replica.numerics.solvers.problem import Known
 from replica.numerics.solvers.system import System, from_coordinate, to_coordinate
 from replica.phases.limiting import face_state
 from replica.phases.phase import FACE_DEPTH, Phase, depths, forces, is_singular
-from replica.phases.starts import cube
+from replica.phases.search.starts import cube
 from replica.symbolic.statement import Domain, Statement
 from replica.symbolic.substitution import strictly
 

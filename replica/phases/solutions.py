@@ -12,10 +12,10 @@ from replica.errors import InputError, NoSolutionError, ReplicaError, unknown_na
 from replica.numerics.solvers.estimates import UndefinedValueError
 from replica.numerics.solvers.limits import limit
 from replica.numerics.solvers.problem import Known
-from replica.phases.census import Search
 from replica.phases.faces import interior, is_too_large, phases, unsearched
 from replica.phases.phase import Phase, is_singular
-from replica.phases.search import root_from, roots
+from replica.phases.search.census import Search
+from replica.phases.search.roots import root_from, roots
 from replica.phases.states import State, best, point, ranked
 from replica.results.point import DOMINANT, UNRANKED, UNSTABLE, Point
 from replica.results.record import Origin

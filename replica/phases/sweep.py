@@ -62,7 +62,7 @@ class Sweep:
     @cached_property
     def statements(self) -> list[Statement]:
         """The model's theories, with zeros and followers of the swept control written in."""
-        from replica.phases.units import in_units
+        from replica.phases.branches.units import in_units
 
         values = self.values(self.control.symbol)
         written = {n: v for n, v in values.items() if n != self.name and (v == 0 or v.free_symbols)}

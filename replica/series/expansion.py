@@ -10,8 +10,8 @@ import sympy as sp
 from replica.controls import Values
 from replica.errors import InputError, ReplicaError, unknown_name
 from replica.numerics.solvers.evaluate import evaluate
-from replica.phases.census import Search
-from replica.phases.search import root_from
+from replica.phases.search.census import Search
+from replica.phases.search.roots import root_from
 from replica.phases.solutions import states
 from replica.phases.states import best
 from replica.series.branch import Branch, Equations, Leading

@@ -17,9 +17,9 @@ from replica.numerics.solvers.estimates import Estimate
 from replica.numerics.solvers.evaluate import evaluate
 from replica.numerics.solvers.problem import RootProblem
 from replica.numerics.solvers.refinement import Refinement
-from replica.phases.census import Search
 from replica.phases.formulas import substituted
-from replica.phases.search import root_from
+from replica.phases.search.census import Search
+from replica.phases.search.roots import root_from
 from replica.phases.solutions import states
 from replica.phases.states import State, best
 from replica.progress import advance

@@ -10,7 +10,7 @@ from replica.numerics.graph.calculus import determinant
 from replica.numerics.graph.nodes import Node
 from replica.numerics.solvers.problem import RootProblem, derivative_along
 from replica.numerics.solvers.system import System, coordinate_name
-from replica.phases.branch import swept_problem
+from replica.phases.branches.branch import swept_problem
 from replica.symbolic.statement import Statement
 
 Array = Any

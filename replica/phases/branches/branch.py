@@ -10,8 +10,8 @@ from replica.numerics.arithmetic.spans import Flags, Reals
 from replica.numerics.solvers.newton import Evaluator, Outcome, newton
 from replica.numerics.solvers.problem import RootProblem
 from replica.numerics.solvers.system import System, coordinate_name
+from replica.phases.branches.tracing import NEAR_EDGE, STILL
 from replica.phases.phase import Phase
-from replica.phases.tracing import NEAR_EDGE, STILL
 from replica.symbolic.statement import Statement
 
 _SUBDIVISIONS, _NEIGHBOURS = 12, 12

@@ -14,15 +14,15 @@ from replica.numerics.solvers.certify import certified
 from replica.numerics.solvers.evaluate import evaluate
 from replica.numerics.solvers.newton import Evaluator, newton
 from replica.numerics.solvers.problem import derivative_along
-from replica.phases.branch import Branch
-from replica.phases.census import Search
-from replica.phases.continuation import branches
-from replica.phases.events import Events
-from replica.phases.rivalry import Rivalry
+from replica.phases.branches.branch import Branch
+from replica.phases.branches.continuation import branches
+from replica.phases.branches.events import Events
+from replica.phases.branches.rivalry import Rivalry
+from replica.phases.branches.survey import survey
+from replica.phases.branches.watching import Watcher, crossings
+from replica.phases.search.census import Search
 from replica.phases.states import CLOSE, TIE_DIGITS, State, best, bounds, point
-from replica.phases.survey import survey
 from replica.phases.sweep import Sweep
-from replica.phases.watching import Watcher, crossings
 from replica.results.point import DOMINANT, Point
 from replica.symbolic.statement import Statement
 

@@ -15,16 +15,16 @@ import sympy as sp
 from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.newton import FARTHEST, Evaluator, newton
 from replica.numerics.solvers.problem import Known
-from replica.phases.branch import Branch, along, directions, onto_branch, swept_problem
-from replica.phases.cells import REACH, cover
-from replica.phases.census import Search
+from replica.phases.branches.branch import Branch, along, directions, onto_branch, swept_problem
+from replica.phases.branches.tracing import EDGE, NEAR_EDGE, Tracer
+from replica.phases.branches.watching import Watcher, crossings
 from replica.phases.faces import interior
 from replica.phases.phase import Phase
-from replica.phases.search import roots
+from replica.phases.search.cells import REACH, cover
+from replica.phases.search.census import Search
+from replica.phases.search.roots import roots
 from replica.phases.solutions import are_exclusive, listed
 from replica.phases.sweep import Sweep
-from replica.phases.tracing import EDGE, NEAR_EDGE, Tracer
-from replica.phases.watching import Watcher, crossings
 from replica.symbolic.statement import Statement
 
 _VALUES, _FRUGAL_VALUES, _LINEAR_SHARES = 5, 3, (1 / 3, 2 / 3)

@@ -10,8 +10,8 @@ from replica.controls import Values
 from replica.errors import NoSolutionError, PrecisionError, ReplicaError
 from replica.numerics.solvers.estimates import FalseRootError
 from replica.numerics.solvers.system import System
-from replica.phases.census import Search
-from replica.phases.finder import Event, Finder
+from replica.phases.branches.finder import Event, Finder
+from replica.phases.search.census import Search
 from replica.phases.states import State, point
 from replica.phases.sweep import Sweep
 from replica.results.transition import Transition, Transitions

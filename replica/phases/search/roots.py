@@ -17,13 +17,13 @@ from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.newton import DEEP, FARTHEST, Evaluator, newton, solved
 from replica.numerics.solvers.problem import Known
 from replica.numerics.solvers.system import System
-from replica.phases.brackets import CROWD, bracketed
-from replica.phases.breaking import broken_root
-from replica.phases.cells import REACH, cover
-from replica.phases.census import Search, adds_up
-from replica.phases.homotopy import Homotopy
-from replica.phases.starts import central, guessed, images, scanned, scattered
-from replica.phases.steering import Steering
+from replica.phases.search.brackets import CROWD, bracketed
+from replica.phases.search.breaking import broken_root
+from replica.phases.search.cells import REACH, cover
+from replica.phases.search.census import Search, adds_up
+from replica.phases.search.homotopy import Homotopy
+from replica.phases.search.starts import central, guessed, images, scanned, scattered
+from replica.phases.search.steering import Steering
 from replica.progress import advance
 
 _DIGITS = 8

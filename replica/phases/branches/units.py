@@ -7,11 +7,11 @@ import numpy as np
 import sympy as sp
 
 from replica.numerics.solvers.newton import Evaluator
-from replica.phases.branch import directions, swept_problem
-from replica.phases.census import Search
-from replica.phases.continuation import scattered_on_branches
+from replica.phases.branches.branch import directions, swept_problem
+from replica.phases.branches.continuation import scattered_on_branches
 from replica.phases.faces import interior
-from replica.phases.search import roots
+from replica.phases.search.census import Search
+from replica.phases.search.roots import roots
 from replica.symbolic.statement import Statement
 
 if TYPE_CHECKING:

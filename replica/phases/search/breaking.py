@@ -8,8 +8,8 @@ import sympy as sp
 from replica.numerics.solvers.newton import Evaluator, newton
 from replica.numerics.solvers.problem import Known
 from replica.numerics.solvers.system import System
-from replica.phases.starts import guessed
-from replica.phases.steering import Steering
+from replica.phases.search.starts import guessed
+from replica.phases.search.steering import Steering
 
 Array = Any
 

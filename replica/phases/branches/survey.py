@@ -6,7 +6,7 @@ import numpy as np
 
 from replica.numerics.solvers.newton import DEEP, Evaluator, newton
 from replica.numerics.solvers.system import to_coordinate
-from replica.phases.branch import Branch, along
+from replica.phases.branches.branch import Branch, along
 from replica.phases.phase import Phase
 from replica.phases.solutions import assessed
 from replica.phases.states import State

@@ -15,16 +15,16 @@ from replica.numerics.solvers.limits import limit
 from replica.numerics.solvers.newton import DEEP, Evaluator, newton
 from replica.numerics.solvers.problem import RootProblem
 from replica.numerics.solvers.system import System, to_coordinate
-from replica.phases.branch import Branch
-from replica.phases.census import Search
-from replica.phases.continuation import branches
-from replica.phases.events import UNFOLDING, Events, reversals
+from replica.phases.branches.branch import Branch
+from replica.phases.branches.continuation import branches
+from replica.phases.branches.events import UNFOLDING, Events, reversals
+from replica.phases.branches.rivalry import Rivalry, Tie
+from replica.phases.branches.tracing import NEAR_EDGE, is_at_edge, runaway
+from replica.phases.branches.watching import Watcher
 from replica.phases.faces import phases
 from replica.phases.phase import Phase
-from replica.phases.rivalry import Rivalry, Tie
+from replica.phases.search.census import Search
 from replica.phases.sweep import Sweep
-from replica.phases.tracing import NEAR_EDGE, is_at_edge, runaway
-from replica.phases.watching import Watcher
 from replica.results.point import DOMINANT, METASTABLE
 from replica.symbolic.statement import Statement
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from replica.phases.branch import Branch
+from replica.phases.branches.branch import Branch
+from replica.phases.branches.survey import survey
+from replica.phases.branches.tracing import NEAR_EDGE
 from replica.phases.phase import UNSTABLE, Phase
 from replica.phases.states import CLOSE, State, are_close, best
-from replica.phases.survey import survey
 from replica.phases.sweep import Sweep
-from replica.phases.tracing import NEAR_EDGE
 from replica.symbolic.statement import Statement
 
 Array = Any

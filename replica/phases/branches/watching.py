@@ -14,10 +14,10 @@ from replica.numerics.graph.nodes import Node
 from replica.numerics.kernels.kernel import Kernel
 from replica.numerics.solvers.newton import DEEP, Evaluator, newton
 from replica.numerics.solvers.problem import RootProblem
-from replica.phases.branch import Branch, directions, onto_branch, swept_problem
-from replica.phases.cells import REACH, cover
+from replica.phases.branches.branch import Branch, directions, onto_branch, swept_problem
+from replica.phases.branches.tracing import NEAR_EDGE
+from replica.phases.search.cells import REACH, cover
 from replica.phases.sweep import Sweep
-from replica.phases.tracing import NEAR_EDGE
 
 Watch = Callable[[Branch], Reals]
 """A row of values at each point of a branch."""

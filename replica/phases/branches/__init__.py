@@ -1,0 +1,1 @@
+"""Follows states along a control, to their transitions and optima."""

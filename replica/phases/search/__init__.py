@@ -1,0 +1,1 @@
+"""Finds the states at one setting of the controls."""
