@@ -13,9 +13,9 @@ from replica.errors import InputError, NoSolutionError, PrecisionError, Unsuppor
 from replica.inputs import as_text, checked_digits, exact
 from replica.models.committee import CommitteeMachine, units
 from replica.results.curve import Curve
+from replica.results.output.style import COLOURS, axes, label
+from replica.results.output.table import Table, Tabular
 from replica.results.point import UNSTABLE, Point
-from replica.results.style import COLOURS, axes, label
-from replica.results.table import Table, Tabular
 from replica.results.transition import Transition
 from replica.results.value import Value
 

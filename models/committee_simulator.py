@@ -8,7 +8,6 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import InputError, UnsupportedError
-from replica.ingredients.distribution import Distribution
 from replica.ingredients.problem import FIELD, Sphere, Y
 from replica.models.ingredients import BINARY
 from replica.simulation.experiment import Array, Experiment, Setup, Trial, draw_count, mean_examples
@@ -17,6 +16,7 @@ from replica.simulation.laws import draw_weights
 from replica.simulation.learner import MAX_CHAIN_WEIGHTS, TEMPERING, Learner
 from replica.simulation.single_layer import TEST_EXAMPLES
 from replica.simulation.training import TrainingSet, answers, missed, mutual_overlap
+from replica.symbolic.distribution import Distribution
 
 _STEP = sp.Heaviside(-Y * FIELD)
 

@@ -8,7 +8,6 @@ import sympy as sp
 
 from replica.controls import Control
 from replica.errors import InputError, ReplicaError, UnsupportedError, unknown_name
-from replica.ingredients.distribution import Atom, Density, Distribution, Gaussian, X, is_random
 from replica.ingredients.problem import (
     FIELD,
     Classifier,
@@ -22,7 +21,8 @@ from replica.ingredients.problem import (
 )
 from replica.inputs import exact
 from replica.replicas.losses import LABELS, likelihood
-from replica.symbolic.breakpoints import joined, pieces
+from replica.symbolic.distribution import Atom, Density, Distribution, Gaussian, X, is_random
+from replica.symbolic.passes.breakpoints import joined, pieces
 from replica.symbolic.switch import Switch
 
 flip, margin, decay, noise = sp.symbols("flip margin decay noise")

@@ -9,7 +9,6 @@ import sympy as sp
 
 from replica.controls import Control, Given, Values, by_name, substitute
 from replica.errors import InputError, UnsupportedError, unknown_name
-from replica.ingredients.distribution import is_random
 from replica.inputs import checked_digits, exact
 from replica.model import Model
 from replica.numerics.solvers.estimates import split
@@ -21,6 +20,7 @@ from replica.smooth.derivatives import require_smooth
 from replica.smooth.examples import Examples, distribution_of
 from replica.smooth.optimum import Expansion, Place, expansion, search
 from replica.smooth.propagation import propagated
+from replica.symbolic.distribution import is_random
 
 MAX_WEIGHTS = 40
 

@@ -6,11 +6,11 @@ from typing import Any
 import sympy as sp
 
 from replica.controls import Given
-from replica.ingredients.distribution import is_random
 from replica.inputs import checked_digits, exact
 from replica.models.smooth import SmoothNetwork, checked_weights
 from replica.smooth.examples import Examples, distribution_of, outcomes
 from replica.smooth.optimum import expansion
+from replica.symbolic.distribution import is_random
 from replica.symbolic.functions import H
 
 

@@ -10,9 +10,9 @@ import mpmath
 import numpy as np
 import sympy as sp
 
-import replica.isolation  # noqa: F401  (Every model reads its inputs here, before it evaluates any.)
+import replica.runtime.isolation  # noqa: F401  (Every model reads its inputs here, before it evaluates any.)
 from replica.errors import InputError
-from replica.internals import raw_of
+from replica.runtime.internals import raw_of
 
 MAX_DIGITS = 2000
 MAX_ORDER = 30

@@ -19,8 +19,8 @@ from replica.errors import (
     UnsupportedError,
 )
 from replica.inputs import MAX_BUDGET, MAX_ORDER, as_text, checked_digits, exact
-from replica.progress import working
 from replica.results.record import Origin
+from replica.runtime.progress import working
 
 if TYPE_CHECKING:
     from replica.results.collections import Solutions

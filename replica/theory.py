@@ -10,7 +10,7 @@ from replica.controls import Control, Values
 from replica.errors import unknown_name
 from replica.model import Model
 from replica.phases.limiting import boundary_state, scaling_limit
-from replica.progress import working
+from replica.runtime.progress import working
 from replica.symbolic.reading import Domains, Reader, check_determined, read_extremum, read_kinds
 from replica.symbolic.statement import Domain, Statement
 

@@ -20,7 +20,7 @@ def test_help_imports_nothing_heavy():
     modules = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True
     ).stdout.split()
-    assert "replica.cli.solve" in modules and not {"sympy", "numpy"} & set(modules)
+    assert "replica.cli.commands.solve" in modules and not {"sympy", "numpy"} & set(modules)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import sympy as sp
 from checks import agrees, mp, run
 
 from replica import InputError
-from replica.cli import simulate
+from replica.cli.commands import simulate
 from replica.models import Perceptron
 from replica.numerics.arithmetic.balls import precision
 
@@ -76,7 +76,7 @@ def test_a_solve_never_sets_the_global_precision(on_precision):
 
 
 def test_evaluations_that_set_the_global_precision_keep_other_threads_out(on_precision):
-    from replica.isolation import LOCK
+    from replica.runtime.isolation import LOCK
 
     def is_free():
         if free := LOCK.acquire(blocking=False):

@@ -12,7 +12,7 @@ from checks import ROOT, mp
 
 from replica import Average, H, InputError
 from replica.inputs import exact
-from replica.internals import (
+from replica.runtime.internals import (
     Replacing,
     evalf_bits,
     evaluates_by_name,
@@ -57,8 +57,10 @@ def test_functions_that_evaluate_themselves_are_told_apart():
 
 
 def test_a_hook_that_sets_the_precision_is_known_by_its_code():
-    code = "from replica.internals import *; print(*(k.__name__ for k in precision_setters()))"
-    # In a new process, since `replica.isolation` has wrapped the hooks in this one.
+    code = (
+        "from replica.runtime.internals import *; print(*(k.__name__ for k in precision_setters()))"
+    )
+    # In a new process, since `replica.runtime.isolation` has wrapped the hooks in this one.
     found = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"Function", "uppergamma", "polygamma"} <= set(found) and "exp" not in found
 

@@ -8,7 +8,8 @@ from contextlib import redirect_stderr
 import pytest
 import sympy as sp
 
-from replica import Theory, progress
+from replica import Theory
+from replica.runtime import progress
 
 a, m = sp.symbols("a m")
 CALLS = {

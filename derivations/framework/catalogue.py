@@ -10,7 +10,7 @@ from typing import Any
 from replica.derivations.framework.entries import CrossCheck, Definition, Figure, Result
 from replica.derivations.framework.report import CROSS_CHECKS, Report, Section
 from replica.errors import InputError, unknown_name
-from replica.progress import progress
+from replica.runtime.progress import progress
 
 PAPERS = ("sompolinsky", "sollich")
 

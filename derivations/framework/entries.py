@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 from replica.derivations.framework.comparison import AGREES, DIFFERS, FAILS, Compare, shared_digits
-from replica.results.style import axes
+from replica.results.output.style import axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,9 +11,9 @@ import sympy as sp
 from replica.derivations.framework import typeset
 from replica.derivations.framework.comparison import FAILS, Compare
 from replica.derivations.framework.entries import Outcome, Step
+from replica.results.output.table import Table
 from replica.results.record import Document, Origin, Record
-from replica.results.table import Table
-from replica.spelling import printable
+from replica.runtime.spelling import printable
 
 CROSS_CHECKS = "cross-checks"
 

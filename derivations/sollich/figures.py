@@ -11,7 +11,7 @@ import sympy as sp
 from replica.derivations.framework import figure
 from replica.derivations.sollich.printed import alpha
 from replica.models import LinearPerceptron
-from replica.results.style import COLOURS, label
+from replica.results.output.style import COLOURS, label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

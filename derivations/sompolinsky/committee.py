@@ -10,7 +10,7 @@ from replica.derivations.framework import Compare, Definition, Step, Working, fi
 from replica.models import CommitteeMachine, Perceptron
 from replica.models.architecture import Architectures
 from replica.results.curve import Curve
-from replica.results.style import COLOURS
+from replica.results.output.style import COLOURS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

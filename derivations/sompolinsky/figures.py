@@ -9,7 +9,7 @@ from replica.derivations.sompolinsky import mixture, open_questions
 from replica.derivations.sompolinsky.information import least_error
 from replica.derivations.sompolinsky.rules import LEAST_ERROR, excess, learner
 from replica.models import GaussianMixture, Perceptron, QueryByCommittee
-from replica.results.style import COLOURS, label
+from replica.results.output.style import COLOURS, label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

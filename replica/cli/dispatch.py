@@ -81,7 +81,7 @@ def dispatch(words: list[str]) -> int:
 
 
 def _command(name: str) -> Any:
-    return import_module(f"replica.cli.{name}")
+    return import_module(f"replica.cli.commands.{name}")
 
 
 def _overview() -> str:

@@ -31,6 +31,6 @@ def write_output(result: Any, path: Path, plotted: str | None) -> None:
     if path.suffix.lower() in (".csv", ".json"):
         getattr(result, f"to_{path.suffix.lower()[1:]}")(path)
         return
-    from replica.results.style import save_figure
+    from replica.results.output.style import save_figure
 
     save_figure(lambda ax: result.plot(plotted, ax), path)

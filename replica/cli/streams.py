@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TextIO
 
 from replica.errors import ReplicaError
-from replica.spelling import printable
+from replica.runtime.spelling import printable
 
 
 def configure(stream: TextIO, encoding: str | None = None) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import sympy as sp
 
-from replica.ingredients.distribution import Distribution
+from replica.symbolic.distribution import Distribution
 
 W, Y, Z, FIELD = sp.symbols("_w _y _z _h")
 """One weight, the label, the teacher's field and the student's field."""

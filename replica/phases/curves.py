@@ -9,7 +9,6 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import ReplicaError, UnsupportedError
-from replica.executors import checked_executor, submitted
 from replica.inputs import as_text
 from replica.numerics.solvers.problem import as_float
 from replica.phases.batches import Outcome, solved_together
@@ -18,8 +17,9 @@ from replica.phases.branches.survey import survey, survey_unique
 from replica.phases.faces import interior
 from replica.phases.search.census import Search
 from replica.phases.sweep import Sweep
-from replica.progress import progress
 from replica.results.curve import Curve, Sample
+from replica.runtime.executors import checked_executor, submitted
+from replica.runtime.progress import progress
 from replica.symbolic.statement import Statement
 
 Array = Any

@@ -8,13 +8,13 @@ from typing import Any
 
 from replica.controls import Request
 from replica.errors import ReplicaError
-from replica.executors import checked_executor, submitted
 from replica.inputs import as_text
 from replica.phases.branches.transitions import transitions
 from replica.phases.sweep import Sweep
-from replica.progress import progress
 from replica.results.diagram import PhaseDiagram
 from replica.results.transition import Transitions
+from replica.runtime.executors import checked_executor, submitted
+from replica.runtime.progress import progress
 
 
 def phase_diagram(

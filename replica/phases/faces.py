@@ -18,8 +18,8 @@ from replica.numerics.solvers.system import System, from_coordinate, to_coordina
 from replica.phases.limiting import face_state
 from replica.phases.phase import FACE_DEPTH, Phase, depths, forces, is_singular
 from replica.phases.search.starts import cube
+from replica.symbolic.passes.substitution import strictly
 from replica.symbolic.statement import Domain, Statement
-from replica.symbolic.substitution import strictly
 
 MOST_FACE_PARAMETERS = 4
 # Doubles that show a force to vanish could overlook a weak field.

@@ -8,8 +8,8 @@ from replica.numerics.solvers.approach import limit_of
 from replica.numerics.solvers.estimates import Estimate
 from replica.numerics.solvers.evaluate import evaluate
 from replica.symbolic.binding import Binding
+from replica.symbolic.passes.substitution import UNDEFINED, strictly
 from replica.symbolic.statement import Statement
-from replica.symbolic.substitution import UNDEFINED, strictly
 
 _LONGEST_EXACT_BITS = 3000
 _LARGEST_EXACT_EXPONENT = 10_000

@@ -9,9 +9,9 @@ import sympy as sp
 from replica.errors import InputError, UnsupportedError
 from replica.numerics.solvers.approach import leading_term, limit_of
 from replica.symbolic.average import in_primitives
-from replica.symbolic.limits import has_steps
+from replica.symbolic.passes.limits import has_steps
+from replica.symbolic.passes.substitution import is_regular
 from replica.symbolic.statement import Domain, Statement
-from replica.symbolic.substitution import is_regular
 
 
 def boundary_state(statement: Statement, name: str, place: Mapping[Any, sp.Expr]) -> Statement:

@@ -10,7 +10,6 @@ from mpmath.libmp import finf, fninf
 
 from replica.controls import Values
 from replica.errors import PrecisionError
-from replica.internals import raw_of
 from replica.numerics.solvers.acceptance import MARGIN
 from replica.numerics.solvers.certify import certified
 from replica.numerics.solvers.estimates import Estimate, FalseRootError, split
@@ -20,6 +19,7 @@ from replica.phases.phase import Phase
 from replica.results.point import DOMINANT, METASTABLE, UNRANKED, UNSTABLE, Point
 from replica.results.record import Origin
 from replica.results.value import Value
+from replica.runtime.internals import raw_of
 from replica.symbolic.statement import Statement
 
 Array = Any

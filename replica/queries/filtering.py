@@ -8,7 +8,6 @@ import sympy as sp
 from flint import arb
 
 from replica.errors import InputError, OutOfReachError
-from replica.internals import raw_of
 from replica.numerics.arithmetic.balls import Balls, from_raw, log10, precision
 from replica.numerics.kernels.program import program
 from replica.numerics.solvers.acceptance import lacking
@@ -18,6 +17,7 @@ from replica.numerics.solvers.problem import as_ball
 from replica.queries.memory import History
 from replica.results.point import Point
 from replica.results.record import Origin
+from replica.runtime.internals import raw_of
 
 MAX_DIGITS = 30
 MAX_ALPHA_DIGITS = 15

@@ -9,7 +9,7 @@ import numpy as np
 
 from replica.errors import unknown_name
 from replica.queries.data import Array, Seed, generator
-from replica.results.table import Table, Tabular
+from replica.results.output.table import Table, Tabular
 
 ENTROPY, STUDENT_ENTROPY, ERROR = OBJECTIVES = ("entropy", "student-entropy", "error")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import sympy as sp
 
 from replica.replicas.names import m, n, q, q0, q1
-from replica.symbolic.gaussian import gaussian_mean
+from replica.symbolic.passes.gaussian import gaussian_mean
 from replica.symbolic.signs import Positive
 
 

@@ -11,8 +11,8 @@ from replica.replicas.channel import Channel, OfLabel, depends_on_residual, mean
 from replica.replicas.names import OMEGA, alpha
 from replica.replicas.weights import Weights, second_moment, teacher_weights
 from replica.symbolic.average import Average
-from replica.symbolic.expectation import expectation
-from replica.symbolic.gaussian import gaussian_mean
+from replica.symbolic.passes.expectation import expectation
+from replica.symbolic.passes.gaussian import gaussian_mean
 from replica.symbolic.statement import Domain, Statement, gaps
 from replica.symbolic.switch import switched
 

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import sympy as sp
 
-from replica.ingredients.distribution import Atom, Component, Gaussian
 from replica.ingredients.problem import FIELD, Classifier, Clusters, Regressor, Source, Y, Z
 from replica.replicas.losses import LABELS, is_balanced, likelihood
 from replica.replicas.names import OMEGA
 from replica.symbolic.average import Average
 from replica.symbolic.binding import Binding
-from replica.symbolic.expectation import component_mean
-from replica.symbolic.gaussian import fresh, gaussian_mean
+from replica.symbolic.distribution import Atom, Component, Gaussian
+from replica.symbolic.passes.expectation import component_mean
+from replica.symbolic.passes.gaussian import fresh, gaussian_mean
 from replica.symbolic.signs import Positive, root
 
 OfLabel = Callable[[sp.Expr], sp.Expr]

@@ -9,8 +9,8 @@ import sympy as sp
 
 from replica.errors import UnsupportedError
 from replica.ingredients.problem import FIELD, SIGN, Classifier, Source, Y, Z
-from replica.symbolic.breakpoints import Piece, joined, pieces
 from replica.symbolic.functions import H
+from replica.symbolic.passes.breakpoints import Piece, joined, pieces
 from replica.symbolic.signs import Positive, sign_of
 from replica.symbolic.switch import Switch, switched
 

@@ -7,7 +7,7 @@ import sympy as sp
 from replica.errors import UnsupportedError
 from replica.ingredients.problem import Classifier, Problem, Y, Z
 from replica.replicas import losses
-from replica.symbolic.breakpoints import pieces
+from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.signs import Positive
 from replica.symbolic.switch import Switch
 

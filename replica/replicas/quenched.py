@@ -13,10 +13,10 @@ from replica.replicas.calculation import Calculation, closed
 from replica.replicas.channel import OfLabel, mean_output
 from replica.replicas.names import OMEGA, PULL, alpha, hat, n
 from replica.replicas.weights import over_pull
-from replica.symbolic.breakpoints import pieces
-from replica.symbolic.derivative import derivative
-from replica.symbolic.gaussian import gaussian_mean
 from replica.symbolic.minimum import Proximal
+from replica.symbolic.passes.breakpoints import pieces
+from replica.symbolic.passes.derivative import derivative
+from replica.symbolic.passes.gaussian import gaussian_mean
 from replica.symbolic.signs import factored
 from replica.symbolic.statement import Domain, Statement
 

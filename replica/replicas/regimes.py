@@ -25,7 +25,7 @@ from replica.replicas.calculation import Calculation
 from replica.replicas.one_step import one_step
 from replica.replicas.quenched import QuenchedCalculation
 from replica.replicas.ridgeless import is_noiseless, regimes, vanishing_strength
-from replica.symbolic.breakpoints import pieces
+from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.statement import Domain, Statement, gaps
 from replica.symbolic.switch import Switch
 

@@ -10,7 +10,6 @@ from functools import cached_property
 
 import sympy as sp
 
-from replica.ingredients.distribution import Atom, Gaussian
 from replica.ingredients.problem import FIELD, Penalty, Problem, Regressor, W, Y, Z
 from replica.replicas import losses, names
 from replica.replicas.ansatz import SYMMETRIC
@@ -18,10 +17,11 @@ from replica.replicas.calculation import closed
 from replica.replicas.names import OMEGA, PULL, alpha, hat, n
 from replica.replicas.quenched import QuenchedCalculation
 from replica.replicas.weights import Weights, over_pull
-from replica.symbolic.breakpoints import pieces
-from replica.symbolic.derivative import derivative
-from replica.symbolic.expectation import component_mean
+from replica.symbolic.distribution import Atom, Gaussian
 from replica.symbolic.minimum import Projection, Proximal
+from replica.symbolic.passes.breakpoints import pieces
+from replica.symbolic.passes.derivative import derivative
+from replica.symbolic.passes.expectation import component_mean
 from replica.symbolic.signs import Positive
 from replica.symbolic.statement import Domain, Statement
 from replica.symbolic.switch import Switch, switched

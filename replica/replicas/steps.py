@@ -7,7 +7,7 @@ import sympy as sp
 from replica.replicas.annealed import AnnealedCalculation
 from replica.replicas.names import alpha
 from replica.replicas.quenched import QuenchedCalculation
-from replica.spelling import printable
+from replica.runtime.spelling import printable
 from replica.symbolic.equations import aligned, latex, latex_text, text
 
 

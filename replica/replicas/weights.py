@@ -6,7 +6,6 @@ from functools import cached_property
 import sympy as sp
 
 from replica.errors import UnsupportedError
-from replica.ingredients.distribution import Atom, Distribution, Gaussian
 from replica.ingredients.problem import (
     Classifier,
     Clusters,
@@ -19,10 +18,11 @@ from replica.ingredients.problem import (
 )
 from replica.replicas.names import PULL
 from replica.symbolic.average import Area, Average
-from replica.symbolic.breakpoints import joined, pieces
-from replica.symbolic.expectation import component_mean, expectation
-from replica.symbolic.gaussian import fresh
+from replica.symbolic.distribution import Atom, Distribution, Gaussian
 from replica.symbolic.minimum import Proximal
+from replica.symbolic.passes.breakpoints import joined, pieces
+from replica.symbolic.passes.expectation import component_mean, expectation
+from replica.symbolic.passes.gaussian import fresh
 from replica.symbolic.signs import Positive, factored, root
 from replica.symbolic.switch import switched
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from replica.results.output.table import Table
 from replica.results.point import Point, searched_line
 from replica.results.record import Document, Origin, Record
-from replica.results.table import Table
 
 
 @dataclass(frozen=True, repr=False)

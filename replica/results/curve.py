@@ -11,10 +11,10 @@ import sympy as sp
 
 from replica.errors import unknown_name
 from replica.inputs import as_text, exact
-from replica.results.columns import Cell, Columnar, unfinished
+from replica.results.output.columns import Cell, Columnar, unfinished
+from replica.results.output.table import Table
 from replica.results.point import UNSTABLE, Point, UnknownValueError, searched_line
 from replica.results.record import Document, Origin
-from replica.results.table import Table
 from replica.results.value import Value, float_of
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ class Curve(Columnar):
     def plot(self, name: str | None = None, ax: "Axes | None" = None, **style: Any) -> "Axes":
         """One value against the control: solid where dominant, dashed where metastable, dotted
         where unstable, and crossed where a condition of validity fails."""
-        from replica.results.plots import plot_curve
+        from replica.results.output.plots import plot_curve
 
         name = name or ("eps_g" if "eps_g" in self.names else self.names[1])
         self[name]

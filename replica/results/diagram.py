@@ -7,11 +7,11 @@ import numpy as np
 import sympy as sp
 
 from replica.inputs import as_text, exact
-from replica.results.columns import Cell, Columnar, unfinished
 from replica.results.curve import control_value, stored
+from replica.results.output.columns import Cell, Columnar, unfinished
+from replica.results.output.table import Table
 from replica.results.point import INCOMPLETE, searched_line
 from replica.results.record import Document, Origin
-from replica.results.table import Table
 from replica.results.transition import Transitions
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class PhaseDiagram(Columnar):
         )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        from replica.results.plots import plot_diagram
+        from replica.results.output.plots import plot_diagram
 
         return plot_diagram(self, ax)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from replica.errors import InputError, unknown_name
 from replica.inputs import checked_digits
+from replica.results.output.writing import FilePath
 from replica.results.record import FORMAT, Document
-from replica.results.writing import FilePath
 
 # Named, not imported: opening a point must not load Matplotlib or the simulators.
 _KINDS = {

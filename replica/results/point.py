@@ -8,8 +8,8 @@ import sympy as sp
 
 from replica.errors import InputError, unknown_name
 from replica.inputs import checked_digits, exact
+from replica.results.output.table import Table
 from replica.results.record import Document, Origin, Record
-from replica.results.table import Table
 from replica.results.value import Value
 
 DOMINANT, METASTABLE, UNSTABLE, UNRANKED = "dominant", "metastable", "unstable", "unranked"

@@ -6,8 +6,8 @@ from json import dumps
 from typing import Any, ClassVar, Self
 
 from replica.inputs import as_text
-from replica.results.table import Tabular
-from replica.results.writing import FilePath, write_text
+from replica.results.output.table import Tabular
+from replica.results.output.writing import FilePath, write_text
 from replica.version import __version__
 
 FORMAT = 1

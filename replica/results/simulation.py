@@ -9,11 +9,11 @@ import sympy as sp
 
 from replica.errors import InputError, PrecisionError, unknown_name
 from replica.inputs import as_text, exact
+from replica.results.output.table import Table, Tabular
+from replica.results.output.writing import FilePath
 from replica.results.point import UnknownValueError
 from replica.results.record import Document, Origin, Record
-from replica.results.table import Table, Tabular
-from replica.results.writing import FilePath
-from replica.spelling import printable
+from replica.runtime.spelling import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

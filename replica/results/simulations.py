@@ -8,11 +8,11 @@ import numpy as np
 
 from replica.errors import InputError, unknown_name
 from replica.inputs import as_text, whole_number
-from replica.results.columns import Cell, Columnar
+from replica.results.output.columns import Cell, Columnar
+from replica.results.output.style import axes, label
+from replica.results.output.table import Table
 from replica.results.record import Document, Origin
 from replica.results.simulation import Comparison, Measurement, Simulation
-from replica.results.style import axes, label
-from replica.results.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

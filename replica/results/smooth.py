@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 import sympy as sp
 
+from replica.results.output.table import Table, Tabular
 from replica.results.record import Document, Origin, Record
-from replica.results.table import Table, Tabular
 
 _UNRELIABLE = 0.5
 

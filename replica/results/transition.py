@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from replica.errors import unknown_name
+from replica.results.output.table import Table
 from replica.results.point import Point, UnknownValueError, read_value, searched_line
 from replica.results.record import Document, Origin, Record
-from replica.results.table import Table
 from replica.results.value import Value
-from replica.spelling import printable
+from replica.runtime.spelling import printable
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,7 +7,7 @@ from typing import Any
 import mpmath
 from mpmath import libmp
 
-from replica.internals import Raw, raw_of, set_raw
+from replica.runtime.internals import Raw, raw_of, set_raw
 
 _GUARD_DIGITS = 5
 

@@ -11,7 +11,7 @@ from fractions import Fraction
 
 import sympy as sp
 
-from replica.progress import advance
+from replica.runtime.progress import advance
 from replica.series.expander import Expander, NoSeriesError
 from replica.series.field import Element, Field, masked_exponentials
 from replica.series.power_series import EXACT, UNIT, Series, TooShortError, combination, constant

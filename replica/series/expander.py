@@ -12,10 +12,10 @@ from replica.series.field import Element, Field
 from replica.series.power_series import UNIT, Series, TooShortError, combination, constant
 from replica.symbolic.average import Area, Average
 from replica.symbolic.binding import Binding, outermost
-from replica.symbolic.breakpoints import at_breakpoints, on_side
 from replica.symbolic.functions import H, phi
-from replica.symbolic.gaussian import closed_mean
 from replica.symbolic.minimum import Minimizer, Minimum
+from replica.symbolic.passes.breakpoints import at_breakpoints, on_side
+from replica.symbolic.passes.gaussian import closed_mean
 from replica.symbolic.switch import Switch
 
 LOG = sp.Dummy("log")

@@ -11,7 +11,6 @@ import sympy as sp
 from flint import arb
 
 from replica.errors import ReplicaError
-from replica.internals import raw_of
 from replica.numerics.arithmetic.balls import from_raw, log10, precision
 from replica.numerics.solvers.estimates import Estimate
 from replica.numerics.solvers.evaluate import evaluate
@@ -22,7 +21,8 @@ from replica.phases.search.census import Search
 from replica.phases.search.roots import root_from
 from replica.phases.solutions import states
 from replica.phases.states import State, best
-from replica.progress import advance
+from replica.runtime.internals import raw_of
+from replica.runtime.progress import advance
 from replica.series.expander import LOG, NoSeriesError
 from replica.symbolic.binding import Binding
 from replica.symbolic.functions import Special

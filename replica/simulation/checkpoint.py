@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from replica.errors import InputError
+from replica.results.output.writing import FilePath, write_text
 from replica.results.record import FORMAT
-from replica.results.writing import FilePath, write_text
 from replica.simulation.experiment import Trial
 
 Key = tuple[str, int]

@@ -11,8 +11,8 @@ import sympy as sp
 from replica.errors import InputError
 from replica.ingredients.problem import FIELD, Y
 from replica.simulation.experiment import Array
-from replica.symbolic.breakpoints import pieces
 from replica.symbolic.functions import H
+from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.switch import Switch, switched
 
 WIDTH = sp.Symbol("_width")

@@ -9,10 +9,10 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import InputError, UnsupportedError
-from replica.ingredients.distribution import Atom, Component, Density, Distribution, Gaussian, X
 from replica.ingredients.problem import Sphere, Z
 from replica.simulation.experiment import Array
 from replica.simulation.functions import compiled, stable
+from replica.symbolic.distribution import Atom, Component, Density, Distribution, Gaussian, X
 
 
 def draw_weights(

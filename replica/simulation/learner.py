@@ -6,7 +6,6 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import InputError, UnsupportedError, unknown_name
-from replica.ingredients.distribution import Distribution, Gaussian
 from replica.ingredients.problem import FIELD, Penalty, Prior, Sphere, W
 from replica.simulation import chains
 from replica.simulation.billiard import Billiard, widest_margin
@@ -18,6 +17,7 @@ from replica.simulation.laws import atoms, draw_weights
 from replica.simulation.metropolis import Hamiltonian, SingleSite
 from replica.simulation.minimization import minimized
 from replica.simulation.training import Ensemble, TrainingSet
+from replica.symbolic.distribution import Distribution, Gaussian
 
 ENUMERATION, BILLIARD, METROPOLIS = "enumeration", "billiard", "metropolis"
 TEMPERING, MINIMIZATION = "tempering", "minimization"

@@ -3,12 +3,12 @@
 import numpy as np
 import sympy as sp
 
-from replica.ingredients.distribution import Distribution
 from replica.ingredients.problem import FIELD, W, Y
 from replica.simulation.experiment import Array
 from replica.simulation.functions import compiled, stable
 from replica.simulation.laws import atoms, draw_weights
 from replica.simulation.training import TrainingSet
+from replica.symbolic.distribution import Distribution
 
 _LEAPS = 12
 _ACCEPTANCE = 0.75

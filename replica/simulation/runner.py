@@ -15,13 +15,13 @@ from threadpoolctl import threadpool_limits
 
 from replica.controls import Request, Values, substitute
 from replica.errors import InputError, PrecisionError
-from replica.executors import checked_executor, submitted
 from replica.inputs import require_flat, whole_number
-from replica.progress import progress
+from replica.results.output.writing import FilePath
 from replica.results.record import Origin
 from replica.results.simulation import Simulation
 from replica.results.simulations import Simulations
-from replica.results.writing import FilePath
+from replica.runtime.executors import checked_executor, submitted
+from replica.runtime.progress import progress
 from replica.simulation.checkpoint import Checkpoint, Key, Saved
 from replica.simulation.experiment import Experiment, Setup, Trial
 from replica.simulation.summary import summarize

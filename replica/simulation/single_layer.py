@@ -6,7 +6,6 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import InputError, UnsupportedError
-from replica.ingredients.distribution import Distribution
 from replica.ingredients.problem import (
     FIELD,
     SIGN,
@@ -26,7 +25,8 @@ from replica.simulation.experiment import Array, Experiment, Setup, Trial, draw_
 from replica.simulation.functions import compiled, threshold_of, wall_of
 from replica.simulation.learner import MAX_MINIMIZED_WEIGHTS, Learner
 from replica.simulation.training import TrainingSet, missed, mutual_overlap
-from replica.symbolic.breakpoints import joined, pieces
+from replica.symbolic.distribution import Distribution
+from replica.symbolic.passes.breakpoints import joined, pieces
 
 TEST_EXAMPLES = 16_384
 """For each training set, shared out among its students."""

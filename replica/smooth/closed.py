@@ -6,9 +6,9 @@ from functools import cache, lru_cache
 import sympy as sp
 
 from replica.errors import NoSolutionError, UnsupportedError
-from replica.ingredients.distribution import Density, X
 from replica.smooth.examples import Examples, Law
-from replica.symbolic.gaussian import closed_mean
+from replica.symbolic.distribution import Density, X
+from replica.symbolic.passes.gaussian import closed_mean
 from replica.symbolic.switch import Switch
 
 Laws = dict[sp.Symbol, Law]

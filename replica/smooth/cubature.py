@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from replica.ingredients.distribution import Density
 from replica.numerics.arithmetic.balls import Balls, precision
 from replica.numerics.arithmetic.floats import Floats
 from replica.numerics.kernels.program import Program
@@ -24,6 +23,7 @@ from replica.smooth.derivatives import Weights
 from replica.smooth.examples import Examples, Law
 from replica.smooth.fields import fields_of, split_at_kinks
 from replica.smooth.integrals import Integrals, with_parts
+from replica.symbolic.distribution import Density
 from replica.symbolic.switch import switched
 
 _MOST_NODES = 2e6

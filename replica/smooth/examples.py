@@ -7,12 +7,12 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import InputError, UnsupportedError
-from replica.ingredients.distribution import MAX_ATOMS, Atom, Density, X
 from replica.ingredients.problem import Z
 from replica.inputs import exact
 from replica.simulation.experiment import Array
 from replica.simulation.functions import compiled
 from replica.simulation.laws import quantiles, standardized
+from replica.symbolic.distribution import MAX_ATOMS, Atom, Density, X
 
 Choice = tuple[Atom, ...]
 Law = Density | Choice | None

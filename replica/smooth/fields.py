@@ -6,10 +6,10 @@ from functools import cache
 import sympy as sp
 
 from replica.errors import UnsupportedError
-from replica.ingredients.distribution import Density, X
 from replica.smooth.closed import Laws
-from replica.symbolic.breakpoints import at_breakpoints
+from replica.symbolic.distribution import Density, X
 from replica.symbolic.functions import phi
+from replica.symbolic.passes.breakpoints import at_breakpoints
 from replica.symbolic.switch import Switch
 
 

@@ -9,12 +9,12 @@ import sympy as sp
 from flint import arb
 
 from replica.errors import OutOfReachError
-from replica.ingredients.distribution import Density, X
 from replica.numerics.arithmetic.balls import Balls
 from replica.numerics.arithmetic.floats import Floats
 from replica.numerics.kernels.program import program
 from replica.numerics.solvers.problem import as_ball
 from replica.smooth.examples import Law
+from replica.symbolic.distribution import Density, X
 
 HIGHEST_EXACT_DEGREE = 5
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import sympy as sp
 
-from replica.ingredients.distribution import Density, X
 from replica.numerics.arithmetic.floats import Floats
 from replica.numerics.kernels.program import Program
 from replica.numerics.quadrature.driver import Rule, corrections
 from replica.numerics.quadrature.grids import Array
 from replica.symbolic.average import Average
+from replica.symbolic.distribution import Density, X
 from replica.symbolic.functions import phi
 from replica.symbolic.switch import Switch
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import sympy as sp
 
 from replica.errors import OutOfReachError
-from replica.internals import raw_of
 from replica.numerics.solvers.estimates import Estimate
 from replica.numerics.solvers.evaluate import evaluate
 from replica.results.point import ERROR_DIGITS
 from replica.results.value import Value
+from replica.runtime.internals import raw_of
 from replica.smooth.optimum import Expansion
 
 

@@ -13,8 +13,8 @@ from replica.numerics.arithmetic.balls import Balls, log10, precision
 from replica.numerics.solvers.acceptance import lacking
 from replica.numerics.solvers.estimates import Estimate
 from replica.numerics.solvers.problem import as_ball
-from replica.progress import advance
 from replica.results.value import Value
+from replica.runtime.progress import advance
 from replica.simulation.experiment import Array
 from replica.smooth.cubature import Cubature
 from replica.smooth.derivatives import Moments, Weights, integrands

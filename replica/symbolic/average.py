@@ -6,8 +6,8 @@ import sympy as sp
 
 from replica.errors import InputError
 from replica.symbolic.binding import Binding
-from replica.symbolic.breakpoints import at_breakpoints, on_side
 from replica.symbolic.functions import phi
+from replica.symbolic.passes.breakpoints import at_breakpoints, on_side
 from replica.symbolic.switch import Switch, switched
 
 
@@ -81,8 +81,8 @@ class Average(Integrated):
             raise InputError("Average takes a SymPy expression and its variable: Average(f, t).")
         for variable in variables:
             if hasattr(variable, "pspace"):
-                from replica.ingredients.distribution import Distribution
-                from replica.symbolic.expectation import expectation
+                from replica.symbolic.distribution import Distribution
+                from replica.symbolic.passes.expectation import expectation
 
                 plain = sp.Dummy(variable.symbol.name)
                 body = expectation(
@@ -99,7 +99,7 @@ class Average(Integrated):
 
     def doit(self, **hints: Any) -> sp.Expr:
         """The closed form of each term that has one."""
-        from replica.symbolic.gaussian import closed_mean
+        from replica.symbolic.passes.gaussian import closed_mean
 
         closed, rest = [], []
         for term in sp.Add.make_args(self.body.doit(**hints)):

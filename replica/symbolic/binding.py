@@ -5,7 +5,7 @@ from typing import Any
 
 import sympy as sp
 
-from replica.internals import Replacing
+from replica.runtime.internals import Replacing
 
 
 class Binding(Replacing):

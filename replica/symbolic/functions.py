@@ -7,7 +7,7 @@ import mpmath
 import numpy as np
 import sympy as sp
 
-from replica.internals import evalf_bits
+from replica.runtime.internals import evalf_bits
 
 
 class H(sp.Function):

@@ -6,7 +6,7 @@ import sympy as sp
 
 from replica.errors import UnsupportedError
 from replica.symbolic.binding import Binding
-from replica.symbolic.breakpoints import Piece, joined, pieces
+from replica.symbolic.passes.breakpoints import Piece, joined, pieces
 from replica.symbolic.signs import Positive, factored, root, sign_of
 from replica.symbolic.switch import Switch
 

@@ -12,8 +12,8 @@ from replica.errors import UnsupportedError
 from replica.symbolic.average import in_primitives
 from replica.symbolic.binding import Binding
 from replica.symbolic.equations import Equations, aligned, arranged, latex, latex_name
-from replica.symbolic.gradient import gradient
-from replica.symbolic.substitution import strictly
+from replica.symbolic.passes.gradient import gradient
+from replica.symbolic.passes.substitution import strictly
 
 Domain = tuple[sp.Expr, sp.Expr]
 Derived = TypeVar("Derived")

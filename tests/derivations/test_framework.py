@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replica import InputError
-from replica.cli import derive as command
+from replica.cli.commands import derive as command
 from replica.derivations import derive, sollich
 from replica.derivations.framework import Compare, Step, result, routes
 from replica.derivations.framework.comparison import AGREES, DIFFERS, FAILS, shared_digits

@@ -9,8 +9,8 @@ from sympy import Heaviside, cosh, exp, log, oo, sqrt, tanh
 
 from replica import Average, H, Theory, UnsupportedError
 from replica.numerics.solvers.evaluate import evaluate
-from replica.symbolic.breakpoints import at_breakpoints
 from replica.symbolic.functions import phi
+from replica.symbolic.passes.breakpoints import at_breakpoints
 from replica.symbolic.switch import Switch
 
 a, s, t = sp.symbols("a s t")

@@ -9,10 +9,10 @@ from sympy.stats import Bernoulli, Normal, Uniform
 
 from replica import Average, H, InputError
 from replica.numerics.solvers.evaluate import evaluate
-from replica.symbolic.derivative import derivative
 from replica.symbolic.equations import latex
 from replica.symbolic.functions import phi
-from replica.symbolic.gradient import gradient
+from replica.symbolic.passes.derivative import derivative
+from replica.symbolic.passes.gradient import gradient
 
 a, b, q, s, t = sp.symbols("a b q s t")
 fractions = st.fractions(-2, 2, max_denominator=7).map(sp.Rational)

@@ -6,11 +6,11 @@ from pathlib import Path
 import sympy as sp
 
 from replica.controls import Control
-from replica.ingredients.distribution import Atom, Distribution, Gaussian
 from replica.ingredients.problem import FIELD, Classifier, Penalty, Problem, Sphere, W, Y, Z
 from replica.inputs import exact
 from replica.model import Model
 from replica.simulation.single_layer import experiment
+from replica.symbolic.distribution import Atom, Distribution, Gaussian
 
 SPHERE = Sphere()
 BINARY = Distribution((Atom(sp.S.Half, sp.S.One), Atom(sp.S.Half, -sp.S.One)))

@@ -5,7 +5,7 @@ import pytest
 
 import replica
 from replica import InputError
-from replica.cli import simulate
+from replica.cli.commands import simulate
 from replica.models import Perceptron
 
 

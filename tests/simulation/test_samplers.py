@@ -13,7 +13,6 @@ from simulation.problems import BINARY, HINGE, LOGISTIC, NORMAL, SPHERE, SQUARE,
 from sympy.stats import Bernoulli, Laplace, Normal, Uniform
 
 from replica import H
-from replica.ingredients.distribution import Distribution
 from replica.ingredients.problem import FIELD, Penalty, W, Y, Z
 from replica.inputs import exact
 from replica.simulation import laws
@@ -23,6 +22,7 @@ from replica.simulation.experiment import Setup
 from replica.simulation.functions import Wall, compiled, is_convex, jumps, wall_of
 from replica.simulation.learner import Learner
 from replica.simulation.training import TrainingSet
+from replica.symbolic.distribution import Distribution
 
 TERNARY = Distribution.of(Bernoulli("b", 0.6) * Bernoulli("s", 0.5, 1, -1))
 SPARSE = Distribution.of(Bernoulli("b", 0.5) * Normal("n", 0, 1))

@@ -12,9 +12,9 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx, fmpq
 
-from replica.internals import evalf_bits, raw_of
-from replica.isolation import LOCK
 from replica.numerics.arithmetic.vocabulary import in_mpmath
+from replica.runtime.internals import evalf_bits, raw_of
+from replica.runtime.isolation import LOCK
 
 Array = Any
 

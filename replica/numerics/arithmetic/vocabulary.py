@@ -9,7 +9,7 @@ import sympy as sp
 from sympy.utilities.lambdify import MPMATH_TRANSLATIONS
 
 from replica.errors import UnsupportedError
-from replica.internals import evaluates_by_name
+from replica.runtime.internals import evaluates_by_name
 from replica.symbolic.functions import H, phi
 from replica.symbolic.switch import Switch
 

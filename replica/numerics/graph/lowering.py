@@ -12,10 +12,10 @@ from replica.numerics.arithmetic.vocabulary import PRIMITIVES, REWRITTEN, with_p
 from replica.numerics.graph.nodes import Binder, Graph, Node
 from replica.symbolic.average import Average, Integrated, in_primitives
 from replica.symbolic.binding import Binding
-from replica.symbolic.breakpoints import as_far_as_solved, at_breakpoints
 from replica.symbolic.functions import H, Special
 from replica.symbolic.minimum import Minimizer, Minimum
-from replica.symbolic.nesting import unnested
+from replica.symbolic.passes.breakpoints import as_far_as_solved, at_breakpoints
+from replica.symbolic.passes.nesting import unnested
 from replica.symbolic.switch import Switch
 
 

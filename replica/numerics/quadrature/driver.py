@@ -16,7 +16,7 @@ import numpy as np
 from replica.numerics.quadrature.charts import Chart
 from replica.numerics.quadrature.failures import DivergentIntegralError, TooMuchWorkError
 from replica.numerics.quadrature.grids import LN10, Arithmetic, Array, Grid, Terrain, defect, grid
-from replica.progress import advance
+from replica.runtime.progress import advance
 
 
 class Watch(Enum):

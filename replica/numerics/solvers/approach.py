@@ -10,14 +10,14 @@ import sympy as sp
 from flint import arb
 
 from replica.errors import ReplicaError
-from replica.internals import raw_of
 from replica.numerics.arithmetic.balls import from_raw, log10, precision
 from replica.numerics.solvers.certify import certified
 from replica.numerics.solvers.evaluate import valuation
+from replica.runtime.internals import raw_of
 from replica.symbolic.average import in_primitives
 from replica.symbolic.binding import Binding
-from replica.symbolic.limits import Domains, candidates, closed, exceptional, is_continuous
-from replica.symbolic.substitution import UNDEFINED
+from replica.symbolic.passes.limits import Domains, candidates, closed, exceptional, is_continuous
+from replica.symbolic.passes.substitution import UNDEFINED
 from replica.symbolic.switch import Switch
 
 Sample = dict[sp.Symbol, sp.Expr]

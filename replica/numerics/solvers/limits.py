@@ -8,12 +8,12 @@ import mpmath
 from flint import arb
 
 from replica.errors import NoSolutionError, PrecisionError
-from replica.internals import raw_of
 from replica.numerics.arithmetic.balls import from_raw, log10, precision
 from replica.numerics.solvers.acceptance import lacking
 from replica.numerics.solvers.estimates import Estimate, FalseRootError
 from replica.numerics.solvers.problem import Known, RootProblem, as_ball
 from replica.numerics.solvers.refinement import Refinement
+from replica.runtime.internals import raw_of
 
 _GROWTH = 1.5
 _SPARE_DIGITS = 2

@@ -17,7 +17,7 @@ from replica.numerics.solvers.estimates import Estimate, FalseRootError, Root, U
 from replica.numerics.solvers.multiple import multiple_root
 from replica.numerics.solvers.newton import DEEP, Evaluator, solved
 from replica.numerics.solvers.problem import Known, RootProblem, as_ball
-from replica.progress import advance
+from replica.runtime.progress import advance
 
 _GUARD_DIGITS = 3
 _ZERO_DIGITS = 30

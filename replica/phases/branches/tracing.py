@@ -7,7 +7,7 @@ import numpy as np
 
 from replica.numerics.solvers.newton import DEEP, FARTHEST, Evaluator, solved
 from replica.numerics.solvers.problem import Known, RootProblem
-from replica.progress import advance
+from replica.runtime.progress import advance
 
 Array = Any
 

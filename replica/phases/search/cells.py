@@ -12,7 +12,7 @@ from replica.numerics.arithmetic.spans import Flags, Reals
 from replica.numerics.kernels.kernel import Kernel
 from replica.numerics.quadrature.driver import Rule
 from replica.numerics.solvers.problem import Known, RootProblem, as_floats
-from replica.progress import advance
+from replica.runtime.progress import advance
 
 REACH = 24.0
 """How far each coordinate is covered: to within 4e-11 of an end of its domain."""

@@ -24,7 +24,7 @@ from replica.phases.search.census import Search, adds_up
 from replica.phases.search.homotopy import Homotopy
 from replica.phases.search.starts import central, guessed, images, scanned, scattered
 from replica.phases.search.steering import Steering
-from replica.progress import advance
+from replica.runtime.progress import advance
 
 _DIGITS = 8
 _STARTS_PER_UNKNOWN, _FRUGAL_STARTS, _DOUBTFUL_CELLS = 10, 5, 400

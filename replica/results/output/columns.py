@@ -6,9 +6,9 @@ import re
 from typing import Any
 
 from replica.errors import UnsupportedError
+from replica.results.output.writing import FilePath, write_text
 from replica.results.record import Record
 from replica.results.value import Value
-from replica.results.writing import FilePath, write_text
 
 Cell = Value | float | str | None
 

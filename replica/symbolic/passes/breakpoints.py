@@ -6,7 +6,7 @@ import sympy as sp
 
 from replica.errors import UnsupportedError
 from replica.symbolic.binding import Binding
-from replica.symbolic.crossings import ABOVE, BELOW, in_simpler_tests
+from replica.symbolic.passes.crossings import ABOVE, BELOW, in_simpler_tests
 from replica.symbolic.signs import Positive, sign_of
 from replica.symbolic.switch import Guarded, Switch, switched
 

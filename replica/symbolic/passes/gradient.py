@@ -7,8 +7,8 @@ import sympy as sp
 
 from replica.symbolic.average import Average
 from replica.symbolic.binding import Binding, outermost
-from replica.symbolic.derivative import derivative
 from replica.symbolic.functions import phi
+from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.signs import Positive, factored
 from replica.symbolic.switch import Switch
 

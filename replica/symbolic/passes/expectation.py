@@ -2,9 +2,9 @@
 
 import sympy as sp
 
-from replica.ingredients.distribution import Atom, Component, Distribution, Gaussian, X
 from replica.symbolic.average import Area
-from replica.symbolic.gaussian import fresh, gaussian_mean
+from replica.symbolic.distribution import Atom, Component, Distribution, Gaussian, X
+from replica.symbolic.passes.gaussian import fresh, gaussian_mean
 from replica.symbolic.signs import Positive
 from replica.symbolic.switch import switched
 

@@ -15,7 +15,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.utilities.lambdify import MPMATH_TRANSLATIONS
 
-from replica.internals import (
+from replica.runtime.internals import (
     Evalf,
     evaluates_by_name,
     from_mpmath,

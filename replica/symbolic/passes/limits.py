@@ -15,7 +15,7 @@ from replica.errors import UnsupportedError
 from replica.symbolic.average import Average, in_primitives
 from replica.symbolic.binding import Binding, outermost
 from replica.symbolic.functions import H
-from replica.symbolic.substitution import UNDEFINED, is_regular
+from replica.symbolic.passes.substitution import UNDEFINED, is_regular
 from replica.symbolic.switch import KINKED, Switch
 
 Domains = Mapping[sp.Symbol, tuple[sp.Expr, sp.Expr]]

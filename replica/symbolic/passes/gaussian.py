@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from replica.symbolic.average import Average
-from replica.symbolic.breakpoints import at_breakpoints, pieces
-from replica.symbolic.derivative import derivative
 from replica.symbolic.functions import H, phi
+from replica.symbolic.passes.breakpoints import at_breakpoints, pieces
+from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.signs import Positive, factored, root, sign_of
 from replica.symbolic.switch import Switch
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from replica.results.writing import FilePath, write_atomically
+from replica.results.output.writing import FilePath, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,8 +3,8 @@
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
+from replica.results.output.style import COLOURS, LINE_STYLES, axes, label
 from replica.results.point import UNSTABLE
-from replica.results.style import COLOURS, LINE_STYLES, axes, label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -61,7 +61,7 @@ def _make_directory(directory: Path) -> None:
 
 
 def _write_report(report: "Report", directory: Path) -> None:
-    from replica.results.writing import write_text
+    from replica.results.output.writing import write_text
 
     write_text(directory / "report.txt", f"{report._whole_text()}\n")
     write_text(directory / "report.tex", report.to_latex())
@@ -70,7 +70,7 @@ def _write_report(report: "Report", directory: Path) -> None:
 
 def _write_figures(paper: str, directory: Path) -> None:
     from replica.derivations import figures
-    from replica.results.style import save_figure
+    from replica.results.output.style import save_figure
 
     for label, draw in figures(paper).items():
         save_figure(draw, directory / f"{paper}-{label}.png")

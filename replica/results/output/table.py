@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 
-from replica.spelling import printable
+from replica.runtime.spelling import printable
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""How results leave: as tables, plots and files."""

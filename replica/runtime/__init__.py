@@ -1,0 +1,1 @@
+"""What any layer may need of the process: threads, workers, progress and encodings."""
