@@ -6,7 +6,7 @@ Run as `python benchmarks/smooth.py`.
 import numpy as np
 from timing import timed
 
-from replica.models import smooth_examples
+from replica.models.smooth import examples as smooth_examples
 
 
 def main():

@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from replica.models.committee import CommitteeMachine
-    from replica.models.high_low import HighLow
-    from replica.models.linear import LinearPerceptron
-    from replica.models.mixture import GaussianMixture
-    from replica.models.perceptron import Perceptron
-    from replica.models.query_by_committee import QueryByCommittee
-    from replica.models.smooth import SmoothNetwork
-    from replica.models.stochastic import StochasticMachine
-    from replica.models.storage import Storage
-    from replica.models.tree_committee import TreeCommittee
+    from replica.models.hidden_units.committee import CommitteeMachine
+    from replica.models.hidden_units.tree import TreeCommittee
+    from replica.models.queries.high_low import HighLow
+    from replica.models.queries.linear import LinearPerceptron
+    from replica.models.queries.query_by_committee import QueryByCommittee
+    from replica.models.single_layer.mixture import GaussianMixture
+    from replica.models.single_layer.perceptron import Perceptron
+    from replica.models.single_layer.storage import Storage
+    from replica.models.smooth.network import SmoothNetwork
+    from replica.models.smooth.stochastic import StochasticMachine
 
 __all__ = [
     "CommitteeMachine",
@@ -30,16 +30,16 @@ __all__ = [
 
 # Each is loaded on first use, so that one model does not wait for the imports of all.
 _MODULES = {
-    "Perceptron": "perceptron",
-    "Storage": "storage",
-    "GaussianMixture": "mixture",
-    "CommitteeMachine": "committee",
-    "TreeCommittee": "tree_committee",
-    "LinearPerceptron": "linear",
-    "HighLow": "high_low",
-    "QueryByCommittee": "query_by_committee",
-    "SmoothNetwork": "smooth",
-    "StochasticMachine": "stochastic",
+    "Perceptron": "single_layer.perceptron",
+    "Storage": "single_layer.storage",
+    "GaussianMixture": "single_layer.mixture",
+    "CommitteeMachine": "hidden_units.committee",
+    "TreeCommittee": "hidden_units.tree",
+    "LinearPerceptron": "queries.linear",
+    "HighLow": "queries.high_low",
+    "QueryByCommittee": "queries.query_by_committee",
+    "SmoothNetwork": "smooth.network",
+    "StochasticMachine": "smooth.stochastic",
 }
 
 

@@ -5,8 +5,8 @@ from math import log, prod
 
 import numpy as np
 
+from replica.algorithms.queries.linear import LinearPosterior
 from replica.derivations.framework import Compare, Definition, Step, Working, result
-from replica.models.linear_posterior import LinearPosterior
 from replica.queries import FiniteTeachers, Posterior, RandomExamples, learn
 
 Examples = list[tuple[int, int]]

@@ -3,10 +3,10 @@
 import numpy as np
 import sympy as sp
 
+from replica.algorithms.queries.linear import LinearPosterior
 from replica.derivations.framework import Compare, Step, Working, result
 from replica.derivations.sollich.printed import Delta, alpha, formula, noise
 from replica.models import HighLow, LinearPerceptron
-from replica.models.linear_posterior import LinearPosterior
 from replica.queries import Construct, learn
 
 GLOBAL = LinearPerceptron(inputs="global")

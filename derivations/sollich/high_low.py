@@ -6,10 +6,10 @@ from itertools import product
 import numpy as np
 import sympy as sp
 
+from replica.algorithms.queries.high_low import HighLowPosterior
 from replica.derivations.framework import Compare, Definition, Step, Working, result
 from replica.derivations.sollich.printed import alpha, formula, part, series_at_infinity, whole
 from replica.models import HighLow
-from replica.models.high_low_posterior import HighLowPosterior
 from replica.queries import Construct, FiniteTeachers, learn
 
 N = sp.Symbol("N")

@@ -6,9 +6,9 @@ import numpy as np
 import sympy as sp
 from numpy.linalg import inv, slogdet
 
+from replica.algorithms.queries.linear import LinearPosterior
 from replica.derivations.framework import Compare, Definition, Step, Working, result
 from replica.models import LinearPerceptron
-from replica.models.linear_posterior import LinearPosterior
 from replica.queries import Construct, learn
 
 N = 4

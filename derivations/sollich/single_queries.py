@@ -15,7 +15,7 @@ from replica.derivations.sollich.printed import (
     series_at_infinity,
 )
 from replica.models import HighLow, LinearPerceptron
-from replica.models.linear_queries import LEAST_RANDOM_EIGENVALUE
+from replica.models.queries.linear_queries import LEAST_RANDOM_EIGENVALUE
 
 ISOLATED = LinearPerceptron(inputs="isolated")
 GRID = np.arange(1, 25) / 4 - 1 / 8

@@ -7,9 +7,9 @@ import sympy as sp
 
 from replica.derivations.framework import Compare, Definition, Step, Working, result
 from replica.derivations.sompolinsky.rules import FLIP, LEAST_ERROR, learner
-from replica.ingredients.problem import Problem
 from replica.model import Model
 from replica.models import GaussianMixture, Perceptron
+from replica.problem.problem import Problem
 
 R = sp.Symbol("R")
 

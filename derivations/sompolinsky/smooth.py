@@ -8,9 +8,9 @@ from itertools import combinations_with_replacement
 import sympy as sp
 
 from replica.derivations.framework import Compare, Definition, Step, Working, result
-from replica.models import smooth_examples
-from replica.models.smooth import SmoothNetwork, law
-from replica.models.stochastic import StochasticMachine, log_likelihood_error
+from replica.models.smooth import examples as smooth_examples
+from replica.models.smooth.network import SmoothNetwork, law
+from replica.models.smooth.stochastic import StochasticMachine, log_likelihood_error
 
 P, T, alpha, eps_min = sp.symbols("P T alpha epsilon_min")
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from replica.algorithms.samplers.mixing import MAX_DRIFT, MAX_SCALE_REDUCTION
 from replica.results.simulation import Measurement
 from replica.simulation.experiment import Trial
-from replica.simulation.mixing import MAX_DRIFT, MAX_SCALE_REDUCTION
 
 MAX_LEFT_OUT = 0.1
 """Past this share of training sets, the rest are a selected sample and are not averaged either."""

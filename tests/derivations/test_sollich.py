@@ -9,7 +9,7 @@ from replica.derivations import derive, figures
 from replica.derivations.cross_checks import queries
 from replica.derivations.framework.catalogue import claims, names
 from replica.derivations.framework.entries import CrossCheck
-from replica.models import high_low
+from replica.models.queries import high_low
 
 EQUATIONS = {2: 18, 3: 16, 4: 40, 5: 6}
 ERRATA = {"4.14", "4.17, 4.18", "4.30", "4.34", "5.2/dimension", "5.3/sequence", "5.3/greedy"}

@@ -24,7 +24,7 @@ BROKEN = """
 import sys
 import sympy as sp
 from replica.cli import main
-from replica.models import ingredients
+from replica.problem import named as ingredients
 ingredients.TEACHERS["sign"] = sp.Heaviside(ingredients.Z - {threshold})
 sys.exit(main(["derive", "sompolinsky", "2.2"]))
 """

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replica import InputError, PrecisionError, UnsupportedError
+from replica.algorithms.queries.high_low_plans import total_width
 from replica.models import HighLow
-from replica.models.high_low_plans import total_width
 from replica.queries import Construct, learn
 
 

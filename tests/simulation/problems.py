@@ -6,10 +6,10 @@ from pathlib import Path
 import sympy as sp
 
 from replica.controls import Control
-from replica.ingredients.problem import FIELD, Classifier, Penalty, Problem, Sphere, W, Y, Z
 from replica.inputs import exact
 from replica.model import Model
-from replica.simulation.single_layer import experiment
+from replica.problem.problem import FIELD, Classifier, Penalty, Problem, Sphere, W, Y, Z
+from replica.simulation.experiments.single_layer import experiment
 from replica.symbolic.distribution import Atom, Distribution, Gaussian
 
 SPHERE = Sphere()

@@ -14,8 +14,8 @@ from simulation.coin import Coin, Toss
 
 import replica
 from replica import InputError, PrecisionError
+from replica.algorithms.samplers.mixing import FROZEN, scale_reduction
 from replica.results.simulation import Measurement
-from replica.simulation.mixing import FROZEN, scale_reduction
 
 TESTS = str(Path(__file__).parents[1])
 

@@ -8,8 +8,8 @@ from simulation.problems import BINARY, NORMAL, SPHERE, SQUARE, ridge, sign_teac
 from sympy.stats import Normal
 
 from replica import InputError, PrecisionError, UnsupportedError
-from replica.ingredients.problem import Classifier, RandomLabels, Regressor, Z
 from replica.models import Perceptron
+from replica.problem.problem import Classifier, RandomLabels, Regressor, Z
 from replica.symbolic.distribution import Distribution
 
 NOISY_LINE = Regressor(SPHERE, Distribution.of(Normal("y", Z, sp.S.Half)))

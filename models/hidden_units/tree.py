@@ -1,0 +1,126 @@
+"""The committee machine whose units see separate inputs, at T = 0 (Sompolinsky 1993, §3.3)."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import sympy as sp
+
+from replica.controls import Control, Given, Request, Values
+from replica.errors import InputError, PrecisionError, unknown_name
+from replica.inputs import as_text, checked_digits, exact
+from replica.model import Model
+from replica.numerics.special.majority import TreeEntropy, walsh
+from replica.problem import named
+from replica.problem.problem import Problem
+from replica.results.point import Point
+from replica.symbolic.average import Average
+from replica.symbolic.functions import H
+from replica.symbolic.statement import Statement
+from replica.theories.replicas.ansatz import SYMMETRIC
+from replica.theories.replicas.names import alpha, q
+from replica.theories.replicas.quenched import QuenchedCalculation
+
+SIZES = (1, 3, 5, sp.oo)
+WEIGHTS = ("spherical", "binary")
+# An average over K fields is tabulated once, on a grid that gives this many digits.
+MAX_DIGITS = {3: 15, 5: 10}
+MAX_TRANSITION_DIGITS = {3: 10, 5: 10}
+
+
+class TreeCommittee(Model):
+    """A majority vote of K perceptrons, each with its own N/K inputs, learns from another.
+
+    >>> TreeCommittee(K=3).solve(alpha=1, digits=8)["eps_g"]
+    0.39988661
+
+    K is 1, 3, 5 or oo, and `weights` "spherical" or "binary". `alpha` and the entropy are per
+    weight; q is the overlap of a unit with the same unit of another student, or of the teacher.
+    """
+
+    name = "tree-committee"
+
+    def __init__(self, K: Any = 3, *, weights: str = "spherical", **controls: Any) -> None:
+        self._K, self._weights = exact(K, "K"), str(weights).lower()
+        if self._K not in SIZES:
+            raise InputError(f"K must be 1, 3, 5 or oo for a tree, not {as_text(self._K)}.")
+        if self._weights not in WEIGHTS:
+            raise unknown_name("weights", weights, WEIGHTS)
+        structure = {"K": self._K, "weights": self._weights}
+        super().__init__(structure, [Control(alpha, sp.S.Zero)], controls)
+
+    def _statements(self, values: Values) -> Sequence[Statement]:
+        return (tree(self._K, self._weights),)
+
+    def _experiment(self, values: Values, setup: Any) -> Any:
+        from replica.simulation.experiments import committee as committee_simulator
+
+        return committee_simulator.tree(self._K, self._weights, values["alpha"], setup)
+
+    def _solutions(self, values: Values, digits: int, start: Values | None) -> Iterable[Point]:
+        return super()._solutions(values, self._in_reach(digits, MAX_DIGITS), start)
+
+    def curve(self, controls: Given | None = None, /, *, digits: int = 10, **keywords: Any) -> Any:
+        """The dominant solution along a grid of `alpha`; with `branches`, the others too."""
+        return super().curve(controls, digits=self._in_reach(digits, MAX_DIGITS), **keywords)
+
+    def _transitions(self, request: Request, digits: int) -> Any:
+        if self._weights == "binary":
+            self._in_reach(digits, MAX_TRANSITION_DIGITS)
+        return super()._transitions(request, digits)
+
+    def _in_reach(self, digits: int, limits: dict[int, int]) -> int:
+        if checked_digits(digits) > limits.get(self._K, digits):
+            raise PrecisionError(
+                f"An average over {self._K} hidden fields is too costly for {digits} digits here: "
+                f"ask for {limits[self._K]} or fewer."
+            )
+        return digits
+
+
+@cache
+def tree(K: sp.Expr, weights: str) -> Statement:
+    """Each unit has the weights of a perceptron, so only what an example tells them is new."""
+    prior, loss, _ = named.student(weights, "step")
+    teacher = named.as_teacher("sign", named.as_teacher_weights(None, weights))
+    resting = dict.fromkeys((named.flip, named.margin), sp.S.Zero)
+    problem = Problem(prior, teacher, loss, sp.S.Zero).xreplace(resting)
+    controls = {alpha: (sp.S.Zero, sp.oo)}
+    unit = QuenchedCalculation(problem, controls, SYMMETRIC, hard=True, matched=True)
+    perceptron = unit.statement
+    if K == 1:
+        return replace(perceptron, unique=weights == "spherical")
+
+    # The correlation between the votes of one unit in two machines.
+    votes = 2 * sp.asin(q) / sp.pi
+    if sp.oo == K:
+        # The sum of the votes is Gaussian: a perceptron's field, with that correlation for q.
+        apart, t = 4 * sp.asin(sp.sqrt((1 - q) / 2)) / sp.pi, sp.Symbol("t")
+        chance = H(t * sp.sqrt(votes) / sp.sqrt(apart))
+        uncertainty = -2 * Average(chance * sp.log(chance), t)
+        eps_g = sp.acos(votes) / sp.pi
+    else:
+        uncertainty = TreeEntropy(K, 0, q / (1 - q))
+        agreement = (sp.binomial(K, d) * walsh(K, d) ** 2 * votes**d for d in range(K + 1))
+        eps_g = (1 - sp.Add(*agreement)) / 2
+
+    entropy = perceptron.require("free_entropy").xreplace({alpha: sp.S.Zero}) - alpha * uncertainty
+    observables = {
+        "R": q,
+        "eps_g": eps_g,
+        "entropy": entropy,
+        "information_gain": uncertainty / sp.log(2),
+    }
+    boundary = {
+        name: replace(state, observables={n: state.observables[n] for n in ("q", *observables)})
+        for name, state in perceptron.boundary.items()
+    }
+    return replace(
+        perceptron,
+        free_entropy=entropy,
+        observables=observables,
+        conditions={"entropy": entropy} if unit.weights.is_counted else {},
+        boundary=boundary,
+        unique=not boundary,
+    )

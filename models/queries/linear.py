@@ -1,0 +1,177 @@
+"""The linear perceptron with weight decay (Sollich 1994, sections IV and V)."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import sympy as sp
+
+from replica.algorithms.queries.data import Array, rows
+from replica.algorithms.queries.linear import MAX_SIZE, LinearPosterior
+from replica.algorithms.queries.spectrum import tight_frame
+from replica.controls import Control, Given, Values, by_name
+from replica.errors import (
+    InputError,
+    NoSolutionError,
+    PrecisionError,
+    UnsupportedError,
+    unknown_name,
+)
+from replica.inputs import exact, whole_number
+from replica.models.queries import linear_queries
+from replica.phases.solutions import solutions
+from replica.problem import named
+from replica.problem.named import decay, noise
+from replica.problem.problem import Problem, Regressor, Sphere
+from replica.results.point import Point
+from replica.symbolic.statement import Statement
+from replica.theories.replicas.names import T
+from replica.theories.replicas.single_layer import ALPHA, SingleLayer
+from replica.theories.replicas.steps import Steps
+from replica.theory import Theory
+
+MAX_FRAME_ENTRIES = 10**8
+MAX_PEAK_NOISE = 10**12
+
+_INPUTS = ("random", "isolated", "queries", "global")
+_SINGULAR = "The saddle point is singular here: this is the limit of a vanishing decay."
+_CONTROLS = (Control(noise, sp.S.Zero), Control(decay, sp.S.Zero, default=noise))
+
+
+class LinearPerceptron(SingleLayer):
+    """A linear student of a linear teacher whose output has Gaussian noise of variance `noise`.
+
+    The energy is half the squared error plus `decay`·|w|²/2; `decay` defaults to `noise`, which is
+    optimal. `eps_g` is in units of σ_x²σ_V²/2, so that it is 1 before any example.
+
+    `inputs` are "random"; greedy minimum-entropy "queries"; "global", the set of least entropy;
+    or "isolated", which is random examples and then one query. `kappa` is the error after random
+    examples over `eps_g`, `rho` is that of global over greedy queries, and `gain` is N times the
+    fall of `eps_g` from one more query.
+    """
+
+    name = "linear"
+
+    def __init__(
+        self, controls: Given | None = None, /, *, inputs: str = "random", **keywords: Any
+    ) -> None:
+        if inputs not in _INPUTS:
+            raise unknown_name("inputs", inputs, _INPUTS)
+        self._inputs = inputs
+        teacher = Regressor(Sphere(), named.TEACHERS["linear"])
+        problem = Problem(named.WEIGHTS["gaussian"], teacher, named.LOSSES["square"], T)
+        super().__init__(problem, "rs", {"inputs": inputs}, _CONTROLS, by_name(controls, keywords))
+
+    def posterior(
+        self,
+        inputs: Any,
+        outputs: Any,
+        *,
+        noise_on: str = "output",
+        input_variance: Any = 1,
+        teacher_variance: Any = 1,
+        **controls: Any,
+    ) -> LinearPosterior:
+        """What is known after these examples: a row of `inputs` for each of the `outputs`.
+
+        The variances are σ_x² and σ_V². The noise is on the "output" or on the teacher's "weights".
+        """
+        values = self._numbers("posterior", None, {"alpha": 0, **controls})
+        matrix = rows(inputs, "inputs")
+        prior = LinearPosterior(
+            matrix.shape[1],
+            noise=values["noise"],
+            decay=values["decay"],
+            T=values["T"],
+            noise_on=noise_on,
+            input_variance=input_variance,
+            teacher_variance=teacher_variance,
+        )
+        return prior.observe_all(matrix, outputs)
+
+    @staticmethod
+    def tight_frame(size: int, count: int) -> Array:
+        """`count` globally optimal inputs, as rows on the sphere x² = `size`."""
+        size = whole_number(size, "size", 1, MAX_SIZE)
+        count = whole_number(count, "count", 0, MAX_FRAME_ENTRIES // size)
+        return tight_frame(size, count) * size**0.5
+
+    def peak(self, *, digits: int = 15, **controls: Any) -> Point:
+        """The point at which greedy queries have the greatest `kappa`, at the optimal decay."""
+        if "alpha" in controls:
+            raise InputError("peak searches over alpha: leave it out.")
+        values = self._numbers("peak", None, {"alpha": 1, **controls})
+        if self._inputs != "queries" or values["decay"] != values["noise"] or values["T"] != 0:
+            raise UnsupportedError("peak is for inputs=queries at decay = noise and T = 0.")
+        if values["noise"] == 0:
+            raise NoSolutionError("kappa diverges at alpha = 1 without noise: give some noise.")
+        if values["noise"] > MAX_PEAK_NOISE:
+            raise InputError(f"peak takes a noise up to the limit of {MAX_PEAK_NOISE:.0e}.")
+
+        def falling(place: int) -> bool:
+            here, after = (self._solve({**values, "alpha": sp.S(place + k)}, 50) for k in (0, 1))
+            return bool(after["kappa"] <= here["kappa"])
+
+        # The peak is on a kink, at a whole alpha that stays below noise + 2.
+        places = range(1, int(values["noise"]) + 3)
+        return self.solve(
+            {**values, "alpha": places[bisect_left(places, True, key=falling)]}, digits=digits
+        )
+
+    def series(self, observable: Any, controls: Given | None = None, /, **keywords: Any) -> sp.Expr:
+        """As for any model. For chosen inputs, a series in 1/α holds `Delta_alpha` = α − ⌊α⌋."""
+        if self._inputs == "random" or str(keywords.get("control") or "alpha") != "alpha":
+            return super().series(observable, controls, **keywords)
+        options = {
+            k: keywords.pop(k) for k in ("order", "at", "control", "digits") if k in keywords
+        }
+        if "alpha" in by_name(controls, keywords):
+            raise InputError("alpha is the variable of the series: leave it out.")
+        formulas = self.theory(by_name(controls, keywords), alpha=ALPHA.symbol)._statement
+        piece = linear_queries.smooth_piece(formulas, exact(options.get("at", 0), "at"))
+        return Theory._of(piece).series(observable, **{**options, "control": "alpha"})
+
+    def replicas(self, controls: Given | None = None, /, **keywords: Any) -> Steps:
+        if self._inputs in ("queries", "global"):
+            raise UnsupportedError("Chosen inputs need no replicas: see theory().observables.")
+        return super().replicas(controls, **keywords)
+
+    def _statements(self, values: Values) -> Sequence[Statement]:
+        if self._inputs == "random":
+            return [_in_sollichs_units(statement) for statement in super()._statements(values)]
+        return [self._closed_form(values)]
+
+    def _closed_form(self, values: Values) -> Statement:
+        matched, cold = values["decay"] == values["noise"], values["T"] == 0
+        formulas = linear_queries.statement(self._inputs, _ground_state(), matched, cold)
+        endless = values["alpha"] == sp.oo
+        return formulas.substituted({ALPHA.symbol < 1: sp.false}) if endless else formulas
+
+    def _solutions(self, values: Values, digits: int, start: Values | None) -> Iterable[Point]:
+        try:
+            return list(super()._solutions(values, digits, start))
+        except (NoSolutionError, PrecisionError):
+            if values["decay"] != 0 or start is not None:
+                raise
+        # Without decay the saddle point can leave its domain, but eps_g still has a limit.
+        limit = replace(self._closed_form(values), notes=(_SINGULAR,))
+        return solutions([limit], values, digits, None, self._origin(values))
+
+    def _experiment(self, values: Values, setup: Any) -> Any:
+        from replica.simulation.experiments.linear import experiment
+
+        return experiment(self._inputs, values, setup)
+
+
+@cache
+def _in_sollichs_units(statement: Statement) -> Statement:
+    observables = statement.observables
+    return replace(statement, observables={**observables, "eps_g": 2 * observables["eps_g"]})
+
+
+@cache
+def _ground_state() -> Statement:
+    """The replica theory of random examples at T = 0, for any noise and decay."""
+    return LinearPerceptron(decay=decay).theory()._statement

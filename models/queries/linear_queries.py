@@ -1,0 +1,93 @@
+"""The linear perceptron on chosen inputs (Sollich 1994, sections IV and V).
+
+The error depends on the inputs only through the eigenvalues of their correlation matrix. A
+minimum-entropy query raises the least of them by 1, so these are known without any average.
+"""
+
+from functools import cache
+
+import sympy as sp
+
+from replica.problem.named import decay, noise
+from replica.symbolic.statement import Statement
+from replica.theories.replicas.names import T, alpha, chi
+
+FRACTION = sp.Symbol("Delta_alpha")
+"""α − ⌊α⌋, which a series at infinity holds fixed."""
+
+LEAST_RANDOM_EIGENVALUE = sp.Piecewise((0, alpha < 1), ((sp.sqrt(alpha) - 1) ** 2, True))
+
+
+def error_along(eigenvalue: sp.Expr) -> sp.Expr:
+    """The error in one eigendirection: the decay's bias, the teacher's noise and the student's."""
+    stiffness = decay + eigenvalue
+    return (decay**2 + noise * eigenvalue) / stiffness**2 + T / stiffness
+
+
+def gain_along(eigenvalue: sp.Expr) -> sp.Expr:
+    """N times the fall of the error from one query in that direction."""
+    return error_along(eigenvalue) - error_along(eigenvalue + 1)
+
+
+def observables(inputs: str, random_error: sp.Expr) -> dict[str, sp.Expr]:
+    """What is reported for a kind of inputs, given the error after random examples."""
+    if inputs == "random":
+        return {"eps_g": random_error}
+    if inputs == "isolated":
+        return {
+            "eps_g": random_error,
+            "gain": gain_along(LEAST_RANDOM_EIGENVALUE),
+            "gain_random": -random_error.diff(alpha),
+        }
+    # Greedy queries have been round every direction ⌊α⌋ times, and some once more.
+    rounds = sp.floor(alpha)
+    greedy = (1 + rounds - alpha) * error_along(rounds) + (alpha - rounds) * error_along(rounds + 1)
+    if inputs == "queries":
+        return {"eps_g": greedy, "kappa": random_error / greedy, "gain": gain_along(rounds)}
+    # A tight frame has all its eigenvalues equal, once there are enough inputs to span the space.
+    flat = sp.Piecewise((greedy, alpha < 1), (error_along(alpha), True))
+    return {"eps_g": flat, "kappa": random_error / flat, "rho": flat / greedy}
+
+
+@cache
+def statement(inputs: str, ground_state: Statement, matched: bool, cold: bool) -> Statement:
+    """`matched` writes in decay = noise, so that both vanish together; `cold` writes in T = 0."""
+    rule = {**({decay: noise} if matched else {}), **({T: sp.S.Zero} if cold else {})}
+    random_error = solved_error(ground_state, matched)
+    return Statement(
+        # Limits are tried in this order, and ⌊α⌋ must be known before the decay vanishes.
+        controls={c: (0, sp.oo) for c in (noise, decay, T, alpha) if c not in rule},
+        observables={n: e.xreplace(rule) for n, e in observables(inputs, random_error).items()},
+    )
+
+
+def smooth_piece(formulas: Statement, end: sp.Expr) -> Statement:
+    """The formulas without their kinks, as they are near α = 0, or for large α at a fixed Δα."""
+    large = end == sp.oo
+    rule = {
+        sp.floor(alpha): alpha - FRACTION if large else sp.S.Zero,
+        alpha < 1: sp.S(not large),
+    }
+    return formulas.substituted(rule, controls={**formulas.controls, FRACTION: (0, 1)})
+
+
+@cache
+def solved_error(ground_state: Statement, matched: bool) -> sp.Expr:
+    """The error after random examples, by solving the replica equations of T = 0 in closed form.
+
+    One of them is a quadratic in the susceptibility χ, and the rest are then linear. The energy is
+    quadratic, so temperature only spreads the students about their mean, with the variance Tχ.
+    """
+    equations = [sp.numer(sp.together(residual)) for residual in ground_state.residuals.values()]
+    others = [parameter for parameter in ground_state.domains if parameter != chi]
+    (quadratic,) = (equation for equation in equations if not equation.has(*others))
+    (overlaps,) = sp.solve([e for e in equations if e != quadratic], others, dict=True)
+    # The positive root of a χ² + b χ = 1. With b² left unexpanded, limits see its square root.
+    a, b, _ = sp.Poly(quadratic / -quadratic.subs(chi, 0), chi).all_coeffs()
+    root = (sp.sqrt(b**2 + 4 * a) - b) / (2 * a)
+    error = ground_state.observables["eps_g"].xreplace(overlaps)
+    above, below = sp.fraction(sp.cancel(error.xreplace({noise: decay} if matched else {})))
+    # Modulo the quadratic, any rational function of χ is linear.
+    linear = sp.Poly(sp.rem(above * sp.invert(below, quadratic, chi), quadratic, chi), chi)
+    slope, constant = map(sp.factor, linear.all_coeffs())
+    return constant + (slope + T) * root

@@ -1,0 +1,62 @@
+"""The perceptron that learns from a teacher (Sompolinsky 1993, §2 and §3.3)."""
+
+from typing import Any
+
+import sympy as sp
+
+from replica.controls import Given, by_name
+from replica.problem import named
+from replica.problem.problem import Problem, Regressor
+from replica.theories.replicas.names import T
+from replica.theories.replicas.single_layer import SingleLayer
+
+
+class Perceptron(SingleLayer):
+    """N weights learn alpha·N random examples, each labelled by a teacher of the same shape.
+
+    >>> Perceptron().solve(alpha=1, digits=20)["eps_g"]
+    0.33835946842147158653
+
+    Args:
+        weights: "spherical", "binary", "gaussian" (with `decay`), a `sympy.stats` distribution,
+            or a penalty as a function of one weight.
+        teacher: "sign", "linear" (with `noise`, a variance), or a function of the teacher's
+            field z that gives P(y = +1), or a `sympy.stats` variable for a real y.
+        loss: "step", "perceptron" (both with `margin`), "hinge", "logistic", "square",
+            "hebb", or a function (y, h). The default is the step, or the square for a real y.
+            "bayes" draws students from the teacher's own posterior.
+        teacher_weights: as `weights`, which is the default.
+        ansatz: "rs", "annealed", "high-t" or "1rsb".
+
+    The controls are `alpha`, `T`, `flip`, those above, and any free symbol in these arguments.
+    """
+
+    name = "perceptron"
+
+    def __init__(
+        self,
+        controls: Given | None = None,
+        /,
+        *,
+        weights: Any = "spherical",
+        teacher: Any = "sign",
+        loss: Any = None,
+        teacher_weights: Any = None,
+        ansatz: str = "rs",
+        **keywords: Any,
+    ) -> None:
+        source = named.as_teacher(teacher, named.as_teacher_weights(teacher_weights, weights))
+        if loss is None:
+            loss = "square" if isinstance(source, Regressor) else "step"
+        bayes = isinstance(loss, str) and loss.lower() == "bayes"
+        if bayes:
+            problem = Problem(source.weights, source, named.bayes_loss(source), sp.S.One)
+            structure = {"weights": named.described(weights, problem.prior), "loss": "bayes"}
+        else:
+            prior, cost, structure = named.student(weights, loss)
+            problem = Problem(prior, source, cost, T)
+        structure["teacher"] = named.described(teacher, source)
+        if teacher_weights is not None:
+            structure["teacher_weights"] = named.described(teacher_weights, source.weights)
+        settings = by_name(controls, keywords)
+        super().__init__(problem, ansatz, structure, named.CONTROLS, settings, bayes)

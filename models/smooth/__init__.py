@@ -1,0 +1,1 @@
+"""Networks whose error is smooth in their weights."""

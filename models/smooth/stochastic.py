@@ -1,0 +1,87 @@
+"""Stochastic machines (Sompolinsky 1993, section 3.2)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sympy as sp
+
+from replica.controls import Given
+from replica.inputs import checked_digits, exact
+from replica.models.smooth.network import SmoothNetwork, checked_weights
+from replica.problem.examples import Examples, distribution_of, outcomes
+from replica.symbolic.distribution import is_random
+from replica.symbolic.functions import H
+from replica.theories.smooth.optimum import expansion
+
+
+class StochasticMachine(SmoothNetwork):
+    """A conditional probability, trained on its log-likelihood (3.6, 3.7).
+
+    `output` is a `sympy.stats` variable whose parameters hold the weights and the inputs. The
+    data come from `target`: weights of the same machine, or a variable of any other law.
+    """
+
+    name = "stochastic-machine"
+
+    def __init__(
+        self,
+        output: sp.Expr,
+        weights: Sequence[sp.Symbol],
+        target: Any = None,
+        *,
+        start: Any = None,
+        **controls: Any,
+    ) -> None:
+        self._weights, self._output = checked_weights(weights), distribution_of(output)
+        self._symbol = output.symbol
+        if atoms := outcomes(self._output):
+            self._allowed = {self._symbol: [atom.value for atom in atoms]}
+        error, inside = log_likelihood_error(self._output, self._symbol), None
+        if target is not None and not is_random(target):
+            inside = self._place(target, "target")
+            target = self._machine_at(inside)
+        averaged = error if target is None else error.xreplace({self._symbol: target})
+        self._define(error, averaged, weights, inside, start, controls)
+
+    def fisher(
+        self, controls: Given | None = None, /, *, digits: int = 15, **keywords: Any
+    ) -> sp.Matrix:
+        """The Fisher matrix at W* (3.9): V, if the machine itself drew the outputs."""
+        values, digits = self._single(controls, keywords), checked_digits(digits)
+        best = self._expansion(values, digits + 5).weights
+        rounded = any(entry.has(sp.Float) for entry in best)
+        place = tuple(map(exact, best))
+        error = log_likelihood_error(self._output, self._symbol)
+        own = Examples.of(error.xreplace({self._symbol: self._machine_at(place)}))
+        own = own.xreplace({c.symbol: values[name] for name, c in self.controls.items()})
+        matrix = expansion(own, self._weights, place, None, digits).V
+        return matrix.evalf(digits) if rounded else matrix
+
+    def _machine_at(self, place: Any) -> sp.Expr:
+        from sympy.stats.crv import SingleContinuousPSpace
+        from sympy.stats.frv import SingleFinitePSpace
+
+        rule = dict(zip(self._weights, place, strict=True))
+        fixed = self._output.func(*(argument.xreplace(rule) for argument in self._output.args))
+        space = SingleFinitePSpace if outcomes(fixed) else SingleContinuousPSpace
+        return space(self._symbol, fixed).value
+
+
+def log_likelihood_error(distribution: Any, output: sp.Symbol) -> sp.Expr:
+    """-ln P(output), with the logarithms of products taken apart."""
+
+    def surprise(probability: sp.Expr) -> sp.Expr:
+        tails = {1 - tail: H(-tail.args[0]) for tail in probability.atoms(H)}
+        probability = probability.xreplace(tails)
+        return -sp.expand_log(sp.log(sp.together(probability)), force=True)
+
+    atoms = outcomes(distribution)
+    if atoms is None:
+        return surprise(distribution.pdf(output))
+    return sp.Add(
+        *(
+            surprise(atom.weight)
+            * sp.prod((output - b.value) / (atom.value - b.value) for b in atoms if b is not atom)
+            for atom in atoms
+        )
+    )

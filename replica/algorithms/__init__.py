@@ -1,0 +1,1 @@
+"""What runs on data. None of it knows a theory."""

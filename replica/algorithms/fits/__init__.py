@@ -1,0 +1,1 @@
+"""Fits a smooth network to data, and estimates its law's matrices."""

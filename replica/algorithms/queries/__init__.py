@@ -1,0 +1,1 @@
+"""Posteriors, and the strategies that choose the next example by them."""

@@ -1,0 +1,112 @@
+"""What is known after a training set, and what one more example is expected to bring."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from replica.algorithms.queries.data import Array, Seed, generator
+from replica.errors import unknown_name
+from replica.results.output.table import Table, Tabular
+
+ENTROPY, STUDENT_ENTROPY, ERROR = OBJECTIVES = ("entropy", "student-entropy", "error")
+
+_ROWS_SHOWN = 10
+
+
+def checked_objective(objective: str) -> str:
+    if objective not in OBJECTIVES:
+        raise unknown_name("objective", objective, OBJECTIVES)
+    return objective
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """An input to ask about, and the expected fall of the objective."""
+
+    input: Any
+    gain: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ranking(Tabular):
+    """The rows of a pool, best first, and their expected gains in that order."""
+
+    objective: str
+    order: Array
+    gains: Array
+
+    def table(self) -> Table:
+        best = zip(self.order[:_ROWS_SHOWN], self.gains[:_ROWS_SHOWN], strict=True)
+        title = f"The best of {len(self.order)} inputs, by {self.objective}"
+        return Table(title, ("row", "gain"), [[str(row), f"{gain:.6g}"] for row, gain in best])
+
+
+class Posterior(ABC):
+    """The distribution of teachers given the examples so far, with a learning algorithm.
+
+    The objectives are "entropy" (of the teachers, in nats), "student-entropy" and "error". A
+    posterior does not change: `observe` returns a new one. It computes in double precision.
+    """
+
+    examples: int = 0
+    """How many examples it has seen."""
+
+    def value(self, objective: str) -> float:
+        """The objective now, averaged over students and teachers (Sollich 2.7)."""
+        return float(self._value(checked_objective(objective)))
+
+    def gains(self, pool: Any, objective: str = ENTROPY) -> Array:
+        """For each input of `pool`, the expected fall of the objective. It can be negative."""
+        return self._gains(pool, checked_objective(objective))
+
+    def expected(self, pool: Any, objective: str = ENTROPY) -> Array:
+        """For each input of `pool`, the expected objective once it is answered (Sollich 2.8)."""
+        return self.value(objective) - self.gains(pool, objective)
+
+    def rank(self, pool: Any, objective: str = ENTROPY) -> Ranking:
+        """The inputs of `pool` by their gain as the next query. Ties keep their order."""
+        gains = self.gains(pool, objective)
+        order = np.argsort(-gains, kind="stable")
+        return Ranking(objective, order, gains[order])
+
+    def next_query(self, objective: str = ENTROPY, *, seed: Seed = None) -> Query:
+        """The input with the greatest gain, drawn at random if there are several (Sollich 2.11)."""
+        best = self._best(checked_objective(objective), generator(seed))
+        return Query(best, float(self._gains([best], objective)[0]))
+
+    def observe(self, x: Any, y: Any) -> Self:
+        """The posterior after one more example."""
+        return self.observe_all([x], [y])
+
+    # What a problem says
+
+    @abstractmethod
+    def observe_all(self, inputs: Any, outputs: Any) -> Self:
+        """The posterior after more examples, by Bayes' theorem (Sollich 2.2)."""
+
+    @abstractmethod
+    def draw_inputs(self, count: int, rng: np.random.Generator) -> Sequence[Any] | Array:
+        """Inputs from the distribution of random and test examples."""
+
+    @abstractmethod
+    def draw_teachers(self, count: int, rng: np.random.Generator) -> Sequence[Any] | Array:
+        """Teachers from this posterior."""
+
+    @abstractmethod
+    def answer(self, teacher: Any, x: Any, rng: np.random.Generator) -> Any:
+        """The output of `teacher` for `x`, with its noise."""
+
+    @abstractmethod
+    def _value(self, objective: str) -> float: ...
+
+    @abstractmethod
+    def _gains(self, pool: Any, objective: str) -> Array: ...
+
+    @abstractmethod
+    def _best(self, objective: str, rng: np.random.Generator) -> Any: ...
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} after {self.examples} examples>"

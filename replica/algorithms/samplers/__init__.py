@@ -1,0 +1,1 @@
+"""Draws students from a training set."""

@@ -1,0 +1,151 @@
+"""Rejection-free motion through a version space: along great circles, bouncing off its walls."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from replica.algorithms.samplers.training import TrainingSet
+from replica.problem.compiled import Threshold, Wall
+from replica.simulation.experiment import Array
+
+_SKIN = 1e-9
+"""A student closer to a wall than this is taken to be this close, to keep rounding out."""
+
+
+def glide(
+    students: Array,
+    normals: Array,
+    angles: Array | float,
+    rng: np.random.Generator,
+    margin: Array | float = 0.0,
+    walls: NDArray[np.bool_] | None = None,
+) -> tuple[Array, Array]:
+    """Moves students[student, weight] in random directions, keeping normals @ w ≥ margin.
+
+    Each travels through its angle, at most π/2, on its own sphere; the uniform measure on the
+    allowed part is invariant. `walls[student, example]` selects the constraints that bind.
+    Each example may have its own margin.
+    Returns the students and the number of times that each bounced.
+    """
+    count, size = students.shape
+    squares = np.vecdot(students, students)
+    velocities = rng.standard_normal(students.shape)
+    velocities -= students * (np.vecdot(velocities, students) / squares)[:, None]
+    velocities *= np.sqrt(squares / np.vecdot(velocities, velocities))[:, None]
+    state = np.stack([students, velocities], axis=1)
+    left, bounces = np.full(count, angles, dtype=float), np.zeros(count)
+    if not len(normals):
+        return _turned(state, left)[:, 0], bounces
+    rows, across = np.arange(count), np.ascontiguousarray(normals.T)
+    margins = np.broadcast_to(margin, len(normals)) if np.any(margin) else None
+    for _ in range(20 * size + 1000):
+        fields = (state.reshape(-1, size) @ across).reshape(count, 2, -1)
+        urgency = _urgency(fields[:, 0], fields[:, 1], margins)
+        if walls is not None:
+            urgency = np.where(walls, urgency, -np.inf)
+        first = urgency.argmax(axis=1)
+        reach = np.arctan2(1 if margins is None else 2, urgency[rows, first])
+        if margins is not None:
+            reach *= 2
+        hit = reach < left
+        step = np.minimum(reach, left)
+        state = _turned(state, step)
+        if not hit.any():
+            return state[:, 0], bounces
+        left -= step
+        bounces += hit
+        normal = normals[first]
+        if margins is not None:
+            normal -= state[:, 0] * (margins[first] / squares)[:, None]
+        speed = np.vecdot(normal, state[:, 1]) / np.vecdot(normal, normal)
+        state[:, 1] -= normal * (2 * hit * speed)[:, None]
+    # The reverse path has as many bounces, so refusing a path that is too long keeps the measure.
+    return np.where(left[:, None] > 0, students, state[:, 0]), bounces
+
+
+def _urgency(field: Array, speed: Array, margin: Array | None) -> Array:
+    """cot t, or 2 cot(t/2) with a margin, at the first t where field cos t + speed sin t exits."""
+    if margin is None:
+        return -speed / np.maximum(field, _SKIN)
+    gap = np.maximum(field - margin, _SKIN)
+    discriminant = speed**2 + gap * (field + margin)
+    return np.where(discriminant > 0, 2 * (np.sqrt(np.abs(discriminant)) - speed) / gap, -np.inf)
+
+
+def _turned(state: Array, angles: Array) -> Array:
+    cos, sin = np.cos(angles), np.sin(angles)
+    return np.array([[cos, sin], [-sin, cos]]).transpose(2, 0, 1) @ state
+
+
+def widest_margin(normals: Array) -> Array:
+    """The w with |w|² = n whose least field, normals @ w, is largest, if that is positive.
+
+    This is the least-distance problem, which reduces to non-negative least squares.
+    """
+    from scipy.optimize import nnls
+
+    count, size = normals.shape
+    target = np.append(np.zeros(size), 1.0)
+    if count:
+        support, residual = nnls(np.vstack([normals.T, np.ones(count)]), target, maxiter=50 * count)
+    direction = support @ normals if count and residual > 1e-10 else np.ones(size)
+    return direction / np.sqrt(np.mean(direction**2))
+
+
+class Billiard:
+    """The move for a step loss on spheres, or under a Gaussian prior of this `deviation`.
+
+    exp(-βΘ) is the chance that an example is ignored, plus the chance that it is a hard wall.
+    So each example that a student gets right becomes a wall with the probability 1 - exp(-β),
+    and each unit in turn glides inside the walls on which its vote decides.
+    """
+
+    def __init__(self, examples: TrainingSet, wall: Wall, deviation: float | None = None) -> None:
+        self._examples, self._wall, self._deviation = examples, wall, deviation
+        units, size = examples.shape
+        self._normals = [examples.signed(unit) for unit in range(units)]
+        self._labels = examples.labels
+        self._margin: Array | float = wall.margin
+        if isinstance(wall, Threshold):
+            self._normals = [wall.side * normals for normals in self._normals]
+            self._labels = wall.side * examples.labels
+            self._margin = wall.margin + wall.field * self._labels
+        self._angles = np.minimum(np.pi / 2, 2 * max(size, 30) / max(len(examples.labels), 1))
+
+    def __call__(
+        self, students: Array, betas: Array, rng: np.random.Generator, tune: bool
+    ) -> Array:
+        examples, margin = self._examples, self._margin
+        units, size = examples.shape
+        votes = examples.fields(students) * self._labels > margin
+        hardness = -np.expm1(-betas * (self._wall.height or 1.0))[:, None]
+        binding = (2 * votes.sum(axis=1) > units) & (rng.random(votes[:, 0].shape) < hardness)
+        students, most = students.copy(), np.ones(len(students))
+        for unit, normals in enumerate(self._normals):
+            walls = binding & votes[:, unit] & (votes.sum(axis=1) == units // 2 + 1)
+            angles = self._angles * rng.uniform(0.8, 1, len(students))
+            students[:, unit], bounces = glide(
+                students[:, unit], normals, angles, rng, margin, None if walls.all() else walls
+            )
+            votes[:, unit] = students[:, unit] @ normals.T > margin
+            most = np.maximum(most, bounces)
+        if tune:
+            # After about one bounce for each weight, the direction is forgotten.
+            self._angles = np.minimum(np.pi / 2, self._angles * np.sqrt(max(size, 30) / most))
+        if self._deviation is None:
+            return students
+        return self._rescaled(students, betas, self._deviation, rng)
+
+    def _rescaled(
+        self, students: Array, betas: Array, deviation: float, rng: np.random.Generator
+    ) -> Array:
+        """Metropolis steps in the logarithm of the length."""
+        fields, size = self._examples.fields(students), students[0].size
+        squares = np.sum((students / deviation) ** 2, axis=(1, 2))
+        scales, energies = np.ones(len(students)), self._examples.energies(fields)
+        for _ in range(8):
+            trial = scales * np.exp(rng.normal(0, 1.5 / np.sqrt(size), len(scales)))
+            proposed = self._examples.energies(fields * trial[:, None, None])
+            cost = squares * (trial**2 - scales**2) / 2 - size * np.log(trial / scales)
+            accept = cost + betas * (proposed - energies) < rng.exponential(size=len(scales))
+            scales, energies = np.where(accept, [trial, proposed], [scales, energies])
+        return students * scales[:, None, None]

@@ -1,0 +1,106 @@
+"""Metropolis moves for any loss: one weight at a time, or all along a Hamiltonian trajectory."""
+
+import numpy as np
+import sympy as sp
+
+from replica.algorithms.samplers.training import TrainingSet
+from replica.problem.compiled import compiled, stable
+from replica.problem.laws import atoms, draw_weights
+from replica.problem.problem import FIELD, W, Y
+from replica.simulation.experiment import Array
+from replica.symbolic.distribution import Distribution
+
+_LEAPS = 12
+_ACCEPTANCE = 0.75
+
+
+class SingleSite:
+    """Offers each weight in turn a fresh value from its prior."""
+
+    def __init__(self, examples: TrainingSet, prior: Distribution) -> None:
+        self._examples, self._prior = examples, prior
+        values, chances = atoms(prior)
+        self._pair = values if np.array_equal(chances, [0.5, 0.5]) else None
+        self._columns = np.ascontiguousarray(examples.inputs.transpose(0, 2, 1))
+
+    def __call__(
+        self, students: Array, betas: Array, rng: np.random.Generator, tune: bool
+    ) -> Array:
+        examples = self._examples
+        offers = draw_weights(self._prior, students.shape, rng)
+        if self._pair is not None:
+            # Half of those offers change nothing. But always to flip would be periodic at β = 0.
+            flipped = np.where(students == self._pair[0], self._pair[1], self._pair[0])
+            offers = np.where(rng.random(students.shape) < 0.7, flipped, offers)
+        changes, allowances = offers - students, rng.exponential(size=students.shape)
+        fields, taken = examples.fields(students), np.zeros(students.shape, dtype=bool)
+        energies = examples.energies(fields)
+        for unit, site in np.ndindex(examples.shape):
+            trial = fields.copy()
+            trial[:, unit] += changes[:, unit, site, None] * self._columns[unit, site]
+            proposed = examples.energies(trial)
+            taken[:, unit, site] = accept = (
+                betas * (proposed - energies) < allowances[:, unit, site]
+            )
+            np.copyto(fields, trial, where=accept[:, None, None])
+            np.copyto(energies, proposed, where=accept)
+        return np.where(taken, offers, students)
+
+
+class Hamiltonian:
+    """Leapfrog trajectories for one unit: on the sphere, or under exp(-potential) per weight.
+
+    The Metropolis test makes the move exact even where the loss has kinks or jumps.
+    """
+
+    def __init__(self, examples: TrainingSet, loss: sp.Expr, potential: sp.Expr | None) -> None:
+        self._examples, self._on_sphere = examples, potential is None
+        potential = sp.S.Zero if potential is None else potential
+        self._potential = compiled(potential, W)
+        self._potential_slope = compiled(stable(potential).diff(W), W)
+        self._loss_slope = compiled(stable(loss).diff(FIELD), Y, FIELD)
+        self._steps: Array | float = 0.1
+
+    def __call__(
+        self, students: Array, betas: Array, rng: np.random.Generator, tune: bool
+    ) -> Array:
+        position = students[:, 0]
+        momentum = self._tangent(rng.standard_normal(position.shape), position)
+        before = self._total(position, momentum, betas)
+        step = (self._steps * rng.uniform(0.3, 1, len(betas)))[:, None]
+        # A trajectory that overflows is rejected like any other.
+        with np.errstate(all="ignore"):
+            force = self._force(position, betas)
+            for _ in range(_LEAPS):
+                position, momentum = self._coast(position, momentum + step * force / 2, step)
+                force = self._force(position, betas)
+                momentum = momentum + step * force / 2
+            gain = np.nan_to_num(before - self._total(position, momentum, betas), nan=-np.inf)
+        chance = np.exp(np.minimum(gain, 0))
+        if tune:
+            self._steps = np.minimum(self._steps * np.exp(0.6 * (chance - _ACCEPTANCE)), 1e3)
+        accept = rng.random(len(betas)) < chance
+        return np.where(accept[:, None, None], position[:, None], students)
+
+    def _total(self, position: Array, momentum: Array, betas: Array) -> Array:
+        energies = self._examples.energies(self._examples.fields(position[:, None]))
+        return betas * energies + (self._potential(position) + momentum**2 / 2).sum(axis=1)
+
+    def _force(self, position: Array, betas: Array) -> Array:
+        inputs = self._examples.inputs[0]
+        slopes = self._loss_slope(self._examples.labels, position @ inputs.T)
+        gradient = betas[:, None] * (slopes @ inputs) + self._potential_slope(position)
+        return -self._tangent(gradient, position)
+
+    def _tangent(self, vectors: Array, position: Array) -> Array:
+        if not self._on_sphere:
+            return vectors
+        along = np.vecdot(vectors, position) / np.vecdot(position, position)
+        return vectors - position * along[:, None]
+
+    def _coast(self, position: Array, momentum: Array, step: Array) -> tuple[Array, Array]:
+        if not self._on_sphere:
+            return position + step * momentum, momentum
+        rate = np.sqrt(np.vecdot(momentum, momentum) / np.vecdot(position, position))[:, None]
+        cos, sin = np.cos(rate * step), np.sin(rate * step)
+        return position * cos + momentum * sin / rate, momentum * cos - position * sin * rate

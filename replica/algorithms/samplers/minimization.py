@@ -1,0 +1,117 @@
+"""Learning at T = 0 where the energy has an isolated minimum, by Newton's method."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+import sympy as sp
+
+from replica.algorithms.samplers.training import Ensemble, TrainingSet
+from replica.problem.compiled import WIDTH, compiled, rounded
+from replica.problem.problem import FIELD, W, Y
+from replica.simulation.experiment import Array
+
+# A kink is rounded, and then sharpened in stages that each start from the last minimum.
+_WIDTHS = (1, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
+_SAME = 1e-3
+"""How far two sets of weights may lie apart, per weight, and count as one."""
+
+
+def minimized(
+    examples: TrainingSet, loss: sp.Expr, penalty: sp.Expr | None, starts: Array
+) -> Ensemble:
+    """The minimum that all `starts[start, weight]` lead to. Without a penalty, on the sphere."""
+    energy = _Energy(examples, loss, penalty)
+    minima = [energy.descend(start) for start in starts]
+    found = np.array([minimum for minimum in minima if minimum is not None])
+    if len(found) < len(minima):
+        return Ensemble(failure="the energy has no isolated minimum: raise decay, alpha or T")
+    if found.std(axis=0).mean() > _SAME:
+        return Ensemble(failure="different starts reach different minima: use T > 0")
+    students = np.broadcast_to(found[0], (1, 2, *examples.shape))
+    total = examples.energies(examples.fields(found[:1]))
+    if penalty is not None:
+        total += compiled(penalty, W)(found[0]).sum()
+    return Ensemble(students, {"energy": float(total)})
+
+
+@lru_cache(maxsize=64)
+def _derivatives(expr: sp.Expr, *variables: sp.Symbol) -> list[Callable[..., Array]]:
+    """The rounded function, its slope and its curvature in the last variable."""
+    smooth = rounded(expr)
+    return [compiled(smooth.diff(variables[-1], n), *variables, WIDTH) for n in range(3)]
+
+
+class _Energy:
+    """The rounded energy. On the sphere it is a function of any v, through w = √N v/|v|."""
+
+    def __init__(self, examples: TrainingSet, loss: sp.Expr, penalty: sp.Expr | None) -> None:
+        self._inputs, self._labels = examples.inputs[0], examples.labels
+        self._on_sphere = penalty is None
+        penalty = sp.S.Zero if penalty is None else penalty
+        self._loss, self._penalty = _derivatives(loss, Y, FIELD), _derivatives(penalty, W)
+        self._widths = _WIDTHS if _is_kinked(loss + penalty) else _WIDTHS[-1:]
+
+    def descend(self, point: Array) -> Array | None:
+        from scipy.optimize import minimize
+
+        for width in self._widths:
+            before = point
+            point = minimize(
+                self._value,
+                point,
+                args=(width,),
+                method="trust-exact",
+                jac=True,
+                hess=self._hessian,
+                options={"gtol": 1e-3 * width, "maxiter": 300, "initial_trust_radius": 10 * width},
+            ).x
+        if len(self._widths) > 1 and np.linalg.norm(point) < np.linalg.norm(before) / 2:
+            return np.zeros_like(point)  # The weights vanish with the rounding that holds them up.
+        curvatures, directions = np.linalg.eigh(self._hessian(point, width))
+        if not curvatures[0] > 1e-13 * curvatures[-1]:
+            return None
+        # Where the energy only levels off, Newton's step stays long however small the slope.
+        step = self._value(point, width)[1] @ directions / curvatures
+        return self._weights(point)[0] if np.sqrt(np.mean(step**2)) < _SAME else None
+
+    def _weights(self, point: Array) -> tuple[Array, float]:
+        length = float(np.sqrt(np.mean(point**2))) if self._on_sphere else 1.0
+        return point / length, length
+
+    def _terms(self, order: int, weights: Array, width: float) -> tuple[Array, Array]:
+        fields = self._inputs @ weights
+        return self._loss[order](self._labels, fields, width), self._penalty[order](weights, width)
+
+    def _slope(self, weights: Array, width: float) -> Array:
+        loss, penalty = self._terms(1, weights, width)
+        return loss @ self._inputs + penalty
+
+    def _value(self, point: Array, width: float) -> tuple[float, Array]:
+        weights, length = self._weights(point)
+        value = sum(terms.sum() for terms in self._terms(0, weights, width))
+        slope = self._slope(weights, width)
+        if not self._on_sphere:
+            return value, slope
+        # A spring holds |v| at √N, so that the radial direction is not flat.
+        tangent = slope - weights * np.mean(slope * weights)
+        spring = len(point) * (length - 1) ** 2 / 2
+        return value + spring, tangent / length + (length - 1) * weights
+
+    def _hessian(self, point: Array, width: float) -> Array:
+        weights, length = self._weights(point)
+        loss, penalty = self._terms(2, weights, width)
+        hessian = (self._inputs.T * loss) @ self._inputs + np.diag(penalty)
+        if not self._on_sphere:
+            return hessian
+        size, slope = len(point), self._slope(weights, width)
+        radial = np.outer(weights, weights) / size
+        across = np.eye(size) - radial
+        twist = np.outer(across @ slope, weights) / size
+        bent = across @ hessian @ across - np.mean(slope * weights) * across - twist - twist.T
+        return bent / length**2 + radial + (1 - 1 / length) * across
+
+
+@lru_cache(maxsize=64)
+def _is_kinked(expr: sp.Expr) -> bool:
+    return bool(rounded(expr).has(WIDTH))

@@ -1,0 +1,180 @@
+"""What the shape of a loss, or of a teacher's rule, allows a theory to assume."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from replica.errors import UnsupportedError
+from replica.problem.problem import FIELD, SIGN, Classifier, Source, Y, Z
+from replica.symbolic.functions import H
+from replica.symbolic.passes.breakpoints import Piece, joined, pieces
+from replica.symbolic.signs import Positive, sign_of
+from replica.symbolic.switch import Switch, switched
+
+LABELS = (sp.S.One, sp.S.NegativeOne)
+
+
+def loss_pieces(loss: sp.Expr, label: sp.Expr, positive: Positive = ()) -> list[Piece]:
+    parts = pieces(loss.xreplace({Y: label}), FIELD, positive)
+    if parts is None:
+        raise UnsupportedError(
+            "Cannot order the kinks of the loss: declare its symbols positive, or give numbers."
+        )
+    return parts
+
+
+def version_space(loss: sp.Expr, label: sp.Expr, positive: Positive) -> sp.Expr:
+    """1 for the fields that cost nothing, and 0 for the others."""
+    parts = loss_pieces(loss, label, positive)
+    return joined([(a, b, sp.S(int(cost == 0))) for a, b, cost in parts], FIELD)
+
+
+def has_jump(loss: sp.Expr, label: sp.Expr, positive: Positive = ()) -> bool:
+    parts = loss_pieces(loss, label, positive)
+    return any(
+        sp.expand((left - right).xreplace({FIELD: edge})) != 0
+        for (_, edge, left), (_, _, right) in zip(parts, parts[1:], strict=False)
+    )
+
+
+class Best(NamedTuple):
+    """The fields at which a convex loss is least, and what it is there."""
+
+    lower: sp.Expr
+    upper: sp.Expr
+    cost: sp.Expr
+    curvature: sp.Expr = sp.S.Zero
+    """That of a smooth minimum."""
+
+    @property
+    def is_unbounded(self) -> bool:
+        return bool(self.lower.is_infinite or self.upper.is_infinite)
+
+    @property
+    def is_unattained(self) -> bool:
+        return self.is_unbounded and self.lower == self.upper
+
+
+def best_fields(cost: sp.Expr, label: sp.Expr, positive: Positive) -> Best | None:
+    """None if they are not found, or if the loss nears its least value only as a power."""
+    parts = pieces(cost, FIELD, positive) or []
+    for lower, upper, smooth in parts:
+        if not smooth.has(FIELD):
+            return Best(lower, upper, smooth)
+
+    def slope(smooth: sp.Expr, at: sp.Expr) -> sp.Expr:
+        return sp.expand(smooth.diff(FIELD).xreplace({FIELD: at}))
+
+    def is_negative(value: sp.Expr) -> bool:
+        return sign_of(sp.expand(value), positive) == -1
+
+    for (_, edge, left), (_, _, right) in zip(parts, parts[1:], strict=False):
+        if is_negative(slope(left, edge)) and is_negative(-slope(right, edge)):
+            return Best(edge, edge, sp.expand(left.xreplace({FIELD: edge})))
+    for lower, upper, smooth in parts:
+        bend = smooth.diff(FIELD, 2)
+        at = label if bend.has(FIELD) or bend == 0 else sp.expand(-slope(smooth, sp.S.Zero) / bend)
+        if slope(smooth, at) == 0 and not (is_negative(at - lower) or is_negative(upper - at)):
+            return Best(at, at, *(sp.expand(f.xreplace({FIELD: at})) for f in (smooth, bend)))
+    if label not in LABELS or not parts:
+        return None
+    h = sp.Dummy(positive=True)
+    tail = parts[-1 if label > 0 else 0][2].xreplace({FIELD: label * h})
+    tail = tail.xreplace({s: sp.Dummy(positive=True) for s in tail.free_symbols - {h}})
+    least = sp.limit(tail, h, sp.oo)
+    if not least.is_number or not least.is_finite:
+        return None
+    steep = sp.limit(sp.log(tail - least) / sp.log(h), h, sp.oo) == -sp.oo
+    return Best(label * sp.oo, label * sp.oo, least) if steep else None
+
+
+def is_step(loss: sp.Expr, positive: Positive = ()) -> bool:
+    cases = [loss_pieces(loss, label, positive) for label in LABELS]
+    return all(len(c) == 2 and not any(FIELD in f.free_symbols for *_, f in c) for c in cases)
+
+
+@lru_cache(maxsize=256)
+def is_convex(cost: sp.Expr, x: sp.Symbol) -> bool:
+    """Whether a cost whose only other symbol is the label is convex in x.
+
+    Kinks are tested exactly, and the curvature between them at some thousands of points.
+    """
+    labels = [*LABELS, sp.Rational(7, 3)] if cost.xreplace({Y: 2}).has(x) else [sp.S.One]
+    for label in labels if Y in cost.free_symbols else labels[:1]:
+        parts = pieces(cost.xreplace({Y: label}), x)
+        if parts is None or not all(_bends_up(parts, x)):
+            return False
+    return True
+
+
+def _bends_up(parts: list[Piece], x: sp.Symbol) -> Iterator[bool]:
+    for (_, edge, left), (_, _, right) in zip(parts, parts[1:], strict=False):
+        gap, turn = (f.xreplace({x: edge}) for f in (right - left, (right - left).diff(x)))
+        yield bool(sp.simplify(gap) == 0 and turn >= 0)
+    grid = np.sinh(np.linspace(-4, 4, 2001) + 1e-4)
+    for lower, upper, smooth in parts:
+        curvature = smooth.diff(x, 2)
+        if curvature.is_number:
+            yield bool(curvature >= 0)
+            continue
+        with np.errstate(all="ignore"):
+            points = grid[(float(lower) < grid) & (grid < float(upper))]
+            values = sp.lambdify(x, curvature, ["scipy", "numpy"])(points)
+        yield not np.any(values < -1e-9)
+
+
+def is_zero_in_pieces(expr: sp.Expr, x: sp.Symbol, positive: Positive) -> bool:
+    """True only if shown to be."""
+    parts = pieces(expr, x, positive)
+    return parts is not None and all(_is_zero(smooth) for *_, smooth in parts)
+
+
+def _is_zero(expr: sp.Expr) -> bool:
+    if expr.is_Atom:
+        return bool(expr == 0)
+    flipped = {h: 1 - H(-h.args[0]) for h in expr.atoms(H) if h.args[0].could_extract_minus_sign()}
+    return bool(sp.cancel(sp.expand(expr.xreplace(flipped))) == 0)
+
+
+def is_even(loss: sp.Expr, positive: Positive) -> bool:
+    """Whether flipping the label and the field together leaves the loss as it is."""
+    mirrored = loss.xreplace({Y: sp.S.NegativeOne, FIELD: -FIELD})
+    own = loss.xreplace({Y: sp.S.One})
+    return bool(own == mirrored) or is_zero_in_pieces(own - mirrored, FIELD, positive)
+
+
+def is_balanced(teacher: Classifier, positive: Positive) -> bool:
+    """Whether flipping the teacher's field flips the odds of the labels."""
+    probability = switched(teacher.probability)
+    return is_zero_in_pieces(probability + probability.xreplace({Z: -Z}) - 1, Z, positive)
+
+
+def noiseless(teacher: Classifier) -> Classifier:
+    return Classifier(teacher.weights, Switch(switched(teacher.probability) - sp.S.Half, 1, 0))
+
+
+def likeliest(source: Source) -> sp.Expr:
+    """The teacher's most probable label, before any flip, as an expression in FIELD."""
+    if not isinstance(source, Classifier):
+        return SIGN
+    return Switch(switched(source.probability).xreplace({Z: FIELD}) - sp.S.Half, 1, -1)
+
+
+def missed(answer: sp.Expr, label: sp.Expr) -> sp.Expr:
+    """1 for the fields at which the answer is not this label, and 0 for the others."""
+    return Switch(-label * switched(answer), 1, 0)
+
+
+def is_odd(answer: sp.Expr, positive: Positive) -> bool:
+    """Whether flipping the field flips the answer."""
+    return is_zero_in_pieces(answer + answer.xreplace({FIELD: -FIELD}), FIELD, positive)
+
+
+def likelihood(teacher: Classifier, label: sp.Expr) -> sp.Expr:
+    """P(y = label | z)."""
+    plus = switched(teacher.probability)
+    own, other = (plus, 1 - plus) if label == 1 else (1 - plus, plus)
+    return (1 - teacher.flip) * own + teacher.flip * other

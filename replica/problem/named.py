@@ -1,0 +1,185 @@
+"""The named weights, teachers and losses of single-layer models, and a user's own."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import sympy as sp
+
+from replica.controls import Control
+from replica.errors import InputError, ReplicaError, UnsupportedError, unknown_name
+from replica.inputs import exact
+from replica.problem.losses import LABELS, likelihood
+from replica.problem.problem import (
+    FIELD,
+    Classifier,
+    Penalty,
+    Prior,
+    Regressor,
+    Sphere,
+    W,
+    Y,
+    Z,
+)
+from replica.symbolic.distribution import Atom, Density, Distribution, Gaussian, X, is_random
+from replica.symbolic.passes.breakpoints import joined, pieces
+from replica.symbolic.switch import Switch
+
+flip, margin, decay, noise = sp.symbols("flip margin decay noise")
+
+CONTROLS = (
+    Control(flip, sp.S.Zero, sp.S.One, default=sp.S.Zero),
+    Control(margin, default=sp.S.Zero),
+    Control(decay, sp.S.Zero),
+    Control(noise, sp.S.Zero, default=sp.S.Zero),
+)
+
+BINARY = Distribution((Atom(sp.S.Half, sp.S.One), Atom(sp.S.Half, sp.S.NegativeOne)))
+
+WEIGHTS: dict[str, Prior] = {
+    "spherical": Sphere(),
+    "binary": BINARY,
+    "gaussian": Penalty(decay * W**2 / 2),
+}
+
+TEACHER_WEIGHTS: dict[str, Sphere | Distribution] = {
+    "spherical": Sphere(),
+    "binary": BINARY,
+    "gaussian": Sphere(),  # As N → ∞, standard Gaussian weights lie on the sphere.
+}
+
+LOSSES: dict[str, sp.Expr] = {
+    "step": sp.Heaviside(margin - Y * FIELD),
+    "perceptron": sp.Piecewise((margin - Y * FIELD, margin - Y * FIELD > 0), (0, True)),
+    "hinge": sp.Piecewise((1 - Y * FIELD, 1 - Y * FIELD > 0), (0, True)),
+    "logistic": sp.log(1 + sp.exp(-Y * FIELD)),
+    "hebb": -Y * FIELD,
+    "square": (Y - FIELD) ** 2 / 2,
+}
+
+TEACHERS: dict[str, sp.Expr | Distribution] = {
+    "sign": sp.Heaviside(Z),
+    "linear": Distribution((Gaussian(sp.S.One, Z, sp.sqrt(noise)),)),
+}
+
+
+def student(weights: Any, loss: Any) -> tuple[Prior, sp.Expr, dict[str, object]]:
+    """The prior, the loss, and how a result names them."""
+    cost = as_loss(loss)
+    # Counting errors sets no scale, so a prior that was a penalty would leave w = 0.
+    prior = as_prior(weights, tempered=cost != LOSSES["step"])
+    return prior, cost, {"weights": described(weights, prior), "loss": described(loss, cost)}
+
+
+def as_loss(given: Any) -> sp.Expr:
+    if isinstance(given, str):
+        return _named("loss", given, LOSSES)
+    loss = _called(given, "loss", "(y, h)", Y, FIELD)
+    if FIELD not in loss.free_symbols:
+        raise InputError("The loss must depend on the student's field h.")
+    return loss
+
+
+def as_prior(given: Any, tempered: bool) -> Prior:
+    """With `tempered`, a density p on the whole line enters the energy as -ln p, as decay does."""
+    if isinstance(given, str):
+        return _named("weights", given, WEIGHTS)
+    if not is_random(given):
+        return Penalty(_called(given, "penalty on the weights", "w", W))
+    law = Distribution.of(given)
+    part = law.components[0]
+    if len(law.components) == 1 and tempered:
+        if isinstance(part, Gaussian):
+            return Penalty((W - part.mean) ** 2 / (2 * part.deviation**2))
+        if isinstance(part, Density) and (part.lower, part.upper) == (-sp.oo, sp.oo):
+            density = part.pdf.xreplace({X: (W - part.shift) / part.scale})
+            return Penalty(-sp.expand_log(sp.log(density), force=True).as_independent(W)[1])
+    return law
+
+
+def as_teacher_weights(given: Any, student: Any) -> Sphere | Distribution:
+    """By default the student's prior, or the sphere if that is a penalty."""
+    if given is None:
+        given = student if isinstance(student, str) or is_random(student) else "spherical"
+    if isinstance(given, str):
+        return _named("teacher_weights", given, TEACHER_WEIGHTS)
+    if not is_random(given):
+        raise InputError("teacher_weights must be a name or a sympy.stats distribution.")
+    return Distribution.of(given)
+
+
+def as_teacher(given: Any, weights: Sphere | Distribution) -> Classifier | Regressor:
+    rule = (
+        _named("teacher", given, TEACHERS)
+        if isinstance(given, str)
+        else _called(given, "teacher", "z", Z)
+    )
+    if is_random(rule):
+        rule = Distribution.of(rule)
+    if isinstance(rule, Distribution):
+        return Regressor(weights, rule)
+    for z in (-30, -3, sp.Rational(-1, 3), sp.Rational(1, 3), 3, 30):
+        probability = rule.xreplace({Z: sp.S(z)})
+        if probability.is_number and not -1e-12 <= probability.evalf() <= 1 + 1e-12:
+            raise InputError(
+                f"The teacher gives P(y = +1) = {probability} at z = {z}: return a probability, "
+                "or a sympy.stats variable for a real output."
+            )
+    return Classifier(weights, rule, flip)
+
+
+def bayes_loss(teacher: Classifier | Regressor) -> sp.Expr:
+    """Minus the teacher's own log-likelihood."""
+    if isinstance(teacher, Regressor):
+        part, *others = teacher.output.components
+        if others or not isinstance(part, Gaussian) or Z in part.deviation.free_symbols:
+            raise UnsupportedError("loss='bayes' needs a classifier, or Gaussian output noise.")
+        return (Y - part.mean.xreplace({Z: FIELD})) ** 2 / (2 * part.deviation**2)
+    costs = []
+    for label in LABELS:
+        odds = likelihood(teacher, label).xreplace({Z: FIELD})
+        parts = pieces(odds, FIELD) or [(-sp.oo, sp.oo, odds)]
+        costs.append(joined([(a, b, -sp.log(p)) for a, b, p in parts], FIELD))
+    return Switch(Y, *costs)
+
+
+def described(given: Any, read: Any) -> object:
+    """How a result names an ingredient: by its name if it has one, or else by its formula."""
+    if isinstance(given, str):
+        return given.lower()
+    formula = next(
+        (
+            getattr(read, part)
+            for part in ("energy", "probability", "output")
+            if hasattr(read, part)
+        ),
+        read,
+    )
+    return re.sub(r"\b_([wxyzh])\b", r"\1", str(formula))
+
+
+def _named(role: str, name: str, table: Mapping[str, Any]) -> Any:
+    if name.lower() not in table:
+        raise unknown_name(role, name, table)
+    return table[name.lower()]
+
+
+def _called(given: Callable[..., Any], role: str, signature: str, *symbols: sp.Symbol) -> sp.Expr:
+    """A user's function on symbols; or an expression in symbols that have the arguments' names."""
+    if isinstance(given, sp.Expr) and not isinstance(given, sp.Lambda):
+        own = {symbol.name.lstrip("_"): symbol for symbol in symbols}
+        return exact(
+            given.xreplace({s: own[s.name] for s in given.free_symbols if s.name in own}), role
+        )
+    if not callable(given):
+        raise InputError(f"The {role} must be a name, or a function of {signature}.")
+    try:
+        formula = given(*symbols)
+    except ReplicaError:
+        raise
+    except (TypeError, AttributeError) as error:
+        raise InputError(
+            f"The {role} must take SymPy symbols {signature}: use sympy.exp, Max or Piecewise "
+            f"in place of NumPy, max or if ({error})."
+        ) from error
+    return exact(formula, f"The {role}")

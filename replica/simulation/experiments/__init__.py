@@ -1,0 +1,1 @@
+"""One experiment a kind of model."""

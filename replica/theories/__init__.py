@@ -1,0 +1,1 @@
+"""From the parts of a problem to its statements."""

@@ -1,0 +1,261 @@
+"""The replica trick (Sompolinsky 1993, 2.13–2.15): ln⟨Zⁿ⟩ for any n, and its slope at n = 0."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, cached_property
+
+import sympy as sp
+
+from replica.problem import losses
+from replica.problem.channels import OfLabel, mean_output
+from replica.problem.priors import over_pull
+from replica.problem.problem import FIELD, SIGN, Classifier, Problem, Regressor, Z
+from replica.symbolic.minimum import Proximal
+from replica.symbolic.passes.breakpoints import pieces
+from replica.symbolic.passes.derivative import derivative
+from replica.symbolic.passes.gaussian import gaussian_mean
+from replica.symbolic.signs import factored
+from replica.symbolic.statement import Domain, Statement
+from replica.theories.replicas import names
+from replica.theories.replicas.ansatz import Quenched
+from replica.theories.replicas.calculation import Calculation, closed
+from replica.theories.replicas.names import OMEGA, PULL, alpha, hat, n
+
+_REAL, _POSITIVE = (-sp.oo, sp.oo), (sp.S.Zero, sp.oo)
+
+
+class QuenchedCalculation(Calculation):
+    """At T = 0 outside a version space, the width Q - q of a state is T·chi and n and m are
+    multiples of T too. The formulas keep their form, with Z = exp(-the least energy).
+
+    `matched` says that students are drawn from the teacher's posterior. The teacher is then one
+    more replica, so R = q (Nishimori's symmetry).
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        controls: Mapping[sp.Symbol, Domain],
+        ansatz: Quenched,
+        hard: bool,
+        matched: bool = False,
+    ) -> None:
+        super().__init__(problem, controls, hard)
+        self.ansatz, self.matched = ansatz, matched
+        self.cold = self.temperature == 0 and not hard
+        self.levels: list[sp.Expr] = list(ansatz.overlaps)
+        fixed = self.teacher_norm if matched else self.weights.fixed_norm
+        if self.cold:
+            self.norm = self.levels[-1] = fixed or self.levels[-1]
+        else:
+            self.norm = fixed or names.Q
+        if matched:
+            self.overlap = self.levels[0]
+        self.width = names.chi if self.cold else self.norm - self.levels[-1]
+        self._declare(fixed)
+        self._partition = cache(self._new_partition)
+        self._proximal = cache(self._new_proximal)
+
+    def _declare(self, fixed: sp.Expr | None) -> None:
+        lowest, declared = sp.S.Zero, self.order_parameters
+        for level in self.levels:
+            if level in self.ansatz.overlaps:
+                declared[level], lowest = (lowest, fixed or sp.oo), level
+        declared |= (
+            {names.chi: _POSITIVE} if self.cold else {} if fixed else {names.Q: (lowest, sp.oo)}
+        )
+        declared |= dict.fromkeys(
+            self.ansatz.blocks, _POSITIVE if self.cold else (sp.S.Zero, sp.S.One)
+        )
+        declared |= self.bounded_overlap(self.levels[0])
+        if not self.weights.is_isotropic:
+            self.conjugates = {hat(level): _POSITIVE for level in self.ansatz.overlaps}
+            self.conjugates |= {hat(names.R): _REAL} if names.R in declared else {}
+            self.conjugates |= {} if fixed else {hat(names.Q): _POSITIVE if self.cold else _REAL}
+
+    # ln⟨Zⁿ⟩ per weight is the extremum of entropic + alpha·energetic.
+
+    @cached_property
+    def energetic(self) -> sp.Expr:
+        """-G of 2.15: ln of the mean Boltzmann weight that one example gives to n replicas."""
+
+        def excess(label: sp.Expr) -> sp.Expr:
+            return (
+                self.ansatz.replicated(self._partition(label), OMEGA, self.levels, self.positive)
+                - 1
+            )
+
+        return sp.log(1 + self.over_examples(excess, self.levels[0], closed=False))
+
+    @cached_property
+    def entropic(self) -> sp.Expr:
+        """ln of the prior measure, per weight, of n replicas that have these overlaps."""
+        if self.weights.is_isotropic:
+            shared = self.overlap**2 / self.teacher_norm
+            volume = self.ansatz.log_determinant(self.levels, self.width, shared)
+            volume += 0 if self.cold else n * sp.log(self.width)
+            return volume / 2 + n * self.weights.radial(self.norm)
+        hats = self._hats
+        constraints = n * (self.norm * self._stiffness / 2 - self.overlap * self._signal)
+        constraints -= self.ansatz.trace(self.levels, hats, self.width) / 2
+        excess = self.ansatz.replicated(self._site, PULL, hats, self.positive) - 1
+        return constraints + sp.log(1 + self._over_pull(excess))
+
+    @staticmethod
+    def slope_at_zero(expr: sp.Expr) -> sp.Expr:
+        """2.13."""
+        return closed(derivative(expr, n).xreplace({n: sp.S.Zero}))
+
+    @cached_property
+    def statement(self) -> Statement:
+        per_example = self.slope_at_zero(self.energetic)
+        volume = self.slope_at_zero(self.entropic)
+        if self.matched and self.weights.is_isotropic:
+            volume = sp.Add(*(factored(term, self.positive) for term in sp.Add.make_args(volume)))
+        potential = volume + alpha * per_example
+        observables = {names.R.name: self.overlap} if self.matched else {}
+        if self.cold and self.norm not in self.order_parameters:
+            observables[self.ansatz.overlaps[-1].name] = self.norm
+        observables |= self.errors(self._thermal_error, self._thermal_loss, self._over_training_set)
+        observables |= self._bayes_error()
+        conditions = {"replicon": self._replicon()}
+        if not self.cold:
+            heat = 0 if self.hard else alpha * observables["loss_t"] / self.temperature
+            observables["entropy"] = potential + heat
+            conditions |= {"entropy": observables["entropy"]} if self.weights.is_counted else {}
+        if self.hard or (self.matched and isinstance(self.source, Classifier)):
+            observables["information_gain"] = -(
+                per_example + (0 if self.hard else observables["loss_t"])
+            ) / sp.log(2)
+        lowered = {*self.ansatz.overlaps, *self.ansatz.blocks, names.chi} - {self.norm}
+        perfect = {} if self.cold else self.perfect_learning(annealed=False)
+        return Statement(
+            free_entropy=None if self.cold else potential,
+            energy=-potential if self.cold else None,
+            order_parameters=self.order_parameters,
+            conjugates=self.conjugates,
+            controls=self.controls,
+            observables=observables,
+            extremum={
+                p: "min" if p in lowered and not self.matched else "max"
+                for p in self.order_parameters
+            },
+            conditions=conditions,
+            kinds={self.levels[-1].name: "capacity"} if self.hard else {"entropy": "rsb"},
+            boundary={
+                name: self._with_bayes_error(state, observables) for name, state in perfect.items()
+            },
+            faces=len(self.levels) == 1
+            and not self.cold
+            and {names.q: sp.S.Zero, names.R: sp.S.Zero},
+            guesses=self._near_perfect() if any(s.provisional for s in perfect.values()) else (),
+            branch="ground state"
+            if self.cold
+            else "version space"
+            if self.hard
+            else "saddle point",
+            approximation=self.ansatz.approximation,
+        )
+
+    # One example, given the field OMEGA that a state's students share
+
+    def _new_proximal(self, label: sp.Expr) -> Proximal:
+        return Proximal(self.cost(label), FIELD, OMEGA, self.width, self.positive)
+
+    def _in_state(self, f: sp.Expr) -> sp.Expr:
+        return gaussian_mean(f, FIELD, OMEGA, self.width, self.positive)
+
+    def _new_partition(self, label: sp.Expr) -> sp.Expr:
+        if self.cold:
+            return sp.exp(-self._proximal(label).minimum())
+        return self._in_state(self.boltzmann(label))
+
+    def _thermal(self, f: sp.Expr, label: sp.Expr) -> sp.Expr:
+        return sp.powsimp(
+            self._in_state(f * self.boltzmann(label)) / self._partition(label), combine="exp"
+        )
+
+    def _thermal_loss(self, label: sp.Expr) -> sp.Expr:
+        if self.cold:
+            return self._proximal(label).cost()
+        # Differentiating keeps a Gaussian's exponent in one piece, so that it cancels.
+        if self.temperature.is_Symbol and self.temperature not in self.loss.free_symbols:
+            log_z = closed(sp.log(self._partition(label)))
+            if log_z.is_polynomial(OMEGA):
+                return self.temperature**2 * log_z.diff(self.temperature)
+        return self._thermal(self.cost(label), label)
+
+    def _thermal_error(self, label: sp.Expr) -> sp.Expr:
+        if self.cold:
+            assert self.problem.answer == SIGN, "A posterior is never a ground state."
+            return self._proximal(label).beyond_zero(-int(label))
+        return self._thermal(self.missed(label), label)
+
+    def _over_training_set(self, f: OfLabel) -> sp.Expr:
+        def typical(label: sp.Expr) -> sp.Expr:
+            z = self._partition(label)
+            return self.ansatz.typical(f(label), z, OMEGA, self.levels, self.positive)
+
+        return self.over_examples(typical, self.levels[0])
+
+    # One weight, given the field PULL on it
+
+    @cached_property
+    def _hats(self) -> list[sp.Expr]:
+        return [hat(level) for level in self.ansatz.overlaps]
+
+    @property
+    def _signal(self) -> sp.Expr:
+        return (
+            self._hats[0] if self.matched else sp.S.Zero if self.teacher is None else hat(names.R)
+        )
+
+    @property
+    def _stiffness(self) -> sp.Expr:
+        if self.weights.fixed_norm is not None:
+            return sp.S.Zero
+        return self._hats[0] if self.matched else hat(names.Q)
+
+    @cached_property
+    def _site(self) -> sp.Expr:
+        return self.weights.partition(self._stiffness, self.positive)
+
+    def _over_pull(self, f: sp.Expr) -> sp.Expr:
+        return over_pull(f, self.teacher, self._signal, self._hats[0], self.positive)
+
+    # What else a point reports
+
+    def _replicon(self) -> sp.Expr:
+        """The condition of de Almeida and Thouless, within the smallest block of replicas."""
+
+        def squared_curvature(z: sp.Expr, field: sp.Symbol) -> sp.Expr:
+            return derivative(derivative(closed(sp.log(z)), field), field) ** 2
+
+        if self.cold and self._proximal(sp.S.One).jumps:
+            # The curvature has a delta function where the minimizer jumps, and it is squared.
+            return -sp.oo
+        examples = self._over_training_set(lambda y: squared_curvature(self._partition(y), OMEGA))
+        if self.weights.is_isotropic:
+            return 1 - alpha * examples * self.width**2
+        curvature = squared_curvature(self._site, PULL)
+        typical = self.ansatz.typical(curvature, self._site, PULL, self._hats, self.positive)
+        return 1 - alpha * examples * self._over_pull(typical)
+
+    def _bayes_error(self) -> dict[str, sp.Expr]:
+        """The posterior's mean field is OMEGA, which is all that a monotonic rule needs."""
+        source, answer = self.source, losses.likeliest(self.source)
+        if not self.matched:
+            return {}
+        if isinstance(source, Regressor) and mean_output(source) != Z:
+            return {}
+        if (rule := pieces(answer, FIELD, self.positive)) is None or len(rule) > 2:
+            return {}
+        return {"eps_bayes": self.generalization_error(self.levels[0], answer)}
+
+    def _near_perfect(self) -> list[dict[sp.Symbol, sp.Expr]]:
+        near = [self.teacher_norm * (1 - sp.Rational(1, 10**k)) for k in (3, 6)]
+        return [{names.q: value, names.R: value, names.Q: self.teacher_norm} for value in near]
+
+    def _with_bayes_error(self, state: Statement, observables: Mapping[str, sp.Expr]) -> Statement:
+        known = {"eps_bayes": sp.S.Zero} if "eps_bayes" in observables else {}
+        return replace(state, observables={**state.observables, **known})

@@ -1,0 +1,173 @@
+"""Which theories a problem has: at T = 0, a version space and then a ground state."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+
+import sympy as sp
+
+from replica.errors import NoSolutionError, UnsupportedError
+from replica.problem import losses
+from replica.problem.problem import (
+    FIELD,
+    Classifier,
+    Penalty,
+    Problem,
+    Regressor,
+    Sphere,
+    W,
+    Y,
+    Z,
+)
+from replica.symbolic.passes.breakpoints import pieces
+from replica.symbolic.statement import Domain, Statement, gaps
+from replica.symbolic.switch import Switch
+from replica.theories.replicas.annealed import AnnealedCalculation
+from replica.theories.replicas.ansatz import ONE_STEP, SYMMETRIC, Annealed, Ansatz
+from replica.theories.replicas.calculation import Calculation
+from replica.theories.replicas.one_step import one_step
+from replica.theories.replicas.quenched import QuenchedCalculation
+from replica.theories.replicas.ridgeless import is_noiseless, regimes, vanishing_strength
+
+Controls = tuple[tuple[sp.Symbol, Domain], ...]
+
+
+def theories(
+    problem: Problem,
+    ansatz: Ansatz,
+    controls: Mapping[sp.Symbol, Domain],
+    values: Mapping[sp.Symbol, sp.Expr],
+    bayes: bool = False,
+) -> tuple[Statement, ...]:
+    """The statements that may be in force, in order. `values` decides convexity, and no more."""
+    declared, strength = tuple(controls.items()), vanishing_strength(problem, values)
+    convex = is_convex(problem, {c: value for c, value in values.items() if c != strength})
+    if strength is not None and convex and ansatz == SYMMETRIC:
+        return _ridgeless(problem, strength, declared)
+    return _theories(problem, ansatz, declared, convex, bayes)
+
+
+@lru_cache(maxsize=64)
+def _ridgeless(problem: Problem, strength: sp.Symbol, controls: Controls) -> tuple[Statement, ...]:
+    (general,) = _theories(problem, SYMMETRIC, controls, True, False)
+    return regimes(problem, strength, dict(controls), general)
+
+
+def calculations(
+    problem: Problem, ansatz: Ansatz, controls: Controls, convex: bool, bayes: bool
+) -> list[AnnealedCalculation | QuenchedCalculation]:
+    domains = dict(controls)
+    positive = frozenset(gaps(domains))
+    if isinstance(ansatz, Annealed) and ansatz.high_temperature:
+        if isinstance(problem.prior, Penalty):
+            raise UnsupportedError(
+                "A penalty has no weight at high temperature: use a bounded prior."
+            )
+        return [AnnealedCalculation(problem, domains, ansatz, hard=False)]
+    kinds = [False] if problem.temperature != 0 else _at_zero(problem, positive, convex)
+    if isinstance(ansatz, Annealed):
+        if problem.temperature == 0 and not kinds[0]:
+            raise UnsupportedError("The annealed theory needs T > 0 where no version space exists.")
+        return [AnnealedCalculation(problem, domains, ansatz, kinds[0])]
+    made = [QuenchedCalculation(problem, domains, ansatz, hard) for hard in kinds]
+    if ansatz == SYMMETRIC and (bayes or _is_matched(made[0])):
+        return [QuenchedCalculation(problem, domains, ansatz, kinds[0], matched=True)]
+    return list(made)
+
+
+def is_convex(problem: Problem, values: Mapping[sp.Symbol, sp.Expr]) -> bool:
+    """A control that is still a symbol is tried at two typical values."""
+    if problem.temperature != 0 and not isinstance(problem.prior, Penalty):
+        return False
+    costs = [(problem.loss, FIELD)]
+    costs += [(problem.prior.energy, W)] if isinstance(problem.prior, Penalty) else []
+    for cost, x in costs:
+        symbols = cost.free_symbols - {x, Y}
+        for typical in (sp.Rational(3, 10), sp.Rational(17, 10)):
+            known = {s: v for s in symbols if (v := values.get(s, s)).is_number and v.is_finite}
+            if not losses.is_convex(cost.xreplace(dict.fromkeys(symbols, typical) | known), x):
+                return False
+    return True
+
+
+def _at_zero(problem: Problem, positive: frozenset[sp.Expr], convex: bool) -> list[bool]:
+    """For each theory at T = 0, whether it is that of a version space."""
+    loss, classifies = problem.loss, not isinstance(problem.source, Regressor)
+    spaces = [losses.version_space(loss, y, positive) for y in losses.LABELS] if classifies else [0]
+    satisfiable = all(space != 0 for space in spaces)
+    if isinstance(problem.prior, Penalty):
+        parts = [p for y in losses.LABELS for p in losses.loss_pieces(loss, y, positive)]
+        if satisfiable and all(0 in (a, b) for a, b, cost in parts if cost == 0):
+            raise NoSolutionError(
+                "The student is w = 0, which this loss does not penalize: "
+                "give a margin, use the hinge or logistic loss, or set T > 0."
+            )
+        satisfiable, minimizable = False, convex
+    else:
+        steps = classifies and losses.is_step(loss, positive)
+        minimizable = isinstance(problem.prior, Sphere) and (convex or steps)
+    if not (satisfiable or minimizable):
+        cause = "these weights" if convex else "a loss or penalty that is not convex"
+        raise UnsupportedError(f"There is no theory of the ground state for {cause}: set T > 0.")
+    return [True] * satisfiable + [False] * minimizable
+
+
+def _is_matched(calculation: QuenchedCalculation) -> bool:
+    """Whether the version space is the posterior of a noiseless teacher from the same prior."""
+    source = calculation.source
+    if not (calculation.hard and isinstance(source, Classifier)):
+        return False
+    return source.weights == calculation.problem.prior and all(
+        losses.is_zero_in_pieces(
+            calculation.boltzmann(y) - losses.likelihood(source, y).xreplace({Z: FIELD}),
+            FIELD,
+            calculation.positive,
+        )
+        for y in losses.LABELS
+    )
+
+
+@lru_cache(maxsize=64)
+def _theories(
+    problem: Problem, ansatz: Ansatz, controls: Controls, convex: bool, bayes: bool
+) -> tuple[Statement, ...]:
+    if problem.temperature == 0 and ansatz == SYMMETRIC and isinstance(problem.source, Regressor):
+        # Real outputs single out one of the countably many students, at any alpha > 0.
+        states = Calculation(problem, dict(controls), hard=False).perfect_learning(annealed=False)
+        if states:
+            return (Statement(controls=dict(controls), boundary=states, unique=True),)
+    if ansatz == ONE_STEP:
+        made = calculations(problem, SYMMETRIC, controls, convex, bayes)
+        return one_step(made, _theories(problem, SYMMETRIC, controls, convex, bayes), bayes)
+    return tuple(
+        _finished(c, convex, bayes) for c in calculations(problem, ansatz, controls, convex, bayes)
+    )
+
+
+def _finished(
+    calculation: AnnealedCalculation | QuenchedCalculation, convex: bool, bayes: bool
+) -> Statement:
+    problem, source = calculation.problem, calculation.source
+    # A log-concave measure has one state, and so has the convex version space of a sign teacher.
+    unique = convex and isinstance(problem.prior, Penalty)
+    if isinstance(source, Classifier) and getattr(calculation, "matched", False):
+        plain = pieces(source.probability - Switch(Z, 1, 0), Z) == [(-sp.oo, sp.oo, 0)]
+        unique |= plain and calculation.hard and isinstance(problem.prior, Sphere)
+    if bayes:
+        # The teacher's own posterior is never empty, and has no temperature to set.
+        beyond = ""
+    elif calculation.hard and not unique:
+        beyond = "there is no theory here of the state of least error, so set T > 0"
+    elif problem.temperature == 0 and isinstance(problem.prior, Penalty):
+        beyond = "the student is w = 0, as under a strong penalty, or grows without bound"
+    elif problem.temperature == 0 and not calculation.hard:
+        beyond = "the loss has no single minimum, as exactly at a capacity, so set T > 0"
+    else:
+        beyond = ""
+    statement = calculation.statement
+    exact = problem.temperature == 0 and is_noiseless(problem)
+    kinds = {
+        **statement.kinds,
+        **dict.fromkeys(map(str, statement.domains if exact else ()), "recovery"),
+    }
+    return replace(statement, unique=unique, beyond=beyond, kinds=kinds)

@@ -1,0 +1,55 @@
+"""The replica calculation, laid out for a reader."""
+
+from collections.abc import Iterator, Mapping
+
+import sympy as sp
+
+from replica.runtime.spelling import printable
+from replica.symbolic.equations import aligned, latex, latex_text, text
+from replica.theories.replicas.annealed import AnnealedCalculation
+from replica.theories.replicas.names import alpha
+from replica.theories.replicas.quenched import QuenchedCalculation
+
+
+class Steps(Mapping[str, sp.Expr]):
+    """The stages from ln⟨Zⁿ⟩ to the free entropy, by name and in order."""
+
+    def __init__(self, calculation: AnnealedCalculation | QuenchedCalculation, rule: dict) -> None:
+        entropic, energetic = calculation.entropic, calculation.energetic
+        steps = {
+            "entropic": entropic,
+            "energetic": energetic,
+            "replicated": entropic + alpha * energetic,
+        }
+        if isinstance(calculation, QuenchedCalculation):
+            steps["entropic slope"] = calculation.slope_at_zero(entropic)
+            steps["energetic slope"] = calculation.slope_at_zero(energetic)
+        outputs = calculation.statement.outputs
+        steps |= {name: outputs[name] for name in ("free_entropy", "energy") if name in outputs}
+        self._steps = {name: expr.xreplace(rule) for name, expr in steps.items()}
+
+    def __getitem__(self, name: str) -> sp.Expr:
+        return self._steps[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._steps)
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def __repr__(self) -> str:
+        return printable("\n".join(f"{name} = {text(expr)}" for name, expr in self.items()))
+
+    def _repr_latex_(self) -> str:
+        rows = [(_TITLES.get(name, latex_text(name)), latex(expr)) for name, expr in self.items()]
+        return f"${aligned(rows)}$"
+
+
+_TITLES = {
+    "entropic": "G_S(n)",
+    "energetic": "G_E(n)",
+    "replicated": r"\tfrac{1}{N} \ln \langle Z^n \rangle",
+    "entropic slope": "G_S'(0)",
+    "energetic slope": "G_E'(0)",
+    "free_entropy": r"\text{free entropy}",
+}

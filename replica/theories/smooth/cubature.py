@@ -1,0 +1,170 @@
+"""Means over examples, at given weights, on a grid of as few dimensions as they need.
+
+A network sees its Gaussian inputs through a few fields, and is a polynomial in the rest. So the
+inputs are rotated to put the fields first, and a small exact rule covers the other directions.
+The fields get a product grid, which is cheap in several dimensions. It is only a proposal: where
+charts show that it misses something, the engine's nested integrals take over.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from replica.algorithms.fits.derivatives import Weights
+from replica.numerics.arithmetic.balls import Balls, precision
+from replica.numerics.arithmetic.floats import Floats
+from replica.numerics.kernels.program import Program
+from replica.numerics.quadrature.driver import Needs, Rule
+from replica.numerics.quadrature.grids import LN10, Array
+from replica.problem.examples import Examples, Law
+from replica.symbolic.distribution import Density
+from replica.symbolic.switch import switched
+from replica.theories.smooth import grids
+from replica.theories.smooth.closed import reduced
+from replica.theories.smooth.fields import fields_of, split_at_kinks
+from replica.theories.smooth.integrals import Integrals, with_parts
+
+_MOST_NODES = 2e6
+_MOST_OPERATIONS = {Floats: 4e8, Balls: 1e8}
+_NUMBERS_AT_ONCE = {Floats: 4e6, Balls: 3e5}
+_LINES, _AUDIT_DEPTH = 4, 40.0
+
+
+class Cubature:
+    def __init__(self, exprs: Sequence[sp.Expr], examples: Examples, weights: Weights) -> None:
+        found, laws = reduced(exprs, examples)
+        found, laws, self._cuts = split_at_kinks([switched(expr) for expr in found], laws)
+        self._others = {symbol: law for symbol, law in laws.items() if law is not None}
+        gaussians = [symbol for symbol, law in laws.items() if law is None]
+        fields, self._degree = fields_of(found, gaussians, list(laws))
+        self._size = len(gaussians)
+        self._fields = Program([entry for field in fields for entry in field], weights)
+        self._program = Program(found, [*weights, *self._others, *gaussians])
+        self._count = len(found)
+        self._kept: tuple[object, Any] = (None, None)
+        self._exprs, self._weights, self._gaussians = found, weights, gaussians
+        self._densities = {s: law for s, law in self._others.items() if isinstance(law, Density)}
+        self._made: dict[Hashable, Integrals] = {}
+        self._needs: dict[Hashable, Needs] = {}
+
+    def __call__(self, weights: Any, step: float, depth: float, arithmetic: Any = Floats) -> Any:
+        """The means on the product grid. With `Balls`, call it inside `precision`."""
+        rank, basis = self._basis(weights, arithmetic)
+        nodes, masses = self._grid(rank, step, depth, arithmetic)
+        rows = max(int(_NUMBERS_AT_ONCE[arithmetic] / self._program.cost), 1)
+        totals = arithmetic.lift(np.zeros(self._count))
+        for first in range(0, len(masses), rows):
+            part, mass = nodes[:, first : first + rows], masses[first : first + rows]
+            others, turned = np.split(part, [len(self._others)])
+            inputs = turned if basis is None else basis.T @ turned
+            values = self._program([*weights, *others, *inputs], arithmetic)
+            with np.errstate(all="ignore"):
+                totals = totals + [np.sum(value * mass) for value in values]
+        return totals
+
+    def nested(self, weights: Array, step: float, depth: float, arithmetic: Any = Floats) -> Array:
+        """The same by nested integrals, at each node of the choices and of the exact rule."""
+        rank, basis = self._basis(weights, arithmetic)
+        basis = arithmetic.lift(np.eye(self._size)) if basis is None else basis
+        choices = {s: law for s, law in self._others.items() if s not in self._densities}
+        if rank not in self._made:
+            given = [*self._weights, *choices]
+            self._made[rank] = Integrals(self._exprs, given, self._densities, self._gaussians, rank)
+        rules = [grids.axis(law, [], step, depth) for law in choices.values()]
+        nodes, masses = self._product(rules, rank, depth, arithmetic)
+        chosen, turned = np.split(nodes, [len(choices)])
+        origins = basis[rank:].T @ turned + arithmetic.lift(0.0)
+        columns = [row[0] if len(masses) == 1 else row for row in (*chosen, *origins)]
+        # Charts of inner integrals are too dear for every step of a search.
+        audited = arithmetic is Balls or rank + len(self._densities) == 1
+        rule = Rule(arithmetic, depth / LN10, staggered=audited, needs=self._needs)
+        rule.effort = max(0.4 / step, 1) ** 0.5
+        values = self._made[rank].program(
+            [*weights, *columns, *basis[:rank].ravel()], arithmetic, rule
+        )
+        with np.errstate(all="ignore"):
+            return np.array([np.sum(value * masses) for value in values])
+
+    def is_resolved(self, weights: Array, step: float) -> bool:
+        """Whether a grid of this step misses nothing, on a few typical lines along each axis."""
+        rank, basis = self._basis(weights, Floats)
+        basis = np.eye(self._size) if basis is None else basis
+        rng = np.random.default_rng(0)
+        # At the teacher's own weights the error is nothing but rounding.
+        weights = weights + 1e-3 * rng.uniform(1, 2, len(weights)) * np.abs(weights).max()
+        axes = {s: self._axis(law, s, step) for s, law in self._others.items()}
+        others = {
+            symbol: rng.choice(nodes[0], _LINES, p=masses / masses.sum())
+            for symbol, (nodes, masses) in axes.items()
+        }
+        inputs = rng.standard_normal((self._size, _LINES))
+        for symbol in self._densities:
+            fixed = [row for s, row in others.items() if s != symbol]
+            if not self._line(symbol).are_served([*weights, *fixed, *inputs], axes[symbol][0][0]):
+                return False
+        return all(
+            self._line(None).are_served(
+                [*weights, *others.values(), *(inputs - np.outer(unit, unit @ inputs)), *unit],
+                self._axis(None, None, step).nodes[0],
+            )
+            for unit in basis[:rank]
+        )
+
+    def _line(self, symbol: sp.Symbol | None) -> Integrals:
+        """Along one variable, or else along a direction among the Gaussians."""
+        if symbol not in self._made:
+            given = [*self._weights, *(s for s in self._others if s != symbol)]
+            laws = {} if symbol is None else {symbol: self._densities[symbol]}
+            parts = with_parts(self._exprs[0])
+            self._made[symbol] = Integrals(parts, given, laws, self._gaussians, int(not laws))
+        return self._made[symbol]
+
+    def _axis(self, law: Law, symbol: sp.Symbol | None, step: float) -> grids.Grid:
+        with precision(128):
+            rule = grids.axis(law, self._cuts.get(symbol, []), step, _AUDIT_DEPTH)
+            return grids.Grid(*map(Balls.floats, rule))
+
+    def _basis(self, weights: Any, arithmetic: Any) -> tuple[int, Any]:
+        """How many directions need a grid, and an orthonormal basis that begins with them."""
+        if not self._size or self._degree > grids.HIGHEST_EXACT_DEGREE:
+            return self._size, None
+        fields = np.array(self._fields(list(weights), arithmetic)).reshape(-1, self._size)
+        basis: list[Any] = []
+
+        def extend(vectors: Any, tolerance: float) -> None:
+            for vector in vectors:
+                rest = vector
+                for unit in [*basis, *basis]:  # Twice, to remove what rounding left.
+                    rest = arithmetic.midpoints(rest - unit * (unit @ rest))
+                if len(basis) < self._size and rest @ rest > tolerance**2 * (vector @ vector):
+                    basis.append(arithmetic.midpoints(rest / (rest @ rest) ** 0.5))
+
+        extend(arithmetic.midpoints(fields), arithmetic.lift(2) ** (10 - arithmetic.bits()))
+        rank = len(basis)
+        extend(arithmetic.lift(np.eye(self._size)), 1e-3)
+        return rank, None if rank == self._size else np.array(basis)
+
+    def _grid(self, rank: int, step: float, depth: float, arithmetic: Any) -> grids.Grid:
+        key, grid = self._kept
+        if key == (rank, step, depth, arithmetic.bits()):
+            return grid
+        with precision(max(arithmetic.bits(), int(depth / np.log(2)) + 64)):
+            axes = [grids.axis(law, self._cuts[s], step, depth) for s, law in self._others.items()]
+            axes += [grids.axis(None, [], step, depth)] * rank
+        grid = self._product(axes, rank, depth, arithmetic)
+        self._kept = ((rank, step, depth, arithmetic.bits()), grid)
+        return grid
+
+    def _product(
+        self, axes: list[grids.Grid], rank: int, depth: float, arithmetic: Any
+    ) -> grids.Grid:
+        """With the exact rule for the directions past `rank`."""
+        most = min(_MOST_NODES, _MOST_OPERATIONS[arithmetic] / self._program.cost)
+        most /= max(arithmetic.bits() / 300, 1) ** 2
+        with precision(max(arithmetic.bits(), int(depth / np.log(2)) + 64)):
+            rules = [*axes, grids.symmetric(self._size - rank, self._degree)]
+            if arithmetic is Floats:
+                rules = [grids.Grid(*map(Balls.floats, rule)) for rule in rules]
+            return grids.tensor(rules[:-1], depth, most, rules[-1])
