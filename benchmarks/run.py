@@ -51,8 +51,8 @@ def repeated(work):
 def toolkit():
     import replica.phases
 
-    for module in pkgutil.iter_modules(replica.phases.__path__):
-        importlib.import_module(f"replica.phases.{module.name}")
+    for module in pkgutil.walk_packages(replica.phases.__path__, "replica.phases."):
+        importlib.import_module(module.name)
     from replica.models import Perceptron
 
     return Perceptron

@@ -4,7 +4,7 @@ Ready-made problems are in `replica.models`. `Theory` states one of your own.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from replica.errors import (
     InputError,
@@ -13,10 +13,15 @@ from replica.errors import (
     ReplicaError,
     UnsupportedError,
 )
+from replica.moved import forward_old_imports
+from replica.symbolic import evaluators
 from replica.version import __version__
 
 if TYPE_CHECKING:
+    import sympy as sp
+
     from replica.results.files import load
+    from replica.results.value import Value
     from replica.symbolic.average import Average
     from replica.symbolic.functions import H
     from replica.theory import Theory
@@ -43,7 +48,7 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'replica' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
@@ -51,3 +56,13 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _evaluated(closed: "sp.Expr", digits: int) -> "Value":
+    from replica.numerics.solvers.evaluate import evaluate
+
+    return evaluate([closed], digits)[0].value
+
+
+evaluators.append(_evaluated)
+forward_old_imports()

@@ -8,11 +8,9 @@ import sympy as sp
 
 from replica.problem.losses import LABELS, is_balanced, likelihood
 from replica.problem.problem import FIELD, Classifier, Clusters, Regressor, Source, Y, Z
-from replica.symbolic.average import Average
+from replica.symbolic.average import Average, component_mean, fresh, gaussian_mean
 from replica.symbolic.binding import Binding
 from replica.symbolic.distribution import Atom, Component, Gaussian
-from replica.symbolic.passes.expectation import component_mean
-from replica.symbolic.passes.gaussian import fresh, gaussian_mean
 from replica.symbolic.signs import Positive, root
 from replica.theories.replicas.names import OMEGA
 

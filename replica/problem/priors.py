@@ -16,12 +16,10 @@ from replica.problem.problem import (
     Sphere,
     W,
 )
-from replica.symbolic.average import Area, Average
+from replica.symbolic.average import Area, Average, component_mean, expectation, fresh
 from replica.symbolic.distribution import Atom, Distribution, Gaussian
 from replica.symbolic.minimum import Proximal
 from replica.symbolic.passes.breakpoints import joined, pieces
-from replica.symbolic.passes.expectation import component_mean, expectation
-from replica.symbolic.passes.gaussian import fresh
 from replica.symbolic.signs import Positive, factored, root
 from replica.symbolic.switch import switched
 from replica.theories.replicas.names import PULL

@@ -1,13 +1,17 @@
-"""Averages over a Gaussian variable, and plain integrals, that differentiation passes through."""
+"""Averages over a Gaussian variable or any other law, that differentiation passes through."""
 
 from typing import Any
 
 import sympy as sp
 
 from replica.errors import InputError
+from replica.symbolic import evaluators
 from replica.symbolic.binding import Binding
+from replica.symbolic.distribution import Atom, Component, Distribution, Gaussian, X
 from replica.symbolic.functions import phi
 from replica.symbolic.passes.breakpoints import at_breakpoints, on_side
+from replica.symbolic.passes.gaussian import closed_mean
+from replica.symbolic.signs import Positive, root
 from replica.symbolic.switch import Switch, switched
 
 
@@ -40,10 +44,8 @@ class Integrated(Binding):
     def _eval_evalf(self, bits: int) -> sp.Expr | None:
         if self.free_symbols:
             return None
-        from replica.numerics.solvers.evaluate import evaluate
-
-        (estimate,) = evaluate([self], int(bits * 0.302) + 2)
-        return sp.Float(estimate.value, precision=bits) if estimate.value else sp.S.Zero
+        value = evaluators[-1](self, int(bits * 0.302) + 2)
+        return sp.Float(value, precision=bits) if value else sp.S.Zero
 
     def _pretty(self, printer: Any) -> Any:
         return printer._print(self.rewrite(sp.Integral, deep=False))
@@ -74,6 +76,7 @@ class Average(Integrated):
     """
 
     lower, upper = -sp.oo, sp.oo
+    has_fixed_measure = True
 
     def __new__(cls, body: Any, *variables: sp.Expr) -> sp.Expr:
         body = sp.sympify(body, strict=True) if not isinstance(body, str) else None
@@ -81,9 +84,6 @@ class Average(Integrated):
             raise InputError("Average takes a SymPy expression and its variable: Average(f, t).")
         for variable in variables:
             if hasattr(variable, "pspace"):
-                from replica.symbolic.distribution import Distribution
-                from replica.symbolic.passes.expectation import expectation
-
                 plain = sp.Dummy(variable.symbol.name)
                 body = expectation(
                     body.xreplace({variable: plain}), plain, Distribution.of(variable)
@@ -99,8 +99,6 @@ class Average(Integrated):
 
     def doit(self, **hints: Any) -> sp.Expr:
         """The closed form of each term that has one."""
-        from replica.symbolic.passes.gaussian import closed_mean
-
         closed, rest = [], []
         for term in sp.Add.make_args(self.body.doit(**hints)):
             mean = closed_mean(term, self.variable, sp.S.Zero, sp.S.One)
@@ -140,6 +138,55 @@ class Area(Integrated):
     def _latex(self, printer: Any) -> str:
         x, lower, upper = map(printer._print, self.args[1:])
         return rf"\left[\int_{{{lower}}}^{{{upper}}}\! d{x}\, {self._latex_body(printer)}\right]"
+
+
+def gaussian_mean(
+    f: sp.Expr,
+    x: sp.Symbol,
+    mean: sp.Expr,
+    variance: sp.Expr,
+    positive: Positive = (),
+    over: str = "z",
+) -> sp.Expr:
+    """The mean of f over x ~ N(mean, variance): closed if possible, else an `Average`."""
+    if variance == 0:
+        return f.xreplace({x: mean})
+    closed = closed_mean(f, x, mean, variance, positive)
+    if closed is not None:
+        return closed
+    z, f = fresh(over, f, mean, variance), at_breakpoints(f, x, positive)[0]
+    return Average(f.xreplace({x: mean + root(variance, positive) * z}), z)
+
+
+def fresh(name: str, *beside: sp.Expr) -> sp.Symbol:
+    """A symbol of this name, or a variation of it, that occurs in none of these expressions."""
+    taken = {symbol.name for expr in beside for symbol in expr.atoms(sp.Symbol)}
+    names = (f"{name}{index or ''}" for index in range(len(taken) + 1))
+    return sp.Symbol(next(candidate for candidate in names if candidate not in taken))
+
+
+def expectation(
+    expr: sp.Expr, variable: sp.Symbol, distribution: Distribution, positive: Positive = ()
+) -> sp.Expr:
+    """The mean of `expr` when `variable` has this distribution."""
+    if variable not in expr.free_symbols:
+        return expr
+    return sp.Add(
+        *(c.weight * component_mean(expr, variable, c, positive) for c in distribution.components)
+    )
+
+
+def component_mean(
+    expr: sp.Expr, variable: sp.Symbol, component: Component, positive: Positive = ()
+) -> sp.Expr:
+    if isinstance(component, Atom):
+        return expr.xreplace({variable: component.value})
+    if isinstance(component, Gaussian):
+        return gaussian_mean(expr, variable, component.mean, component.deviation**2, positive, "s")
+    x = fresh("x", expr, component.pdf, component.shift, component.scale)
+    body = expr.xreplace({variable: component.shift + component.scale * x})
+    density = component.pdf.xreplace({X: x})
+    return Area(switched(density * body), x, component.lower, component.upper)
 
 
 def in_primitives(expr: sp.Expr) -> sp.Expr:

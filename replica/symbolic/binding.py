@@ -14,6 +14,8 @@ class Binding(Replacing):
     is_commutative = True
     # Even a closed one: SymPy evaluates a number whenever it wonders about its sign.
     is_number = False
+    has_fixed_measure = False
+    """Whether a derivative simply acts on a smooth body."""
 
     @property
     def body(self) -> sp.Expr:

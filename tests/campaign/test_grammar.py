@@ -3,13 +3,14 @@
 import re
 
 import pytest
+from flint import acb, arb, ctx
+
 from campaign.grammar import closed, draws, limits, roots, series
 from campaign.grammar.balls import Unsettled, compiled, parse, value
 from campaign.grammar.coefficients import coefficients
 from campaign.grammar.formulas import put
 from campaign.grammar.integrals import average
 from campaign.grammar.problems import REFUSED, RIGHT, RIGHTLY_REFUSED, WRONG, formula, judge_value
-from flint import acb, arb, ctx
 
 # The later ones hide a divergence or a lobe far out, or a residual that is small but not zero.
 SEEDS = [*range(120, 155), 4, 43, 85, 187]

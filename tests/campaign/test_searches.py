@@ -6,6 +6,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
+
 from campaign.grammar import draws
 from campaign.grammar.balls import Unsettled
 from campaign.grammar.problems import MISSED, RIGHT, WARNED, WRONG, Problem

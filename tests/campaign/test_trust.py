@@ -1,4 +1,5 @@
 import pytest
+
 from campaign import averages, expansions, landau, nested, solves
 from campaign.judging import mp
 

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import scipy
 
 from replica.numerics.graph.calculus import determinant
 from replica.numerics.graph.nodes import Node
@@ -20,10 +21,8 @@ UNFOLDING = "the gap between two branches"
 
 def reversals(before: Array, after: Array) -> int:
     """In how many directions a Jacobian has changed sign, whatever the coordinates."""
-    try:
-        return int((np.linalg.eigvals(np.linalg.solve(before, after)).real < 0).sum())
-    except np.linalg.LinAlgError:
-        return 0
+    finite = np.isfinite(before + after).all()
+    return int((scipy.linalg.eigvals(after, before).real < 0).sum()) if finite else 0
 
 
 class Events:
@@ -85,17 +84,21 @@ class Events:
         way at once, and Ψ has a column for each: `before` and `after` are ∂F/∂x on either side.
         """
         graph, count, rank = self.graph, len(before), max(reversals(before, after), 1)
-        left, _, right = np.linalg.svd(np.linalg.solve(after - before, before))
-        left = np.linalg.solve((after - before).T, left[:, -rank:])
-        left, right = left / np.linalg.norm(left, axis=0), right[-rank:].T
-        right = right @ np.linalg.inv(left.T @ (after - before) @ right).T
+        ratios, *sides = scipy.linalg.eig(after, before, left=True)
+        flipped = np.argsort(np.nan_to_num(ratios.real))[:rank]
+        left, right = (
+            np.linalg.svd(np.hstack([v[:, flipped].real, v[:, flipped].imag]))[0][:, :rank]
+            for v in sides
+        )
+        # So that the gaps stay a multiple of the unit matrix, and their trace changes sign.
+        right = right @ (left.T @ (after - before) @ right).T
         names = [f"null vector {k}" for k in range((count + rank + 1) * rank)]
         psi, gaps, (mu,) = np.split(
             np.array(list(map(graph.input, names))).reshape(-1, rank), [count, count + rank]
         )
         dual, border = (
             [[graph.number(Fraction(v)) for v in row] for row in matrix]
-            for matrix in (np.linalg.pinv(left), right / np.abs(right).max())
+            for matrix in (left.T, right / np.abs(right).max())
         )
 
         def dot(a: Iterable[Node], b: Iterable[Node]) -> Node:

@@ -245,7 +245,7 @@ class Finder:
         )
         joins = [face for face in faces if symbol in face.ends and face.pinned[symbol] * side > 0]
         emptied = any(self._kind(n) == "capacity" and v[inner] < 0 for n, v in conditions.items())
-        beside = y[-1] + np.array([-_SAME_EDGE, _SAME_EDGE])
+        beside = y[-1] + _SAME_EDGE * np.outer([-1, 1], [1, min(abs(y[-1]), 1)]).ravel()
         if (emptied and not joins) or not (stable[inner] or self.rivalry.has_stable(joins, beside)):
             return
         problem, given = self._events(branch.phase).pinned(index)

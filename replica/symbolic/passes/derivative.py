@@ -4,7 +4,7 @@ from functools import cache
 
 import sympy as sp
 
-from replica.symbolic.average import Average
+from replica.symbolic.binding import Binding
 from replica.symbolic.functions import H, phi
 from replica.symbolic.switch import KINKED, Switch
 
@@ -28,7 +28,8 @@ def derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
             return part * (growth + (rate(base) * power / base if rate(base) != 0 else 0))
         if isinstance(part, H | phi | sp.log | sp.exp):
             return part.fdiff() * rate(args[0])
-        if isinstance(part, Average) and x != part.variable and not part.has(Switch, *KINKED):
+        passes = isinstance(part, Binding) and part.has_fixed_measure and x != part.variable
+        if passes and not part.has(Switch, *KINKED):
             return part.with_body(rate(part.body))
         return part.diff(x)
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from replica.symbolic.average import Average
 from replica.symbolic.functions import H, phi
 from replica.symbolic.passes.breakpoints import at_breakpoints, pieces
 from replica.symbolic.passes.derivative import derivative
@@ -26,31 +25,6 @@ class _Slice:
     @property
     def is_whole(self) -> bool:
         return bool((self.lower, self.upper) == (-sp.oo, sp.oo))
-
-
-def gaussian_mean(
-    f: sp.Expr,
-    x: sp.Symbol,
-    mean: sp.Expr,
-    variance: sp.Expr,
-    positive: Positive = (),
-    over: str = "z",
-) -> sp.Expr:
-    """The mean of f over x ~ N(mean, variance): closed if possible, else an `Average`."""
-    if variance == 0:
-        return f.xreplace({x: mean})
-    closed = closed_mean(f, x, mean, variance, positive)
-    if closed is not None:
-        return closed
-    z, f = fresh(over, f, mean, variance), at_breakpoints(f, x, positive)[0]
-    return Average(f.xreplace({x: mean + root(variance, positive) * z}), z)
-
-
-def fresh(name: str, *beside: sp.Expr) -> sp.Symbol:
-    """A symbol of this name, or a variation of it, that occurs in none of these expressions."""
-    taken = {symbol.name for expr in beside for symbol in expr.atoms(sp.Symbol)}
-    names = (f"{name}{index or ''}" for index in range(len(taken) + 1))
-    return sp.Symbol(next(candidate for candidate in names if candidate not in taken))
 
 
 def closed_mean(

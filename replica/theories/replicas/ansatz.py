@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from replica.symbolic.passes.gaussian import gaussian_mean
+from replica.symbolic.average import gaussian_mean
 from replica.symbolic.signs import Positive
 from replica.theories.replicas.names import m, n, q, q0, q1
 

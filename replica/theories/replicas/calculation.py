@@ -9,9 +9,7 @@ from replica.problem import losses
 from replica.problem.channels import Channel, OfLabel, depends_on_residual, mean_output
 from replica.problem.priors import Weights, second_moment, teacher_weights
 from replica.problem.problem import FIELD, Classifier, Clusters, Problem, Regressor, Y, Z
-from replica.symbolic.average import Average
-from replica.symbolic.passes.expectation import expectation
-from replica.symbolic.passes.gaussian import gaussian_mean
+from replica.symbolic.average import Average, expectation, gaussian_mean
 from replica.symbolic.statement import Domain, Statement, gaps
 from replica.symbolic.switch import switched
 from replica.theories.replicas import names

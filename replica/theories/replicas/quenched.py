@@ -10,10 +10,10 @@ from replica.problem import losses
 from replica.problem.channels import OfLabel, mean_output
 from replica.problem.priors import over_pull
 from replica.problem.problem import FIELD, SIGN, Classifier, Problem, Regressor, Z
+from replica.symbolic.average import gaussian_mean
 from replica.symbolic.minimum import Proximal
 from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.passes.derivative import derivative
-from replica.symbolic.passes.gaussian import gaussian_mean
 from replica.symbolic.signs import factored
 from replica.symbolic.statement import Domain, Statement
 from replica.theories.replicas import names

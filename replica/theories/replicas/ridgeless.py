@@ -13,11 +13,11 @@ import sympy as sp
 from replica.problem import losses
 from replica.problem.priors import Weights, over_pull
 from replica.problem.problem import FIELD, Penalty, Problem, Regressor, W, Y, Z
+from replica.symbolic.average import component_mean
 from replica.symbolic.distribution import Atom, Gaussian
 from replica.symbolic.minimum import Projection, Proximal
 from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.passes.derivative import derivative
-from replica.symbolic.passes.expectation import component_mean
 from replica.symbolic.signs import Positive
 from replica.symbolic.statement import Domain, Statement
 from replica.symbolic.switch import Switch, switched
