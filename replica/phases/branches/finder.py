@@ -105,7 +105,7 @@ class Finder:
         """With a point between any two places where something happens."""
         watcher, watched = Watcher(branch, self.sweep, self.search.budget), self._watched(branch)
         watcher.separate(self._ends)
-        if len(branch.phase.system.names) > 1 and self.statement.extremum:
+        if branch.phase.system.names and self.statement.extremum and not self.statement.unique:
             watcher.narrow_losses()
         for name, node in watched.items():
             if branch.phase.system.is_elementary and not node.height:

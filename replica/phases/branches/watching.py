@@ -23,7 +23,7 @@ Watch = Callable[[Branch], Reals]
 """A row of values at each point of a branch."""
 
 _MOST_POINTS, _ROUNDS, _SHORTEST, _SHARE = 3000, 14, 1e-4, 0.47
-_FORCE_DEPTH, _HALVINGS = 12.0, 5
+_FORCE_DEPTH, _HALVINGS, _NARROW = 12.0, 6, 0.02
 _NOISE = 1e-9
 
 
@@ -66,13 +66,12 @@ class Watcher:
         self._insert(steps, (middles - u[steps]) / (u[steps + 1] - u[steps]), middles)
 
     def narrow_losses(self) -> None:
-        """Where det J keeps its sign across a loss of stability, two directions have given way."""
+        """A long step over a loss of stability may hold two, or lead Newton's method to another."""
         for _ in range(_HALVINGS):
             path, stable = self.branch.path, self.sweep.is_stable(self.phase, self.branch.path)
             shallow = np.abs(path[:-1, :-1]).max(axis=1) < NEAR_EDGE
-            steps = np.setdiff1d(
-                np.flatnonzero(np.diff(stable) & shallow), self.branch.singular_steps
-            )
+            long = np.linalg.norm(np.diff(path, axis=0), axis=1) > _NARROW
+            steps = np.flatnonzero(np.diff(stable) & shallow & long)
             if not self._insert(steps, np.full(len(steps), _SHARE)):
                 break
 
