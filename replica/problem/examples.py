@@ -8,10 +8,10 @@ import sympy as sp
 
 from replica.errors import InputError, UnsupportedError
 from replica.inputs import exact
+from replica.numerics.arithmetic.spans import Reals
 from replica.problem.compiled import compiled
 from replica.problem.laws import quantiles, standardized
 from replica.problem.problem import Z
-from replica.simulation.experiment import Array
 from replica.symbolic.distribution import MAX_ATOMS, Atom, Density, X
 
 Choice = tuple[Atom, ...]
@@ -51,9 +51,9 @@ class Examples:
 
         return Examples(self.error.xreplace(rule), tuple((s, put(law)) for s, law in self.laws))
 
-    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> list[Array]:
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> list[Reals]:
         """One array for each variable."""
-        drawn: list[Array] = []
+        drawn: list[Reals] = []
         for _, law in self.laws:
             if law is None:
                 drawn.append(rng.standard_normal(shape))

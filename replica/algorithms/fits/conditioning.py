@@ -12,8 +12,8 @@ import sympy as sp
 from scipy.linalg import solve_triangular
 
 from replica.algorithms.fits.derivatives import Weights
+from replica.algorithms.trial import Array
 from replica.numerics.kernels.program import program
-from replica.simulation.experiment import Array
 
 # On the least singular value of columns of unit length. Below _PARALLEL, it may be rounding alone.
 _PARALLEL, _NEARLY_PARALLEL = 1e-12, 1e-3

@@ -12,11 +12,11 @@ from scipy.linalg import solve_triangular
 from replica.algorithms.fits.conditioning import Columns, conditioned
 from replica.algorithms.fits.derivatives import Moments, Weights, integrands
 from replica.algorithms.fits.descent import descend, lowest, random_starts, require_minimum
+from replica.algorithms.trial import Array
 from replica.errors import InputError, NoSolutionError
 from replica.numerics.kernels.program import program
 from replica.results.record import Origin
 from replica.results.smooth import Fit
-from replica.simulation.experiment import Array
 
 _NUMBERS_AT_ONCE = 4_000_000
 _ROWS_AT_ONCE = 16_384

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from replica.algorithms.fits.derivatives import Moments
+from replica.algorithms.trial import Array
 from replica.errors import NoSolutionError
-from replica.simulation.experiment import Array
 
 _MOST_STEPS = 150
 _FLAT = 1e-11

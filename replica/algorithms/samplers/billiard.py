@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from replica.algorithms.samplers.training import TrainingSet
+from replica.algorithms.trial import Array
 from replica.problem.compiled import Threshold, Wall
-from replica.simulation.experiment import Array
 
 _SKIN = 1e-9
 """A student closer to a wall than this is taken to be this close, to keep rounding out."""

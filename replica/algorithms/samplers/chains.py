@@ -7,7 +7,7 @@ import numpy as np
 
 from replica.algorithms.samplers.mixing import scale_reduction
 from replica.algorithms.samplers.training import Ensemble, TrainingSet
-from replica.simulation.experiment import Array
+from replica.algorithms.trial import Array
 
 Move = Callable[[Array, Array, np.random.Generator, bool], Array]
 """One sweep of students[student, unit, weight], each at its own β; it may tune itself if told."""

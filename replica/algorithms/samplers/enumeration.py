@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from replica.algorithms.samplers.chains import COLD, entropies
 from replica.algorithms.samplers.training import Ensemble, TrainingSet
-from replica.simulation.experiment import Array
+from replica.algorithms.trial import Array
 
 MAX_STATES = 2**22
 MAX_SIEVED_STATES = 2**28

@@ -17,11 +17,11 @@ from replica.algorithms.samplers.enumeration import (
 from replica.algorithms.samplers.metropolis import Hamiltonian, SingleSite
 from replica.algorithms.samplers.minimization import minimized
 from replica.algorithms.samplers.training import Ensemble, TrainingSet
+from replica.algorithms.trial import Array, Setup
 from replica.errors import InputError, UnsupportedError, unknown_name
 from replica.problem.compiled import Threshold, Wall, is_convex, jumps, stable
 from replica.problem.laws import atoms, draw_weights
 from replica.problem.problem import FIELD, Penalty, Prior, Sphere, W
-from replica.simulation.experiment import Array, Setup
 from replica.symbolic.distribution import Distribution, Gaussian
 
 ENUMERATION, BILLIARD, METROPOLIS = "enumeration", "billiard", "metropolis"

@@ -4,10 +4,10 @@ import numpy as np
 import sympy as sp
 
 from replica.algorithms.samplers.training import TrainingSet
+from replica.algorithms.trial import Array
 from replica.problem.compiled import compiled, stable
 from replica.problem.laws import atoms, draw_weights
 from replica.problem.problem import FIELD, W, Y
-from replica.simulation.experiment import Array
 from replica.symbolic.distribution import Distribution
 
 _LEAPS = 12

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from replica.simulation.experiment import Array
+from replica.algorithms.trial import Array
 
 MAX_SCALE_REDUCTION = 1.2
 MAX_DRIFT = 4.5

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from replica.algorithms.samplers.mixing import drift
-from replica.simulation.experiment import Array, Trial
+from replica.algorithms.trial import Array, Trial
 
 
 @dataclass(frozen=True)

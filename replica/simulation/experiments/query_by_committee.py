@@ -9,7 +9,6 @@ from replica.algorithms.queries.high_low import HighLowPosterior
 from replica.algorithms.samplers.billiard import glide
 from replica.algorithms.samplers.mixing import scale_reduction
 from replica.errors import InputError
-from replica.models.queries.high_low import HighLow
 from replica.simulation.experiment import Array, Experiment, Setup, Trial, draw_count
 
 MAX_MEMBERS = 64
@@ -30,7 +29,7 @@ class HighLowCommittee(Experiment):
     method: str = "filtered stream"
 
     def run(self, rng: np.random.Generator) -> Trial:
-        known = HighLow(self.size).posterior()
+        known = HighLowPosterior(self.size, "midpoint", distance=1 / 4)
         teacher = known.draw_teachers(1, rng)[0]
         for _ in range(draw_count(self.queries, rng)):
             x = (0, self._disputed(known, rng))

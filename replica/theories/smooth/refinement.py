@@ -10,6 +10,7 @@ from flint import arb, arb_mat
 
 from replica.algorithms.fits.derivatives import Moments, Weights, integrands
 from replica.algorithms.fits.descent import descend, lowest, require_minimum
+from replica.algorithms.trial import Array
 from replica.errors import NoSolutionError, PrecisionError
 from replica.numerics.arithmetic.balls import Balls, log10, precision
 from replica.numerics.solvers.acceptance import lacking
@@ -18,7 +19,6 @@ from replica.numerics.solvers.problem import as_ball
 from replica.problem.examples import Examples
 from replica.results.value import Value
 from replica.runtime.progress import advance
-from replica.simulation.experiment import Array
 from replica.theories.smooth.cubature import Cubature
 from replica.theories.smooth.grids import TooManyNodesError
 
