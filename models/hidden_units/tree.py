@@ -11,7 +11,8 @@ from replica.controls import Control, Given, Request, Values
 from replica.errors import InputError, PrecisionError, unknown_name
 from replica.inputs import as_text, checked_digits, exact
 from replica.model import Model
-from replica.numerics.special.majority import TreeEntropy, walsh
+from replica.numerics.special.majority import walsh
+from replica.numerics.special.tree_entropy import TreeEntropy
 from replica.problem import named
 from replica.problem.problem import Problem
 from replica.results.point import Point

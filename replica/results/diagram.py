@@ -9,6 +9,7 @@ import sympy as sp
 from replica.inputs import as_text, exact
 from replica.results.curve import control_value, stored
 from replica.results.output.columns import Cell, Columnar, unfinished
+from replica.results.output.style import COLOURS, axes, label
 from replica.results.output.table import Table
 from replica.results.point import INCOMPLETE, searched_line
 from replica.results.record import Document, Origin
@@ -16,6 +17,14 @@ from replica.results.transition import Transitions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_LOOKS = {
+    "first-order": ("-", COLOURS[0]),
+    "spinodal": ("--", COLOURS[1]),
+    "continuous": ("-", COLOURS[2]),
+    "capacity": ("-", COLOURS[6]),
+    "rsb": ("-.", COLOURS[3]),
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,9 +90,16 @@ class PhaseDiagram(Columnar):
         )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        from replica.results.output.plots import plot_diagram
-
-        return plot_diagram(self, ax)
+        ax = axes(ax)
+        for (kind, index), (x, y) in self.lines().items():
+            line, colour = _LOOKS[kind]
+            ax.plot(
+                x, y, line, color=colour, marker=".", markersize=4, label=None if index else kind
+            )
+        ax.set(xlabel=label(self.across), ylabel=label(self.along))
+        if self.lines():
+            ax.legend(frameon=False)
+        return ax
 
     def document(self) -> Document:
         return {

@@ -1,26 +1,23 @@
 """Opens a result that `to_json` stored."""
 
 import json
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from replica.errors import InputError, unknown_name
 from replica.inputs import checked_digits
+from replica.results.collections import Solutions
+from replica.results.curve import Curve
+from replica.results.diagram import PhaseDiagram
 from replica.results.output.writing import FilePath
+from replica.results.point import Point
 from replica.results.record import FORMAT, Document
+from replica.results.simulation import Simulation, Simulations
+from replica.results.smooth import Fit
+from replica.results.transition import Transitions
 
-# Named, not imported: opening a point must not load Matplotlib or the simulators.
-_KINDS = {
-    "point": "replica.results.point:Point",
-    "solutions": "replica.results.collections:Solutions",
-    "curve": "replica.results.curve:Curve",
-    "transitions": "replica.results.transition:Transitions",
-    "phase-diagram": "replica.results.diagram:PhaseDiagram",
-    "simulation": "replica.results.simulation:Simulation",
-    "simulations": "replica.results.simulations:Simulations",
-    "fit": "replica.results.smooth:Fit",
-}
+_RECORDS = (Point, Solutions, Curve, Transitions, PhaseDiagram, Simulation, Simulations, Fit)
+_KINDS = {record.kind: record for record in _RECORDS}
 
 
 def load(path: FilePath) -> Any:
@@ -29,11 +26,10 @@ def load(path: FilePath) -> Any:
     kind = document.get("kind")
     if not isinstance(kind, str) or kind not in _KINDS:
         raise unknown_name(f"kind of result in {path},", kind, _KINDS)
-    module, _, name = _KINDS[kind].partition(":")
     try:
         if "digits" in document:
             document["digits"] = checked_digits(document["digits"])
-        return getattr(import_module(module), name).from_document(document)
+        return _KINDS[kind].from_document(document)
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         cause = f"the key {error} is missing" if type(error) is KeyError else str(error).rstrip(".")
         raise InputError(f"{path} is a damaged {kind} file: {cause}.") from error

@@ -18,8 +18,7 @@ from replica.errors import InputError, PrecisionError
 from replica.inputs import require_flat, whole_number
 from replica.results.output.writing import FilePath
 from replica.results.record import Origin
-from replica.results.simulation import Simulation
-from replica.results.simulations import Simulations
+from replica.results.simulation import Simulation, Simulations
 from replica.runtime.executors import checked_executor, submitted
 from replica.runtime.progress import progress
 from replica.simulation.checkpoint import Checkpoint, Key, Saved

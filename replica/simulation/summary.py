@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from replica.algorithms.samplers.mixing import MAX_DRIFT, MAX_SCALE_REDUCTION
-from replica.results.simulation import Measurement
+from replica.results.measurement import Measurement
 from replica.simulation.experiment import Trial
 
 MAX_LEFT_OUT = 0.1

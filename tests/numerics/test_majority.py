@@ -13,7 +13,8 @@ from scipy.stats import binom, norm
 
 from replica.numerics.arithmetic.balls import precision
 from replica.numerics.solvers.evaluate import evaluate
-from replica.numerics.special.majority import Disagreement, LabelEntropy, TreeEntropy, Vote, walsh
+from replica.numerics.special.majority import Disagreement, LabelEntropy, Vote, walsh
+from replica.numerics.special.tree_entropy import TreeEntropy
 from replica.symbolic.average import Average
 
 

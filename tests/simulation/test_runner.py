@@ -15,7 +15,7 @@ from simulation.coin import Coin, Toss
 import replica
 from replica import InputError, PrecisionError
 from replica.algorithms.samplers.mixing import FROZEN, scale_reduction
-from replica.results.simulation import Measurement
+from replica.results.measurement import Measurement
 
 TESTS = str(Path(__file__).parents[1])
 

@@ -1,14 +1,11 @@
 """The probability that most of K correlated Gaussian fields are positive."""
 
 import math
-from collections import defaultdict
 from functools import cache
-from itertools import combinations
 from typing import Any, ClassVar
 
 import sympy as sp
 from numpy import ndarray
-from sympy.polys.ring_series import rs_mul
 
 from replica.errors import OutOfReachError
 from replica.symbolic.functions import H, Special
@@ -182,65 +179,3 @@ def against_sum(K: sp.Expr) -> sp.Expr:
     return (
         sp.S.Half - sp.Integral(sp.Add(*terms) * sp.exp(-K * w**2 / 2) / w, (w, 0, sp.oo)) / sp.pi
     )
-
-
-class TreeEntropy(Special):
-    """TreeEntropy(K, 0, A) is the mean entropy of the majority of K independent unit fields,
-    whose means are Gaussian with the variance A. TreeEntropy(K, n, A) is its n-th derivative."""
-
-    nargs = 3
-    indices = 2
-    float_error = 5e-14
-
-    @classmethod
-    def eval(cls, K: sp.Expr, n: sp.Expr, A: sp.Expr) -> sp.Expr | None:
-        return _tree_derivative(int(K), int(n)) if A == 0 else None
-
-    def fdiff(self, argindex: int = 3) -> sp.Expr:
-        if argindex < 3:
-            raise sp.core.function.ArgumentIndexError(self, argindex)
-        K, n, A = self.args
-        return TreeEntropy(K, n + 1, A)
-
-    @classmethod
-    def on_floats(cls, *args: Any) -> tuple[Any, Any]:
-        from replica.numerics.special.tree_entropy import on_floats
-
-        return on_floats(cls.float_error, *args)
-
-    @classmethod
-    def on_balls(cls, *args: Any) -> Any:
-        from replica.numerics.special.tree_entropy import on_balls
-
-        return on_balls(*args)
-
-
-@cache
-def _tree_derivative(K: int, n: int) -> sp.Expr:
-    """At A = 0. The entropy is ln 2 - Σ M^2j/2j(2j - 1) in the mean output M, which is a
-    polynomial in the independent mean votes e = erf(m/√2)."""
-    if n == 0:
-        return sp.log(2)
-    units, *e = sp.ring(sp.symbols(f"e:{K}"), sp.QQ)
-    output = sum(
-        walsh(K, d) * math.prod(some) for d in range(1, K + 1, 2) for some in combinations(e, d)
-    )
-    ring, x, c = sp.ring("x, c", sp.QQ)
-    area = sum(x * (-(x**2) / 2) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(n))
-    # The mean of each even power of e, in x = √A and c = 2/π.
-    moments, power = [ring(1)], ring(1)
-    for _ in range(n):
-        power = rs_mul(power, c * area**2, x, 2 * n + 1)
-        moments.append(ring({m: value * sp.factorial2(m[0] - 1) for m, value in power.items()}))
-    shares: dict[tuple[int, ...], Any] = defaultdict(int)
-    power = units(1)
-    for j in range(1, 2 * n + 1):
-        power = units({m: value for m, value in (power * output).items() if sum(m) <= 2 * n})
-        for monomial, value in power.items():
-            if not any(degree % 2 for degree in monomial):
-                shares[tuple(sorted(monomial))] -= value / (j * (j - 1))
-    total: Any = sum(
-        share * math.prod(moments[degree // 2] for degree in monomial)
-        for monomial, share in shares.items()
-    )
-    return sp.factorial(n) * total.coeff_wrt(0, 2 * n).as_expr(sp.S.One, 2 / sp.pi)

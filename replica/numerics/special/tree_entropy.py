@@ -1,4 +1,4 @@
-"""Values of `TreeEntropy`: an average over the means of K independent fields.
+"""The entropy of a tree's label: an average over the means of K independent fields.
 
 On a fixed grid of means the entropy is a table that never changes, and the variance enters through
 the weights alone. Far from zero a unit's vote is certain, so one node stands for all such means.
@@ -6,19 +6,22 @@ Each value is found on two grids, whose difference is its error.
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache, lru_cache
-from itertools import combinations_with_replacement, product
+from itertools import combinations, combinations_with_replacement, product
 from typing import Any
 
 import numpy as np
+import sympy as sp
 from flint import arb, arb_mat, arb_poly
 from scipy.special import erf, eval_hermitenorm, roots_hermitenorm
+from sympy.polys.ring_series import rs_mul
 
 from replica.errors import OutOfReachError
 from replica.numerics.arithmetic.balls import precision
 from replica.numerics.solvers.problem import as_ball
-from replica.numerics.special.majority import TreeEntropy, walsh
+from replica.numerics.special.majority import walsh
+from replica.symbolic.functions import Special
 
 Array = Any
 
@@ -32,10 +35,80 @@ _BALL_STEPS, _BALL_CERTAIN, _BITS = (0.14, 0.13), 9.9, 126
 _TINY, _TERMS = 1e-4, 8
 
 
-def on_floats(error: float, K: int, n: int, A: Array) -> tuple[Array, Array]:
-    """NaN where the two grids do not agree to the relative `error`."""
-    values = np.vectorize(lambda a: _settled(K, a, error)[n], otypes=[float])
-    return values(A), np.zeros(np.shape(A))
+class TreeEntropy(Special):
+    """TreeEntropy(K, 0, A) is the mean entropy of the majority of K independent unit fields,
+    whose means are Gaussian with the variance A. TreeEntropy(K, n, A) is its n-th derivative."""
+
+    nargs = 3
+    indices = 2
+    float_error = 5e-14
+
+    @classmethod
+    def eval(cls, K: sp.Expr, n: sp.Expr, A: sp.Expr) -> sp.Expr | None:
+        return _tree_derivative(int(K), int(n)) if A == 0 else None
+
+    def fdiff(self, argindex: int = 3) -> sp.Expr:
+        if argindex < 3:
+            raise sp.core.function.ArgumentIndexError(self, argindex)
+        K, n, A = self.args
+        return TreeEntropy(K, n + 1, A)
+
+    @classmethod
+    def on_floats(cls, K: int, n: int, A: Array) -> tuple[Array, Array]:
+        """NaN where the two grids do not agree to the relative `float_error`."""
+        values = np.vectorize(lambda a: _settled(K, a, cls.float_error)[n], otypes=[float])
+        return values(A), np.zeros(np.shape(A))
+
+    @classmethod
+    def on_balls(cls, K: int, n: int, A: Array) -> Array:
+        """To about 20 digits, whatever the working precision."""
+
+        def value(a: arb) -> arb:
+            if not a > 0:
+                return arb("nan")
+            if a < _TINY:
+                return _by_series(K, n, a)
+            if K != 3:
+                raise OutOfReachError(
+                    f"A tree of {K} units is computed in double precision, which does not give so "
+                    "many digits here",
+                    "take fewer units",
+                )
+            coarse, fine = _three_units(a.mid().man_exp())
+            return fine[n] + arb(0, 1) * (abs(fine[n] - coarse[n]) + 2 * abs(fine[n + 1]) * a.rad())
+
+        return np.frompyfunc(value, 1, 1)(A)
+
+
+@cache
+def _tree_derivative(K: int, n: int) -> sp.Expr:
+    """At A = 0. The entropy is ln 2 - Σ M^2j/2j(2j - 1) in the mean output M, which is a
+    polynomial in the independent mean votes e = erf(m/√2)."""
+    if n == 0:
+        return sp.log(2)
+    units, *e = sp.ring(sp.symbols(f"e:{K}"), sp.QQ)
+    output = sum(
+        walsh(K, d) * math.prod(some) for d in range(1, K + 1, 2) for some in combinations(e, d)
+    )
+    ring, x, c = sp.ring("x, c", sp.QQ)
+    area = sum(x * (-(x**2) / 2) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(n))
+    # The mean of each even power of e, in x = √A and c = 2/π.
+    moments, power = [ring(1)], ring(1)
+    for _ in range(n):
+        power = rs_mul(power, c * area**2, x, 2 * n + 1)
+        moments.append(ring({m: value * sp.factorial2(m[0] - 1) for m, value in power.items()}))
+    shares: dict[tuple[int, ...], Any] = defaultdict(int)
+    power = units(1)
+    for j in range(1, 2 * n + 1):
+        power = units({m: value for m, value in (power * output).items() if sum(m) <= 2 * n})
+        for monomial, value in power.items():
+            if not any(degree % 2 for degree in monomial):
+                shares[tuple(sorted(monomial))] -= value / (j * (j - 1))
+    total: Any = sum(
+        share * math.prod(moments[degree // 2] for degree in monomial)
+        for monomial, share in shares.items()
+    )
+    return sp.factorial(n) * total.coeff_wrt(0, 2 * n).as_expr(sp.S.One, 2 / sp.pi)
 
 
 @lru_cache(maxsize=512)
@@ -126,26 +199,6 @@ def _contracted(K: int, table: Array, jets: Array) -> Array:
 
     pairs = of_groups(K // 2) @ table @ of_groups(K - K // 2).T
     return np.array([math.factorial(n) * pairs[n::-1].trace() for n in range(_ORDERS)])
-
-
-def on_balls(K: int, n: int, A: Array) -> Array:
-    """To about 20 digits, whatever the working precision."""
-
-    def value(a: arb) -> arb:
-        if not a > 0:
-            return arb("nan")
-        if a < _TINY:
-            return _by_series(K, n, a)
-        if K != 3:
-            raise OutOfReachError(
-                f"A tree of {K} units is computed in double precision, which does not give so "
-                "many digits here",
-                "take fewer units",
-            )
-        coarse, fine = _three_units(a.mid().man_exp())
-        return fine[n] + arb(0, 1) * (abs(fine[n] - coarse[n]) + 2 * abs(fine[n + 1]) * a.rad())
-
-    return np.frompyfunc(value, 1, 1)(A)
 
 
 def _by_series(K: int, n: int, A: arb) -> arb:
