@@ -11,8 +11,8 @@ from types import ModuleType
 MOVED = {
     "ingredients": "",
     "ingredients.distribution": "symbolic.distribution",
-    "ingredients.problem": "problem.problem",
-    "models.architecture": "models.hidden_units.architecture",
+    "ingredients.problem": "problem.priors problem.channel problem.teachers problem.problem",
+    "models.architecture": "models.hidden_units.architecture theories.selection",
     "models.committee": "models.hidden_units.committee",
     "models.high_low": "models.queries.high_low",
     "models.high_low_plans": "algorithms.queries.high_low_plans",

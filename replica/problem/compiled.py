@@ -9,8 +9,8 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import InputError
-from replica.problem.problem import FIELD, Y
-from replica.simulation.experiment import Array
+from replica.numerics.arithmetic.spans import Reals
+from replica.problem.parts import FIELD, Y
 from replica.symbolic.functions import H
 from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.switch import Switch, switched
@@ -62,7 +62,7 @@ def rounded(expr: sp.Expr) -> sp.Expr:
 
 
 @lru_cache(maxsize=256)
-def compiled(expr: sp.Expr, *variables: sp.Symbol) -> Callable[..., Array]:
+def compiled(expr: sp.Expr, *variables: sp.Symbol) -> Callable[..., Reals]:
     """A function of arrays whose result has their common shape, even if `expr` is constant."""
     from scipy.special import log_ndtr
 
@@ -73,7 +73,7 @@ def compiled(expr: sp.Expr, *variables: sp.Symbol) -> Callable[..., Array]:
     }
     function = sp.lambdify(variables, stable(expr), [own, "scipy", "numpy"], cse=True)
 
-    def evaluate(*arrays: Any) -> Array:
+    def evaluate(*arrays: Any) -> Reals:
         # The arm of a switch that is not taken may overflow. The runner catches a real NaN.
         with np.errstate(all="ignore"):
             values = np.asarray(function(*arrays), dtype=float)
@@ -83,7 +83,7 @@ def compiled(expr: sp.Expr, *variables: sp.Symbol) -> Callable[..., Array]:
     return evaluate
 
 
-def _switch(x: Array, above: Any, below: Any) -> Array:
+def _switch(x: Reals, above: Any, below: Any) -> Reals:
     if isinstance(above, np.ndarray) or isinstance(below, np.ndarray):
         return np.where(x > 0, above, below)
     # A step pays half at its edge, or the student w = 0 would fit every example.
@@ -129,7 +129,7 @@ def wall_of(loss: sp.Expr, raised: bool = False) -> Wall | None:
     unshifted = compiled(loss, Y, FIELD)
     floor = np.nan_to_num(unshifted(1.0, _PROBES[-1])) if raised else 0.0
 
-    def function(label: float, fields: Any) -> Array:
+    def function(label: float, fields: Any) -> Reals:
         return unshifted(label, fields) - floor
 
     values = function(1.0, _PROBES)
@@ -162,7 +162,7 @@ def jumps(expr: sp.Expr, variable: sp.Symbol) -> bool:
     return bool((np.abs(np.diff(_graph(expr, variable))) > allowed).any())
 
 
-def _graph(expr: sp.Expr, variable: sp.Symbol) -> Array:
+def _graph(expr: sp.Expr, variable: sp.Symbol) -> Reals:
     values = compiled(expr, Y, variable)(np.array([[1.0], [-1.0]]), _PROBES)
     if np.isnan(values).any():
         raise InputError(f"{expr} is not defined for every real {variable}: extend it.")

@@ -1,7 +1,6 @@
 """The law of one example, read from `sympy.stats` variables whose parameters may be random too."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -11,7 +10,7 @@ from replica.inputs import exact
 from replica.numerics.arithmetic.spans import Reals
 from replica.problem.compiled import compiled
 from replica.problem.laws import quantiles, standardized
-from replica.problem.problem import Z
+from replica.problem.parts import Z
 from replica.symbolic.distribution import MAX_ATOMS, Atom, Density, X
 
 Choice = tuple[Atom, ...]
@@ -80,7 +79,7 @@ def _parts(law: Law) -> list[sp.Expr]:
     return [part for atom in law or () for part in (atom.weight, atom.value)]
 
 
-def distribution_of(variable: Any) -> Any:
+def distribution_of(variable: sp.Expr) -> sp.Basic:
     """The SymPy distribution of a random symbol, given the variables in its parameters."""
     distribution = getattr(getattr(variable, "pspace", None), "distribution", None)
     if distribution is None:
@@ -89,7 +88,7 @@ def distribution_of(variable: Any) -> Any:
     return distribution.args[0] if compound else distribution
 
 
-def outcomes(distribution: Any) -> Choice | None:
+def outcomes(distribution: sp.Basic) -> Choice | None:
     """The atoms of a finite distribution; None for a continuous one."""
     from sympy.stats.crv import SingleContinuousDistribution
     from sympy.stats.frv import SingleFiniteDistribution

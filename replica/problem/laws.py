@@ -3,29 +3,18 @@
 from collections.abc import Callable
 from functools import lru_cache
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from replica.errors import InputError, UnsupportedError
+from replica.numerics.arithmetic.spans import Reals
 from replica.problem.compiled import compiled, stable
-from replica.problem.problem import Sphere, Z
-from replica.simulation.experiment import Array
+from replica.problem.parts import Z
 from replica.symbolic.distribution import Atom, Component, Density, Distribution, Gaussian, X
 
 
-def draw_weights(
-    law: Sphere | Distribution, shape: tuple[int, ...], rng: np.random.Generator
-) -> Array:
-    """Vectors along the last axis."""
-    if isinstance(law, Distribution):
-        return draw(law, np.zeros(shape), rng)
-    weights = rng.standard_normal(shape)
-    return weights / np.sqrt(np.mean(weights**2, axis=-1, keepdims=True))
-
-
-def draw(law: Distribution, z: Array, rng: np.random.Generator) -> Array:
+def draw(law: Distribution, z: Reals, rng: np.random.Generator) -> Reals:
     """One number for each entry of `z`, the value of Z in the law's parameters."""
     chance, drawn = rng.random(z.shape), np.zeros(z.shape)
     for component in law.components:
@@ -36,7 +25,7 @@ def draw(law: Distribution, z: Array, rng: np.random.Generator) -> Array:
     return drawn
 
 
-def mean(law: Distribution, z: Array) -> Array:
+def mean(law: Distribution, z: Reals) -> Reals:
     total = np.zeros(z.shape)
     for component in law.components:
         shift, scale, standard = standardized(component)
@@ -45,14 +34,14 @@ def mean(law: Distribution, z: Array) -> Array:
     return total
 
 
-def atoms(law: Distribution) -> tuple[Array, Array]:
+def atoms(law: Distribution) -> tuple[Reals, Reals]:
     """The distinct values that carry a probability of their own, and those probabilities."""
     table = [(float(c.value), float(c.weight)) for c in law.components if isinstance(c, Atom)]
     values, place = np.unique([value for value, _ in table], return_inverse=True)
     return values, np.bincount(place, [weight for _, weight in table]).astype(float)
 
 
-def _at(parameter: sp.Expr, z: Array) -> Any:
+def _at(parameter: sp.Expr, z: Reals) -> Reals | float:
     return float(parameter) if parameter.is_number else compiled(parameter, Z)(z)
 
 
@@ -81,14 +70,14 @@ def standardized(component: Component) -> tuple[sp.Expr, sp.Expr, Density | None
     )
 
 
-def _noise(standard: Density | None, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+def _noise(standard: Density | None, shape: tuple[int, ...], rng: np.random.Generator) -> Reals:
     if standard is None:
         return rng.standard_normal(shape)
     return quantiles(standard)(rng.random(shape))
 
 
 @lru_cache(maxsize=64)
-def quantiles(density: Density) -> Callable[[Array], Array]:
+def quantiles(density: Density) -> Callable[[Reals], Reals]:
     """The inverse of the distribution function of the density's X, to 1e-10 in probability."""
     from scipy.stats.sampling import NumericalInversePolynomial, UNURANError
 

@@ -8,13 +8,11 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import UnsupportedError
-from replica.problem.problem import FIELD, SIGN, Classifier, Source, Y, Z
+from replica.problem.parts import FIELD, LABELS, Y
 from replica.symbolic.functions import H
 from replica.symbolic.passes.breakpoints import Piece, joined, pieces
 from replica.symbolic.signs import Positive, sign_of
 from replica.symbolic.switch import Switch, switched
-
-LABELS = (sp.S.One, sp.S.NegativeOne)
 
 
 def loss_pieces(loss: sp.Expr, label: sp.Expr, positive: Positive = ()) -> list[Piece]:
@@ -146,23 +144,6 @@ def is_even(loss: sp.Expr, positive: Positive) -> bool:
     return bool(own == mirrored) or is_zero_in_pieces(own - mirrored, FIELD, positive)
 
 
-def is_balanced(teacher: Classifier, positive: Positive) -> bool:
-    """Whether flipping the teacher's field flips the odds of the labels."""
-    probability = switched(teacher.probability)
-    return is_zero_in_pieces(probability + probability.xreplace({Z: -Z}) - 1, Z, positive)
-
-
-def noiseless(teacher: Classifier) -> Classifier:
-    return Classifier(teacher.weights, Switch(switched(teacher.probability) - sp.S.Half, 1, 0))
-
-
-def likeliest(source: Source) -> sp.Expr:
-    """The teacher's most probable label, before any flip, as an expression in FIELD."""
-    if not isinstance(source, Classifier):
-        return SIGN
-    return Switch(switched(source.probability).xreplace({Z: FIELD}) - sp.S.Half, 1, -1)
-
-
 def missed(answer: sp.Expr, label: sp.Expr) -> sp.Expr:
     """1 for the fields at which the answer is not this label, and 0 for the others."""
     return Switch(-label * switched(answer), 1, 0)
@@ -171,10 +152,3 @@ def missed(answer: sp.Expr, label: sp.Expr) -> sp.Expr:
 def is_odd(answer: sp.Expr, positive: Positive) -> bool:
     """Whether flipping the field flips the answer."""
     return is_zero_in_pieces(answer + answer.xreplace({FIELD: -FIELD}), FIELD, positive)
-
-
-def likelihood(teacher: Classifier, label: sp.Expr) -> sp.Expr:
-    """P(y = label | z)."""
-    plus = switched(teacher.probability)
-    own, other = (plus, 1 - plus) if label == 1 else (1 - plus, plus)
-    return (1 - teacher.flip) * own + teacher.flip * other

@@ -1,29 +1,20 @@
 """The named weights, teachers and losses of single-layer models, and a user's own."""
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import TypeVar
 
 import sympy as sp
 
 from replica.controls import Control
-from replica.errors import InputError, ReplicaError, UnsupportedError, unknown_name
+from replica.errors import InputError, ReplicaError, unknown_name
 from replica.inputs import exact
-from replica.problem.losses import LABELS, likelihood
-from replica.problem.problem import (
-    FIELD,
-    Classifier,
-    Penalty,
-    Prior,
-    Regressor,
-    Sphere,
-    W,
-    Y,
-    Z,
-)
+from replica.problem.parts import FIELD, W, Y, Z
+from replica.problem.priors import Measure, Penalty, Prior, Sphere
+from replica.problem.teachers import Classifier, Regressor, Teacher
 from replica.symbolic.distribution import Atom, Density, Distribution, Gaussian, X, is_random
-from replica.symbolic.passes.breakpoints import joined, pieces
-from replica.symbolic.switch import Switch
+
+Entry = TypeVar("Entry")
 
 flip, margin, decay, noise = sp.symbols("flip margin decay noise")
 
@@ -34,7 +25,7 @@ CONTROLS = (
     Control(noise, sp.S.Zero, default=sp.S.Zero),
 )
 
-BINARY = Distribution((Atom(sp.S.Half, sp.S.One), Atom(sp.S.Half, sp.S.NegativeOne)))
+BINARY = Measure(Distribution((Atom(sp.S.Half, sp.S.One), Atom(sp.S.Half, sp.S.NegativeOne))))
 
 WEIGHTS: dict[str, Prior] = {
     "spherical": Sphere(),
@@ -42,7 +33,7 @@ WEIGHTS: dict[str, Prior] = {
     "gaussian": Penalty(decay * W**2 / 2),
 }
 
-TEACHER_WEIGHTS: dict[str, Sphere | Distribution] = {
+TEACHER_WEIGHTS: dict[str, Prior] = {
     "spherical": Sphere(),
     "binary": BINARY,
     "gaussian": Sphere(),  # As N → ∞, standard Gaussian weights lie on the sphere.
@@ -63,7 +54,7 @@ TEACHERS: dict[str, sp.Expr | Distribution] = {
 }
 
 
-def student(weights: Any, loss: Any) -> tuple[Prior, sp.Expr, dict[str, object]]:
+def student(weights: object, loss: object) -> tuple[Prior, sp.Expr, dict[str, object]]:
     """The prior, the loss, and how a result names them."""
     cost = as_loss(loss)
     # Counting errors sets no scale, so a prior that was a penalty would leave w = 0.
@@ -71,7 +62,7 @@ def student(weights: Any, loss: Any) -> tuple[Prior, sp.Expr, dict[str, object]]
     return prior, cost, {"weights": described(weights, prior), "loss": described(loss, cost)}
 
 
-def as_loss(given: Any) -> sp.Expr:
+def as_loss(given: object) -> sp.Expr:
     if isinstance(given, str):
         return _named("loss", given, LOSSES)
     loss = _called(given, "loss", "(y, h)", Y, FIELD)
@@ -80,10 +71,12 @@ def as_loss(given: Any) -> sp.Expr:
     return loss
 
 
-def as_prior(given: Any, tempered: bool) -> Prior:
+def as_prior(given: object, tempered: bool) -> Prior:
     """With `tempered`, a density p on the whole line enters the energy as -ln p, as decay does."""
     if isinstance(given, str):
         return _named("weights", given, WEIGHTS)
+    if isinstance(given, Prior):
+        return given
     if not is_random(given):
         return Penalty(_called(given, "penalty on the weights", "w", W))
     law = Distribution.of(given)
@@ -94,21 +87,25 @@ def as_prior(given: Any, tempered: bool) -> Prior:
         if isinstance(part, Density) and (part.lower, part.upper) == (-sp.oo, sp.oo):
             density = part.pdf.xreplace({X: (W - part.shift) / part.scale})
             return Penalty(-sp.expand_log(sp.log(density), force=True).as_independent(W)[1])
-    return law
+    return Measure(law)
 
 
-def as_teacher_weights(given: Any, student: Any) -> Sphere | Distribution:
+def as_teacher_weights(given: object, student: object) -> Prior:
     """By default the student's prior, or the sphere if that is a penalty."""
     if given is None:
-        given = student if isinstance(student, str) or is_random(student) else "spherical"
+        given = student if isinstance(student, str | Prior) or is_random(student) else "spherical"
     if isinstance(given, str):
         return _named("teacher_weights", given, TEACHER_WEIGHTS)
+    if isinstance(given, Prior):
+        return given
     if not is_random(given):
         raise InputError("teacher_weights must be a name or a sympy.stats distribution.")
-    return Distribution.of(given)
+    return Measure(Distribution.of(given))
 
 
-def as_teacher(given: Any, weights: Sphere | Distribution) -> Classifier | Regressor:
+def as_teacher(given: object, weights: Prior) -> Teacher:
+    if isinstance(given, Teacher):
+        return given
     rule = (
         _named("teacher", given, TEACHERS)
         if isinstance(given, str)
@@ -128,43 +125,22 @@ def as_teacher(given: Any, weights: Sphere | Distribution) -> Classifier | Regre
     return Classifier(weights, rule, flip)
 
 
-def bayes_loss(teacher: Classifier | Regressor) -> sp.Expr:
-    """Minus the teacher's own log-likelihood."""
-    if isinstance(teacher, Regressor):
-        part, *others = teacher.output.components
-        if others or not isinstance(part, Gaussian) or Z in part.deviation.free_symbols:
-            raise UnsupportedError("loss='bayes' needs a classifier, or Gaussian output noise.")
-        return (Y - part.mean.xreplace({Z: FIELD})) ** 2 / (2 * part.deviation**2)
-    costs = []
-    for label in LABELS:
-        odds = likelihood(teacher, label).xreplace({Z: FIELD})
-        parts = pieces(odds, FIELD) or [(-sp.oo, sp.oo, odds)]
-        costs.append(joined([(a, b, -sp.log(p)) for a, b, p in parts], FIELD))
-    return Switch(Y, *costs)
-
-
-def described(given: Any, read: Any) -> object:
+def described(given: object, read: object) -> object:
     """How a result names an ingredient: by its name if it has one, or else by its formula."""
     if isinstance(given, str):
         return given.lower()
-    formula = next(
-        (
-            getattr(read, part)
-            for part in ("energy", "probability", "output")
-            if hasattr(read, part)
-        ),
-        read,
-    )
+    parts = (getattr(read, n) for n in ("energy", "probability", "output") if hasattr(read, n))
+    formula = next(parts, read)
     return re.sub(r"\b_([wxyzh])\b", r"\1", str(formula))
 
 
-def _named(role: str, name: str, table: Mapping[str, Any]) -> Any:
+def _named(role: str, name: str, table: Mapping[str, Entry]) -> Entry:
     if name.lower() not in table:
         raise unknown_name(role, name, table)
     return table[name.lower()]
 
 
-def _called(given: Callable[..., Any], role: str, signature: str, *symbols: sp.Symbol) -> sp.Expr:
+def _called(given: object, role: str, signature: str, *symbols: sp.Symbol) -> sp.Expr:
     """A user's function on symbols; or an expression in symbols that have the arguments' names."""
     if isinstance(given, sp.Expr) and not isinstance(given, sp.Lambda):
         own = {symbol.name.lstrip("_"): symbol for symbol in symbols}

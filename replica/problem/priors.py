@@ -1,45 +1,184 @@
-"""The entropic side: the volume of the weights of n replicas with given overlaps."""
+"""Where the weights live. A prior gives its factor of the partition function, and draws itself."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
+import numpy as np
 import sympy as sp
 
 from replica.errors import UnsupportedError
-from replica.problem.problem import (
-    Classifier,
-    Clusters,
-    Penalty,
-    Prior,
-    Regressor,
-    Source,
-    Sphere,
-    W,
-)
+from replica.numerics.arithmetic.spans import Reals
+from replica.problem import laws
+from replica.problem.parts import PULL, Part, W
 from replica.symbolic.average import Area, Average, component_mean, expectation, fresh
 from replica.symbolic.distribution import Atom, Distribution, Gaussian
 from replica.symbolic.minimum import Proximal
 from replica.symbolic.passes.breakpoints import joined, pieces
 from replica.symbolic.signs import Positive, factored, root
 from replica.symbolic.switch import switched
-from replica.theories.replicas.names import PULL
-
-_STANDARD = Distribution((Gaussian(sp.S.One, sp.S.Zero, sp.S.One),))
 
 
-def teacher_weights(source: Source) -> Distribution | None:
-    """The law of one component of the teacher. On a sphere it is Gaussian."""
-    if isinstance(source, Classifier | Regressor):
-        return _STANDARD if isinstance(source.weights, Sphere) else source.weights
-    return _STANDARD if isinstance(source, Clusters) else None
+@dataclass(frozen=True)
+class Prior(Part):
+    """Independent weights, unless a subclass says otherwise. It need only give their `marginal`."""
+
+    is_sphere: ClassVar[bool] = False
+
+    @property
+    def marginal(self) -> Distribution:
+        """The law of one weight, at every temperature."""
+        return Distribution((Gaussian(sp.S.One, sp.S.Zero, sp.S.One),))
+
+    @property
+    def penalty(self) -> sp.Expr | None:
+        """What each weight adds to the energy, if that is what confines it."""
+        return None
+
+    @property
+    def is_isotropic(self) -> bool:
+        """If so, `radial` is its whole part in a theory; otherwise `partition` is."""
+        return False
+
+    @cached_property
+    def atoms(self) -> list[Atom]:
+        return [part for part in self.marginal.components if isinstance(part, Atom)]
+
+    @property
+    def fixed_norm(self) -> sp.Expr | None:
+        """|w|²/N, if the prior leaves it no freedom."""
+        squares = {atom.value**2 for atom in self.atoms}
+        return squares.pop() if self.marginal.is_discrete and len(squares) == 1 else None
+
+    @cached_property
+    def mean_square(self) -> sp.Expr:
+        moment = expectation(W**2, W, self.marginal)
+        return sp.expand(moment.replace(lambda part: isinstance(part, Area), _integrated))
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether the weights take equally likely values, so that the entropy counts students."""
+        return self.marginal.is_discrete and len({atom.weight for atom in self.atoms}) == 1
+
+    def log_weight(self, value: sp.Expr) -> sp.Expr | None:
+        """ln of the measure of one value of a discrete weight; None if it cannot take it."""
+        atom = next((atom for atom in self.atoms if atom.value == value), None)
+        return None if atom is None else sp.S.Zero if self.is_counted else sp.log(atom.weight)
+
+    def radial(self, norm: sp.Expr, temperature: sp.Expr) -> sp.Expr:
+        """What an isotropic prior adds, per replica, to half the overlaps' log-determinant."""
+        return sp.S.Zero
+
+    def partition(self, stiffness: sp.Expr, temperature: sp.Expr, positive: Positive) -> sp.Expr:
+        """The integral over one weight of exp(PULL·w - stiffness·w²/2)."""
+        values = {atom.value for atom in self.atoms}
+        if self.is_counted and values == {-value for value in values}:
+            sizes = [value for value in values if not value.could_extract_minus_sign()]
+            terms = (
+                (2 if v else 1) * sp.cosh(v * PULL) * sp.exp(-stiffness * v**2 / 2) for v in sizes
+            )
+            return sp.Add(*terms)
+        mean = expectation(_tilt(stiffness), W, self.marginal, positive)
+        return mean * (len(values) if self.is_counted else 1)
+
+    def deviation(self, temperature: sp.Expr) -> float | None:
+        """The width of the prior, if it is a centred Gaussian."""
+        match self.marginal:
+            case Distribution((Gaussian(mean=0, deviation=deviation),)):
+                return abs(float(deviation))
+        return None
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Reals:
+        """Vectors along the last axis."""
+        return laws.draw(self.marginal, np.zeros(shape), rng)
 
 
-def second_moment(weights: Distribution | None) -> sp.Expr:
-    if weights is None:
-        return sp.S.One
-    moment = expectation(W**2, W, weights)
-    exact = moment.replace(lambda part: isinstance(part, Area), _integrated)
-    return sp.expand(exact)
+@dataclass(frozen=True, repr=False)
+class Measure(Prior):
+    """Weights that follow any law."""
+
+    law: Distribution
+
+    @property
+    def marginal(self) -> Distribution:
+        return self.law
+
+    def __repr__(self) -> str:
+        # A checkpoint knows a prior by this text.
+        return repr(self.law)
+
+    def __str__(self) -> str:
+        return str(self.law)
+
+
+@dataclass(frozen=True)
+class Sphere(Prior):
+    """Weights spread evenly over the sphere |w|² = N."""
+
+    is_sphere = is_isotropic = True
+    fixed_norm = sp.S.One
+
+    def deviation(self, temperature: sp.Expr) -> None:
+        return None
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Reals:
+        weights = rng.standard_normal(shape)
+        return weights / np.sqrt(np.mean(weights**2, axis=-1, keepdims=True))
+
+
+@dataclass(frozen=True)
+class Penalty(Prior):
+    """Real weights, each of which adds `energy`, an expression in W. At T = 0 it is minimized."""
+
+    energy: sp.Expr
+
+    @property
+    def penalty(self) -> sp.Expr:
+        return self.energy
+
+    @cached_property
+    def _decay(self) -> sp.Expr:
+        return sp.cancel(2 * self.energy / W**2)
+
+    @property
+    def is_isotropic(self) -> bool:
+        return W not in self._decay.free_symbols
+
+    def radial(self, norm: sp.Expr, temperature: sp.Expr) -> sp.Expr:
+        if temperature == 0:
+            return -self._decay * norm / 2
+        precision = self._decay / temperature
+        return (1 + sp.log(precision) - precision * norm) / 2
+
+    def partition(self, stiffness: sp.Expr, temperature: sp.Expr, positive: Positive) -> sp.Expr:
+        if temperature != 0:
+            w, density = fresh("w", self.energy), sp.exp(-switched(self.energy) / temperature)
+            bodies = (f.xreplace({W: w}) for f in (density * _tilt(stiffness), density))
+            tilted, whole = (Area(body, w, -sp.oo, sp.oo) for body in bodies)
+            return tilted / whole
+        centre, known = sp.Dummy(), {*positive, stiffness}
+        least = Proximal(self.energy, W, centre, 1 / stiffness, known).minimum()
+        parts = pieces(stiffness * centre**2 / 2 - least, centre, known)
+        if parts is None:
+            raise UnsupportedError(
+                "Cannot order the kinks of the penalty: declare its symbols positive."
+            )
+        tidy = [(a, b, factored(smooth, known)) for a, b, smooth in parts]
+        return sp.exp(joined(tidy, centre).xreplace({centre: PULL / stiffness}))
+
+    def deviation(self, temperature: sp.Expr) -> float | None:
+        gaussian = self._decay.is_number and self._decay > 0 and temperature > 0
+        return float(sp.sqrt(temperature / self._decay)) if gaussian else None
+
+
+def with_priors(state: dict[str, object]) -> dict[str, object]:
+    """The fields of a pickled part. In release 0.1.0, a `Measure` was its bare law."""
+    bare = (n for n in ("prior", "weights") if isinstance(state.get(n), Distribution))
+    return state | {name: Measure(state[name]) for name in bare}  # type: ignore[arg-type]
+
+
+def _tilt(stiffness: sp.Expr) -> sp.Expr:
+    return sp.exp(PULL * W - stiffness * W**2 / 2)
 
 
 def _integrated(area: Area) -> sp.Expr:
@@ -58,97 +197,8 @@ def _integrated(area: Area) -> sp.Expr:
     return total.xreplace({dummy: symbol for symbol, dummy in positive.items()})
 
 
-@dataclass(frozen=True)
-class Weights:
-    """A prior at one temperature. At `temperature` 0 a penalty is minimized, not averaged over."""
-
-    prior: Prior
-    temperature: sp.Expr
-
-    @cached_property
-    def fixed_norm(self) -> sp.Expr | None:
-        """|w|²/N, if the prior leaves it no freedom."""
-        if isinstance(self.prior, Sphere):
-            return sp.S.One
-        if isinstance(self.prior, Distribution) and self.prior.is_discrete:
-            squares = {atom.value**2 for atom in self.atoms}
-            return squares.pop() if len(squares) == 1 else None
-        return None
-
-    @cached_property
-    def decay(self) -> sp.Expr | None:
-        """The strength of a penalty that is quadratic, and so has no preferred direction."""
-        if not isinstance(self.prior, Penalty):
-            return None
-        strength = sp.cancel(2 * self.prior.energy / W**2)
-        return None if W in strength.free_symbols else strength
-
-    @property
-    def is_isotropic(self) -> bool:
-        return isinstance(self.prior, Sphere) or self.decay is not None
-
-    @property
-    def atoms(self) -> list[Atom]:
-        parts = self.prior.components if isinstance(self.prior, Distribution) else ()
-        return [part for part in parts if isinstance(part, Atom)]
-
-    @property
-    def is_counted(self) -> bool:
-        """Whether the weights take equally likely values, so that the entropy counts students."""
-        discrete = isinstance(self.prior, Distribution) and self.prior.is_discrete
-        return discrete and len({atom.weight for atom in self.atoms}) == 1
-
-    def log_weight(self, value: sp.Expr) -> sp.Expr | None:
-        """ln of the measure of one value of a discrete weight; None if it cannot take it."""
-        atom = next((atom for atom in self.atoms if atom.value == value), None)
-        return None if atom is None else sp.S.Zero if self.is_counted else sp.log(atom.weight)
-
-    def radial(self, norm: sp.Expr) -> sp.Expr:
-        """What an isotropic prior adds, per replica, to half the overlaps' log-determinant."""
-        if self.decay is None:
-            return sp.S.Zero
-        if self.temperature == 0:
-            return -self.decay * norm / 2
-        precision = self.decay / self.temperature
-        return (1 + sp.log(precision) - precision * norm) / 2
-
-    def partition(self, stiffness: sp.Expr, positive: Positive) -> sp.Expr:
-        """The integral over one weight of exp(PULL·w - stiffness·w²/2)."""
-        tilt = sp.exp(PULL * W - stiffness * W**2 / 2)
-        if isinstance(self.prior, Penalty):
-            if self.temperature == 0:
-                return sp.exp(self._largest_exponent(self.prior.energy, stiffness, positive))
-            w = fresh("w", self.prior.energy)
-            density = sp.exp(-switched(self.prior.energy) / self.temperature)
-            tilted, whole = (
-                Area(f.xreplace({W: w}), w, -sp.oo, sp.oo) for f in (density * tilt, density)
-            )
-            return tilted / whole
-        assert isinstance(self.prior, Distribution)
-        values = {atom.value for atom in self.atoms}
-        if self.is_counted and values == {-value for value in values}:
-            sizes = [value for value in values if not value.could_extract_minus_sign()]
-            terms = (
-                (2 if v else 1) * sp.cosh(v * PULL) * sp.exp(-stiffness * v**2 / 2) for v in sizes
-            )
-            return sp.Add(*terms)
-        return expectation(tilt, W, self.prior, positive) * (len(values) if self.is_counted else 1)
-
-    @staticmethod
-    def _largest_exponent(energy: sp.Expr, stiffness: sp.Expr, positive: Positive) -> sp.Expr:
-        centre, known = sp.Dummy(), {*positive, stiffness}
-        least = Proximal(energy, W, centre, 1 / stiffness, known).minimum()
-        parts = pieces(stiffness * centre**2 / 2 - least, centre, known)
-        if parts is None:
-            raise UnsupportedError(
-                "Cannot order the kinks of the penalty: declare its symbols positive."
-            )
-        tidy = [(a, b, factored(smooth, known)) for a, b, smooth in parts]
-        return joined(tidy, centre).xreplace({centre: PULL / stiffness})
-
-
 def over_pull(
-    f: sp.Expr, teacher: Distribution | None, signal: sp.Expr, noise: sp.Expr, positive: Positive
+    f: sp.Expr, teacher: Prior | None, signal: sp.Expr, noise: sp.Expr, positive: Positive
 ) -> sp.Expr:
     """The mean of f over PULL = signal·(the teacher's weight) + a Gaussian of variance `noise`."""
     t, even = fresh("t", f), f.xreplace({PULL: -PULL}) == f
@@ -160,7 +210,7 @@ def over_pull(
     if teacher is None:
         return around(sp.S.Zero, noise)
     terms = []
-    for part in teacher.components:
+    for part in teacher.marginal.components:
         if isinstance(part, Gaussian):
             mean = around(signal * part.mean, noise + signal**2 * part.deviation**2)
         elif isinstance(part, Atom):

@@ -20,12 +20,13 @@ from replica.algorithms.samplers.training import TrainingSet
 from replica.inputs import exact
 from replica.problem import laws
 from replica.problem.compiled import Wall, compiled, is_convex, jumps, wall_of
-from replica.problem.problem import FIELD, Penalty, W, Y, Z
+from replica.problem.parts import FIELD, W, Y, Z
+from replica.problem.priors import Measure, Penalty
 from replica.simulation.experiment import Setup
 from replica.symbolic.distribution import Distribution
 
-TERNARY = Distribution.of(Bernoulli("b", 0.6) * Bernoulli("s", 0.5, 1, -1))
-SPARSE = Distribution.of(Bernoulli("b", 0.5) * Normal("n", 0, 1))
+TERNARY = Measure(Distribution.of(Bernoulli("b", 0.6) * Bernoulli("s", 0.5, 1, -1)))
+SPARSE = Measure(Distribution.of(Bernoulli("b", 0.5) * Normal("n", 0, 1)))
 
 
 def training_set(loss, count, size, units=1, seed=0):
@@ -64,7 +65,7 @@ def margin_step(margin):
 )
 def test_against_reweighted_draws_from_the_prior(prior, loss, T, units, method):
     examples = training_set(loss, 6, 4, units)
-    drawn = laws.draw_weights(prior, (100_000, units, 4), np.random.default_rng(2))
+    drawn = prior.draw((100_000, units, 4), np.random.default_rng(2))
     energies = examples.energies(examples.fields(drawn))
     weights = np.exp(-energies / T) if T else energies == 0
     found = learn(examples, prior, loss, T, method=method, sweeps=None if "enum" in method else 512)
@@ -75,7 +76,7 @@ def test_against_reweighted_draws_from_the_prior(prior, loss, T, units, method):
     sampled = examples.energies(examples.fields(found.students)).mean()
     assert sampled == pytest.approx(np.average(energies, weights=weights), rel=0.08, abs=0.1)
     if method in ("tempering", "enumeration"):
-        counted = stats.entropy(laws.atoms(prior)[1]) if prior in (BINARY, TERNARY) else 0
+        counted = stats.entropy(laws.atoms(prior.marginal)[1]) if prior in (BINARY, TERNARY) else 0
         expected = np.log(weights.mean()) + 4 * units * counted
         assert found.values["free_entropy"] == pytest.approx(expected, abs=0.35)
 
@@ -84,7 +85,7 @@ def test_against_reweighted_draws_from_the_prior(prior, loss, T, units, method):
 def test_gliding_keeps_the_uniform_measure(margin):
     rng = np.random.default_rng(0)
     normals = training_set(STEP, 3, 5).signed()
-    drawn = laws.draw_weights(SPHERE, (100_000, 5), rng)
+    drawn = SPHERE.draw((100_000, 5), rng)
     before, others = np.array_split(drawn[(drawn @ normals.T > margin).all(axis=1)][:8000], 2)
     after, bounces = glide(before, normals, 1.5, rng, margin)
     assert bounces.mean() > 0.5 and (after @ normals.T).min() > margin

@@ -8,13 +8,16 @@ import sympy as sp
 from replica.controls import Control
 from replica.inputs import exact
 from replica.model import Model
-from replica.problem.problem import FIELD, Classifier, Penalty, Problem, Sphere, W, Y, Z
+from replica.problem.parts import FIELD, W, Y, Z
+from replica.problem.priors import Measure, Penalty, Sphere
+from replica.problem.problem import Problem
+from replica.problem.teachers import Classifier
 from replica.simulation.experiments.single_layer import experiment
 from replica.symbolic.distribution import Atom, Distribution, Gaussian
 
 SPHERE = Sphere()
-BINARY = Distribution((Atom(sp.S.Half, sp.S.One), Atom(sp.S.Half, -sp.S.One)))
-NORMAL = Distribution((Gaussian(sp.S.One, sp.S.Zero, sp.S.One),))
+BINARY = Measure(Distribution((Atom(sp.S.Half, sp.S.One), Atom(sp.S.Half, -sp.S.One))))
+NORMAL = Measure(Distribution((Gaussian(sp.S.One, sp.S.Zero, sp.S.One),)))
 STEP = sp.Heaviside(-Y * FIELD)
 HINGE = sp.Max(0, 1 - Y * FIELD)
 LOGISTIC = sp.log(1 + sp.exp(-Y * FIELD))

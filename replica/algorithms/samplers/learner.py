@@ -20,9 +20,9 @@ from replica.algorithms.samplers.training import Ensemble, TrainingSet
 from replica.algorithms.trial import Array, Setup
 from replica.errors import InputError, UnsupportedError, unknown_name
 from replica.problem.compiled import Threshold, Wall, is_convex, jumps, stable
-from replica.problem.laws import atoms, draw_weights
-from replica.problem.problem import FIELD, Penalty, Prior, Sphere, W
-from replica.symbolic.distribution import Distribution, Gaussian
+from replica.problem.laws import atoms
+from replica.problem.parts import FIELD, W
+from replica.problem.priors import Prior, Sphere
 
 ENUMERATION, BILLIARD, METROPOLIS = "enumeration", "billiard", "metropolis"
 TEMPERING, MINIMIZATION = "tempering", "minimization"
@@ -92,30 +92,28 @@ class Learner:
 
     @property
     def _atoms(self) -> tuple[Array, Array] | None:
-        prior = self.prior
-        return atoms(prior) if isinstance(prior, Distribution) and prior.is_discrete else None
+        return atoms(self.prior.marginal) if self.prior.marginal.is_discrete else None
 
     @property
     def _deviation(self) -> float | None:
-        """The width of the prior, if it is a centred Gaussian."""
-        if isinstance(self.prior, Penalty):
-            stiffness = self.prior.energy / W**2
-            gaussian = stiffness.is_number and stiffness > 0 and self.temperature > 0
-            return float(sp.sqrt(self.temperature / (2 * stiffness))) if gaussian else None
-        match self.prior:
-            case Distribution((Gaussian(mean=0, deviation=deviation),)):
-                return abs(float(deviation))
-        return None
+        return self.prior.deviation(self.temperature)
+
+    @property
+    def _is_round(self) -> bool:
+        return self.prior.is_sphere or self._deviation is not None
+
+    @property
+    def _is_law(self) -> bool:
+        """Whether each weight has a measure of its own, which the temperature leaves alone."""
+        return not self.prior.is_sphere and self.prior.penalty is None
 
     @property
     def _glides(self) -> bool:
-        round_prior = isinstance(self.prior, Sphere) or self._deviation is not None
-        return bool(round_prior and self.wall and (self.wall.height or self._beta == COLD))
+        return bool(self._is_round and self.wall and (self.wall.height or self._beta == COLD))
 
     @property
     def _glides_off_centre(self) -> bool:
-        round_prior = isinstance(self.prior, Sphere) or self._deviation is not None
-        return bool(round_prior and self.threshold and self._beta == COLD)
+        return bool(self._is_round and self.threshold and self._beta == COLD)
 
     @property
     def _sieves(self) -> bool:
@@ -141,22 +139,22 @@ class Learner:
             return [BILLIARD, TEMPERING]
         if not cold:
             return [METROPOLIS, TEMPERING] if self._is_convex() else [TEMPERING, METROPOLIS]
-        if isinstance(self.prior, Distribution) and self.wall:
+        if self._is_law and self.wall:
             return [TEMPERING, METROPOLIS]
-        if not isinstance(self.prior, Penalty) and stable(self.loss).diff(FIELD) == 0:
+        if self.prior.penalty is None and stable(self.loss).diff(FIELD) == 0:
             # A loss made of steps is least on whole regions, which the prior weighs.
             return [TEMPERING, METROPOLIS]
         if jumps(self.loss, FIELD):
             raise UnsupportedError(
                 "At T = 0 a loss that jumps leaves these weights undetermined: use T > 0."
             )
-        if isinstance(self.prior, Distribution) and self._deviation is None:
+        if self._is_law and self._deviation is None:
             raise UnsupportedError("This prior has no experiment at T = 0: use T > 0.")
         return [MINIMIZATION]
 
     def _is_convex(self) -> bool:
-        if isinstance(self.prior, Penalty):
-            return is_convex(self.prior.energy, W) and is_convex(self.loss, FIELD)
+        if self.prior.penalty is not None:
+            return is_convex(self.prior.penalty, W) and is_convex(self.loss, FIELD)
         return self._deviation is not None and is_convex(self.loss, FIELD)
 
     def _default_sweeps(self, method: str) -> int:
@@ -204,10 +202,10 @@ class Learner:
         return _solvable(enumerated(examples, values, chances, COLD, rng), False)
 
     def _minimize(self, examples: TrainingSet, rng: np.random.Generator) -> Ensemble:
-        starts = draw_weights(Sphere(), (3, self.shape[1]), rng)
-        if isinstance(self.prior, Sphere):
+        starts = Sphere().draw((3, self.shape[1]), rng)
+        if self.prior.is_sphere:
             return minimized(examples, self.loss, None, starts)
-        penalty = self.prior.energy if isinstance(self.prior, Penalty) else sp.S.Zero
+        penalty = self.prior.penalty or sp.S.Zero
         return minimized(examples, self.loss, penalty, starts[:1] if self._is_convex() else starts)
 
     def _chain(self, examples: TrainingSet, teacher: Array, rng: np.random.Generator) -> Ensemble:
@@ -235,19 +233,19 @@ class Learner:
     def _starts(self, count: tuple[int, ...], teacher: Array, rng: np.random.Generator) -> Array:
         if self.start == TEACHER:
             return np.tile(teacher, (*count, 1, 1))
-        if isinstance(self.prior, Penalty):
+        if self.prior.penalty is not None:
             return rng.normal(0, self._deviation or 1, (*count, *self.shape))
-        return draw_weights(self.prior, (*count, *self.shape), rng)
+        return self.prior.draw((*count, *self.shape), rng)
 
     def _move(self, examples: TrainingSet) -> chains.Move:
         if self._glides and self.wall:
             return Billiard(examples, self.wall, self._deviation)
         if self._glides_off_centre and self.threshold:
             return Billiard(examples, self.threshold, self._deviation)
-        if isinstance(self.prior, Sphere):
+        if self.prior.is_sphere:
             return Hamiltonian(examples, self.loss, None)
-        if isinstance(self.prior, Penalty):
-            return Hamiltonian(examples, self.loss, self.prior.energy / self.temperature)
+        if self.prior.penalty is not None:
+            return Hamiltonian(examples, self.loss, self.prior.penalty / self.temperature)
         if self._deviation is not None:
             return Hamiltonian(examples, self.loss, (W / self._deviation) ** 2 / 2)
         return SingleSite(examples, self.prior)
@@ -260,7 +258,7 @@ class Learner:
             )
         for name in values.keys() & {"entropy", "free_entropy", "energy"}:
             values[name] = (values[name] + (0 if name == "energy" else counted)) / per
-        if isinstance(self.prior, Penalty):  # Its measure is not normalized.
+        if self.prior.penalty is not None:  # Its measure is not normalized.
             return {name: value for name, value in values.items() if "entropy" not in name}
         return values
 

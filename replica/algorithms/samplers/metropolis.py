@@ -6,9 +6,9 @@ import sympy as sp
 from replica.algorithms.samplers.training import TrainingSet
 from replica.algorithms.trial import Array
 from replica.problem.compiled import compiled, stable
-from replica.problem.laws import atoms, draw_weights
-from replica.problem.problem import FIELD, W, Y
-from replica.symbolic.distribution import Distribution
+from replica.problem.laws import atoms
+from replica.problem.parts import FIELD, W, Y
+from replica.problem.priors import Prior
 
 _LEAPS = 12
 _ACCEPTANCE = 0.75
@@ -17,9 +17,9 @@ _ACCEPTANCE = 0.75
 class SingleSite:
     """Offers each weight in turn a fresh value from its prior."""
 
-    def __init__(self, examples: TrainingSet, prior: Distribution) -> None:
+    def __init__(self, examples: TrainingSet, prior: Prior) -> None:
         self._examples, self._prior = examples, prior
-        values, chances = atoms(prior)
+        values, chances = atoms(prior.marginal)
         self._pair = values if np.array_equal(chances, [0.5, 0.5]) else None
         self._columns = np.ascontiguousarray(examples.inputs.transpose(0, 2, 1))
 
@@ -27,7 +27,7 @@ class SingleSite:
         self, students: Array, betas: Array, rng: np.random.Generator, tune: bool
     ) -> Array:
         examples = self._examples
-        offers = draw_weights(self._prior, students.shape, rng)
+        offers = self._prior.draw(students.shape, rng)
         if self._pair is not None:
             # Half of those offers change nothing. But always to flip would be periodic at β = 0.
             flipped = np.where(students == self._pair[0], self._pair[1], self._pair[0])

@@ -7,25 +7,13 @@ import sympy as sp
 
 from replica.algorithms.samplers.learner import MAX_MINIMIZED_WEIGHTS, Learner
 from replica.algorithms.samplers.training import TrainingSet, missed, mutual_overlap
-from replica.errors import InputError, UnsupportedError
-from replica.problem import laws
+from replica.errors import UnsupportedError
+from replica.problem.channel import Channel
 from replica.problem.compiled import compiled, threshold_of, wall_of
-from replica.problem.problem import (
-    FIELD,
-    SIGN,
-    Classifier,
-    Clusters,
-    Penalty,
-    Problem,
-    RandomLabels,
-    Regressor,
-    Source,
-    Sphere,
-    Y,
-    Z,
-)
+from replica.problem.parts import FIELD, SIGN, Y
+from replica.problem.priors import Sphere
+from replica.problem.problem import Problem
 from replica.simulation.experiment import Array, Experiment, Setup, Trial, draw_count, mean_examples
-from replica.symbolic.distribution import Distribution
 from replica.symbolic.passes.breakpoints import joined, pieces
 
 TEST_EXAMPLES = 16_384
@@ -35,15 +23,13 @@ TEST_EXAMPLES = 16_384
 def experiment(problem: Problem, alpha: sp.Expr, setup: Setup) -> Experiment:
     """The experiment for a problem whose controls are all numbers."""
     prior, source = problem.prior, problem.source
-    discrete = isinstance(prior, Distribution) and prior.is_discrete
+    discrete = prior.marginal.is_discrete
     size = setup.checked_size(2, MAX_MINIMIZED_WEIGHTS, default=15 if discrete else 100)
     examples = mean_examples(alpha, size)
     loss, temperature = _finite(problem.loss, problem.temperature)
-    wall = None if isinstance(source, Regressor) else wall_of(loss, raised=temperature != 0)
-    teacher_fits = isinstance(source, Classifier | Regressor) and (
-        isinstance(prior, Penalty) or source.weights == prior
-    )
-    stepped = temperature == 0 and wall is None and not isinstance(source, Regressor)
+    wall = wall_of(loss, raised=temperature != 0) if source.classifies else None
+    teacher_fits = source.is_taught and (prior.penalty is not None or source.teacher == prior)
+    stepped = temperature == 0 and wall is None and source.classifies
     threshold = threshold_of(loss) if stepped else None
     learner = Learner(prior, loss, temperature, wall, (1, size), threshold=threshold)
     learner = learner.configured(setup, examples, teacher_fits)
@@ -73,7 +59,7 @@ class SingleLayer(Experiment):
     size: int
     method: str
     examples: float
-    source: Source
+    source: Channel
     learner: Learner
     answer: sp.Expr = SIGN
 
@@ -89,46 +75,29 @@ class SingleLayer(Experiment):
     def run(self, rng: np.random.Generator) -> Trial:
         size, source = self.size, self.source
         # A teacher along an axis would slow down any chain that moves one weight at a time.
-        law = source.weights if isinstance(source, Classifier | Regressor) else Sphere()
-        teacher = laws.draw_weights(law, (size,), rng)
-        inputs = rng.standard_normal((draw_count(self.examples, rng), size)) / np.sqrt(size)
-        noise = inputs @ teacher
-        fields, labels = self._label(noise, rng)
-        if isinstance(source, Clusters):
-            inputs += np.outer(fields - noise, teacher / size)
+        teacher = (source.teacher or Sphere()).draw((size,), rng)
+        inputs = source.inputs.draw(draw_count(self.examples, rng), size, rng)
+        labels = source.draw(inputs @ teacher, rng)
+        inputs += np.outer(source.inputs.shift(labels), teacher / size)
         examples = TrainingSet(inputs[None], labels, compiled(self.learner.loss, Y, FIELD))
         ensemble = self.learner.learn(examples, teacher[None], rng, per=size)
         return ensemble.trial(lambda found: self._measure(found[:, :, 0], teacher, examples, rng))
-
-    def _label(self, z: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """The teacher's fields and the labels, for inputs whose noise gives the fields z."""
-        source = self.source
-        if isinstance(source, Regressor):
-            return z, laws.draw(source.output, z, rng)
-        chance: Array | float = 0.5
-        if isinstance(source, Classifier):
-            told, flip = compiled(source.probability, Z)(z), float(source.flip)
-            if not ((told >= -1e-12) & (told <= 1 + 1e-12)).all():
-                raise InputError(f"The teacher's {source.probability} must lie from 0 to 1.")
-            chance = flip + (1 - 2 * flip) * told
-        labels = np.where(rng.random(z.shape) < chance, 1.0, -1.0)
-        return z + labels * float(source.separation) if isinstance(source, Clusters) else z, labels
 
     def _measure(
         self, students: Array, teacher: Array, examples: TrainingSet, rng: np.random.Generator
     ) -> dict[str, Array | float]:
         source, values = self.source, dict[str, Array | float]()
         overlaps, squares = students @ teacher / self.size, np.mean(students**2, axis=-1)
-        if not isinstance(source, RandomLabels):
+        if source.teacher is not None:
             values["R"] = overlaps
         values["q"] = mutual_overlap(students)
-        if not isinstance(self.learner.prior, Sphere) and not np.allclose(squares, 1, rtol=1e-12):
+        if not self.learner.prior.is_sphere and not np.allclose(squares, 1, rtol=1e-12):
             values["Q"] = squares
-        if not isinstance(source, RandomLabels):
+        if source.teacher is not None:
             values |= self._test(overlaps, squares, float(np.mean(teacher**2)), examples, rng)
         if len(examples.labels):
             fields = students @ examples.inputs[0].T
-            if not isinstance(source, Regressor):
+            if source.classifies:
                 values["eps_t"] = self._missed(examples.labels, fields)
             values["loss_t"] = examples.loss(examples.labels, fields).mean(axis=-1)
         return values
@@ -147,14 +116,13 @@ class SingleLayer(Experiment):
         """Errors on new examples, of which only the plane of student and teacher is drawn."""
         source = self.source
         along, across = rng.standard_normal((2, *overlaps.shape, TEST_EXAMPLES // overlaps.size))
-        z, labels = self._label(np.sqrt(teacher_square) * along, rng)
+        labels = source.draw(z := np.sqrt(teacher_square) * along, rng)
+        z = z + source.inputs.shift(labels)
         slopes = overlaps / (teacher_square or 1)
         rest = np.sqrt(np.maximum(squares - slopes * overlaps, 0))
         fields = slopes[..., None] * z + rest[..., None] * across
-        if isinstance(source, Regressor):
-            errors = np.mean((fields - laws.mean(source.output, z)) ** 2, axis=-1) / 2
-        elif isinstance(source, Classifier):
-            errors = self._missed(np.where(compiled(source.probability, Z)(z) > 0.5, 1, -1), fields)
+        if source.classifies:
+            errors = self._missed(source.truth(z, labels), fields)
         else:
-            errors = self._missed(labels, fields)
+            errors = np.mean((fields - source.truth(z, labels)) ** 2, axis=-1) / 2
         return {"eps_g": errors, "loss_g": examples.loss(labels, fields).mean(axis=-1)}

@@ -5,14 +5,15 @@ from functools import cached_property
 
 import sympy as sp
 
-from replica.problem.channels import OfLabel
+from replica.problem.channel import OfLabel
+from replica.problem.parts import PULL
 from replica.problem.priors import over_pull
 from replica.problem.problem import Problem
 from replica.symbolic.statement import Domain, Statement
 from replica.theories.replicas import names
 from replica.theories.replicas.ansatz import Annealed
 from replica.theories.replicas.calculation import Calculation, closed
-from replica.theories.replicas.names import PULL, alpha, hat
+from replica.theories.replicas.names import alpha, hat
 
 _REAL = (-sp.oo, sp.oo)
 
@@ -28,7 +29,7 @@ class AnnealedCalculation(Calculation):
         if self.norm == names.Q:
             self.order_parameters[names.Q] = (sp.S.Zero, sp.oo)
         self.order_parameters |= self.bounded_overlap(self.norm)
-        if not self.weights.is_isotropic:
+        if not self.prior.is_isotropic:
             self.conjugates = {hat(parameter): _REAL for parameter in self.order_parameters}
 
     @cached_property
@@ -41,13 +42,13 @@ class AnnealedCalculation(Calculation):
     @cached_property
     def entropic(self) -> sp.Expr:
         """2.20: ln of the prior measure, per weight, of the students with this overlap."""
-        if self.weights.is_isotropic:
+        if self.prior.is_isotropic:
             across = self.norm - self.overlap**2 / self.teacher_norm
-            return sp.log(across) / 2 + self.weights.radial(self.norm)
+            return sp.log(across) / 2 + self.prior.radial(self.norm, self.temperature)
         signal, stiffness = (
             hat(p) if p in self.order_parameters else sp.S.Zero for p in (names.R, names.Q)
         )
-        site = closed(sp.log(self.weights.partition(stiffness, self.positive)))
+        site = closed(sp.log(self.prior.partition(stiffness, self.temperature, self.positive)))
         if self.teacher is None:
             site = site.xreplace({PULL: sp.S.Zero})
         volume = closed(over_pull(site, self.teacher, signal, sp.S.Zero, self.positive))
@@ -75,7 +76,7 @@ class AnnealedCalculation(Calculation):
             controls=self.controls,
             observables=observables,
             extremum=dict.fromkeys(self.order_parameters, "max"),
-            conditions={"entropy": observables["entropy"]} if self.weights.is_counted else {},
+            conditions={"entropy": observables["entropy"]} if self.prior.is_counted else {},
             kinds={} if self.hard else {"entropy": "rsb"},
             boundary=self.perfect_learning(annealed=True, high_temperature=hot),
             faces=False,

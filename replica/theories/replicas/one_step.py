@@ -36,9 +36,9 @@ def one_step(
         return replace(statement, notes=(note,))
 
     problem, controls = made[0].problem, made[0].controls
-    if made[0].weights.is_counted and not bayes:
+    if made[0].prior.is_counted and not bayes:
         return _frozen(problem, controls), *(noted(s, _UNFROZEN) for s in symmetric)
-    if getattr(made[0], "matched", False) or symmetric[0].unique:
+    if made[0].matched or symmetric[0].unique:
         return tuple(noted(s, _COLLAPSED) for s in symmetric)
     found: list[Statement] = []
     for calculation, simpler in zip(made, symmetric, strict=True):

@@ -6,7 +6,9 @@ import sympy as sp
 
 from replica.errors import UnsupportedError
 from replica.problem import losses
-from replica.problem.problem import Classifier, Problem, Y, Z
+from replica.problem.channel import Channel
+from replica.problem.parts import SIGN, Y, Z
+from replica.problem.problem import Problem
 from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.signs import Positive
 from replica.symbolic.switch import Switch
@@ -18,15 +20,15 @@ def posterior(problem: Problem, positive: Positive) -> Problem:
     A noiseless teacher's posterior is the version space.
     """
     source, loss = problem.source, problem.loss
-    problem = replace(problem, answer=losses.likeliest(source))
+    problem = replace(problem, answer=source.likeliest or SIGN)
     if loss.has(sp.zoo):
-        if isinstance(source, Classifier) and _chances(source, positive) != {0, 1}:
+        if source.classifies and _chances(source, positive) != {0, 1}:
             raise UnsupportedError(
                 "loss='bayes' is infinite where this teacher is certain, and leaves no version "
                 "space to learn in: give a small flip, such as flip=1e-6."
             )
         loss = loss.xreplace({sp.zoo: sp.S.One})
-    elif isinstance(source, Classifier) and _chances(source, positive) == {0, 1}:
+    elif _chances(source, positive) == {0, 1}:
         # The order of the kinks was unknown until the controls had domains, which hid the ln 0.
         loss = Switch(Y, *(losses.missed(problem.answer, label) for label in losses.LABELS))
     else:
@@ -34,7 +36,7 @@ def posterior(problem: Problem, positive: Positive) -> Problem:
     return replace(problem, loss=loss, temperature=sp.S.Zero)
 
 
-def _chances(teacher: Classifier, positive: Positive) -> set[sp.Expr]:
+def _chances(teacher: Channel, positive: Positive) -> set[sp.Expr]:
     """The formulas that P(y = +1) has between its kinks."""
-    parts = pieces(losses.likelihood(teacher, sp.S.One), Z, positive)
+    parts = pieces(teacher.likelihood(sp.S.One), Z, positive)
     return {chance for *_, chance in parts or ()}

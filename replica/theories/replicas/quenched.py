@@ -6,10 +6,10 @@ from functools import cache, cached_property
 
 import sympy as sp
 
-from replica.problem import losses
-from replica.problem.channels import OfLabel, mean_output
+from replica.problem.channel import OfLabel
+from replica.problem.parts import FIELD, OMEGA, PULL, SIGN
 from replica.problem.priors import over_pull
-from replica.problem.problem import FIELD, SIGN, Classifier, Problem, Regressor, Z
+from replica.problem.problem import Problem
 from replica.symbolic.average import gaussian_mean
 from replica.symbolic.minimum import Proximal
 from replica.symbolic.passes.breakpoints import pieces
@@ -19,7 +19,7 @@ from replica.symbolic.statement import Domain, Statement
 from replica.theories.replicas import names
 from replica.theories.replicas.ansatz import Quenched
 from replica.theories.replicas.calculation import Calculation, closed
-from replica.theories.replicas.names import OMEGA, PULL, alpha, hat, n
+from replica.theories.replicas.names import alpha, hat, n
 
 _REAL, _POSITIVE = (-sp.oo, sp.oo), (sp.S.Zero, sp.oo)
 
@@ -44,7 +44,7 @@ class QuenchedCalculation(Calculation):
         self.ansatz, self.matched = ansatz, matched
         self.cold = self.temperature == 0 and not hard
         self.levels: list[sp.Expr] = list(ansatz.overlaps)
-        fixed = self.teacher_norm if matched else self.weights.fixed_norm
+        fixed = self.teacher_norm if matched else self.prior.fixed_norm
         if self.cold:
             self.norm = self.levels[-1] = fixed or self.levels[-1]
         else:
@@ -68,7 +68,7 @@ class QuenchedCalculation(Calculation):
             self.ansatz.blocks, _POSITIVE if self.cold else (sp.S.Zero, sp.S.One)
         )
         declared |= self.bounded_overlap(self.levels[0])
-        if not self.weights.is_isotropic:
+        if not self.prior.is_isotropic:
             self.conjugates = {hat(level): _POSITIVE for level in self.ansatz.overlaps}
             self.conjugates |= {hat(names.R): _REAL} if names.R in declared else {}
             self.conjugates |= {} if fixed else {hat(names.Q): _POSITIVE if self.cold else _REAL}
@@ -90,11 +90,11 @@ class QuenchedCalculation(Calculation):
     @cached_property
     def entropic(self) -> sp.Expr:
         """ln of the prior measure, per weight, of n replicas that have these overlaps."""
-        if self.weights.is_isotropic:
+        if self.prior.is_isotropic:
             shared = self.overlap**2 / self.teacher_norm
             volume = self.ansatz.log_determinant(self.levels, self.width, shared)
             volume += 0 if self.cold else n * sp.log(self.width)
-            return volume / 2 + n * self.weights.radial(self.norm)
+            return volume / 2 + n * self.prior.radial(self.norm, self.temperature)
         hats = self._hats
         constraints = n * (self.norm * self._stiffness / 2 - self.overlap * self._signal)
         constraints -= self.ansatz.trace(self.levels, hats, self.width) / 2
@@ -110,7 +110,7 @@ class QuenchedCalculation(Calculation):
     def statement(self) -> Statement:
         per_example = self.slope_at_zero(self.energetic)
         volume = self.slope_at_zero(self.entropic)
-        if self.matched and self.weights.is_isotropic:
+        if self.matched and self.prior.is_isotropic:
             volume = sp.Add(*(factored(term, self.positive) for term in sp.Add.make_args(volume)))
         potential = volume + alpha * per_example
         observables = {names.R.name: self.overlap} if self.matched else {}
@@ -122,8 +122,8 @@ class QuenchedCalculation(Calculation):
         if not self.cold:
             heat = 0 if self.hard else alpha * observables["loss_t"] / self.temperature
             observables["entropy"] = potential + heat
-            conditions |= {"entropy": observables["entropy"]} if self.weights.is_counted else {}
-        if self.hard or (self.matched and isinstance(self.source, Classifier)):
+            conditions |= {"entropy": observables["entropy"]} if self.prior.is_counted else {}
+        if self.hard or (self.matched and self.source.is_taught and self.source.classifies):
             observables["information_gain"] = -(
                 per_example + (0 if self.hard else observables["loss_t"])
             ) / sp.log(2)
@@ -212,13 +212,13 @@ class QuenchedCalculation(Calculation):
 
     @property
     def _stiffness(self) -> sp.Expr:
-        if self.weights.fixed_norm is not None:
+        if self.prior.fixed_norm is not None:
             return sp.S.Zero
         return self._hats[0] if self.matched else hat(names.Q)
 
     @cached_property
     def _site(self) -> sp.Expr:
-        return self.weights.partition(self._stiffness, self.positive)
+        return self.prior.partition(self._stiffness, self.temperature, self.positive)
 
     def _over_pull(self, f: sp.Expr) -> sp.Expr:
         return over_pull(f, self.teacher, self._signal, self._hats[0], self.positive)
@@ -235,7 +235,7 @@ class QuenchedCalculation(Calculation):
             # The curvature has a delta function where the minimizer jumps, and it is squared.
             return -sp.oo
         examples = self._over_training_set(lambda y: squared_curvature(self._partition(y), OMEGA))
-        if self.weights.is_isotropic:
+        if self.prior.is_isotropic:
             return 1 - alpha * examples * self.width**2
         curvature = squared_curvature(self._site, PULL)
         typical = self.ansatz.typical(curvature, self._site, PULL, self._hats, self.positive)
@@ -243,14 +243,11 @@ class QuenchedCalculation(Calculation):
 
     def _bayes_error(self) -> dict[str, sp.Expr]:
         """The posterior's mean field is OMEGA, which is all that a monotonic rule needs."""
-        source, answer = self.source, losses.likeliest(self.source)
-        if not self.matched:
-            return {}
-        if isinstance(source, Regressor) and mean_output(source) != Z:
+        if not self.matched or (answer := self.source.likeliest) is None:
             return {}
         if (rule := pieces(answer, FIELD, self.positive)) is None or len(rule) > 2:
             return {}
-        return {"eps_bayes": self.generalization_error(self.levels[0], answer)}
+        return {"eps_bayes": self.source.error(self.field(self.levels[0]), answer)}
 
     def _near_perfect(self) -> list[dict[sp.Symbol, sp.Expr]]:
         near = [self.teacher_norm * (1 - sp.Rational(1, 10**k)) for k in (3, 6)]

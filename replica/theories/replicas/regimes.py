@@ -8,18 +8,8 @@ import sympy as sp
 
 from replica.errors import NoSolutionError, UnsupportedError
 from replica.problem import losses
-from replica.problem.problem import (
-    FIELD,
-    Classifier,
-    Penalty,
-    Problem,
-    Regressor,
-    Sphere,
-    W,
-    Y,
-    Z,
-)
-from replica.symbolic.passes.breakpoints import pieces
+from replica.problem.parts import FIELD, W, Y, Z
+from replica.problem.problem import Problem
 from replica.symbolic.statement import Domain, Statement, gaps
 from replica.symbolic.switch import Switch
 from replica.theories.replicas.annealed import AnnealedCalculation
@@ -27,7 +17,7 @@ from replica.theories.replicas.ansatz import ONE_STEP, SYMMETRIC, Annealed, Ansa
 from replica.theories.replicas.calculation import Calculation
 from replica.theories.replicas.one_step import one_step
 from replica.theories.replicas.quenched import QuenchedCalculation
-from replica.theories.replicas.ridgeless import is_noiseless, regimes, vanishing_strength
+from replica.theories.replicas.ridgeless import regimes, vanishing_strength
 
 Controls = tuple[tuple[sp.Symbol, Domain], ...]
 
@@ -59,7 +49,7 @@ def calculations(
     domains = dict(controls)
     positive = frozenset(gaps(domains))
     if isinstance(ansatz, Annealed) and ansatz.high_temperature:
-        if isinstance(problem.prior, Penalty):
+        if problem.prior.penalty is not None:
             raise UnsupportedError(
                 "A penalty has no weight at high temperature: use a bounded prior."
             )
@@ -77,11 +67,10 @@ def calculations(
 
 def is_convex(problem: Problem, values: Mapping[sp.Symbol, sp.Expr]) -> bool:
     """A control that is still a symbol is tried at two typical values."""
-    if problem.temperature != 0 and not isinstance(problem.prior, Penalty):
+    penalty = problem.prior.penalty
+    if problem.temperature != 0 and penalty is None:
         return False
-    costs = [(problem.loss, FIELD)]
-    costs += [(problem.prior.energy, W)] if isinstance(problem.prior, Penalty) else []
-    for cost, x in costs:
+    for cost, x in [(problem.loss, FIELD), *[(penalty, W)] * (penalty is not None)]:
         symbols = cost.free_symbols - {x, Y}
         for typical in (sp.Rational(3, 10), sp.Rational(17, 10)):
             known = {s: v for s in symbols if (v := values.get(s, s)).is_number and v.is_finite}
@@ -92,10 +81,10 @@ def is_convex(problem: Problem, values: Mapping[sp.Symbol, sp.Expr]) -> bool:
 
 def _at_zero(problem: Problem, positive: frozenset[sp.Expr], convex: bool) -> list[bool]:
     """For each theory at T = 0, whether it is that of a version space."""
-    loss, classifies = problem.loss, not isinstance(problem.source, Regressor)
+    loss, classifies = problem.loss, problem.source.classifies
     spaces = [losses.version_space(loss, y, positive) for y in losses.LABELS] if classifies else [0]
     satisfiable = all(space != 0 for space in spaces)
-    if isinstance(problem.prior, Penalty):
+    if problem.prior.penalty is not None:
         parts = [p for y in losses.LABELS for p in losses.loss_pieces(loss, y, positive)]
         if satisfiable and all(0 in (a, b) for a, b, cost in parts if cost == 0):
             raise NoSolutionError(
@@ -105,7 +94,7 @@ def _at_zero(problem: Problem, positive: frozenset[sp.Expr], convex: bool) -> li
         satisfiable, minimizable = False, convex
     else:
         steps = classifies and losses.is_step(loss, positive)
-        minimizable = isinstance(problem.prior, Sphere) and (convex or steps)
+        minimizable = problem.prior.is_sphere and (convex or steps)
     if not (satisfiable or minimizable):
         cause = "these weights" if convex else "a loss or penalty that is not convex"
         raise UnsupportedError(f"There is no theory of the ground state for {cause}: set T > 0.")
@@ -115,11 +104,11 @@ def _at_zero(problem: Problem, positive: frozenset[sp.Expr], convex: bool) -> li
 def _is_matched(calculation: QuenchedCalculation) -> bool:
     """Whether the version space is the posterior of a noiseless teacher from the same prior."""
     source = calculation.source
-    if not (calculation.hard and isinstance(source, Classifier)):
+    if not (calculation.hard and source.is_taught):
         return False
-    return source.weights == calculation.problem.prior and all(
+    return source.teacher == calculation.problem.prior and all(
         losses.is_zero_in_pieces(
-            calculation.boltzmann(y) - losses.likelihood(source, y).xreplace({Z: FIELD}),
+            calculation.boltzmann(y) - source.likelihood(y).xreplace({Z: FIELD}),
             FIELD,
             calculation.positive,
         )
@@ -131,7 +120,7 @@ def _is_matched(calculation: QuenchedCalculation) -> bool:
 def _theories(
     problem: Problem, ansatz: Ansatz, controls: Controls, convex: bool, bayes: bool
 ) -> tuple[Statement, ...]:
-    if problem.temperature == 0 and ansatz == SYMMETRIC and isinstance(problem.source, Regressor):
+    if problem.temperature == 0 and ansatz == SYMMETRIC and not problem.source.classifies:
         # Real outputs single out one of the countably many students, at any alpha > 0.
         states = Calculation(problem, dict(controls), hard=False).perfect_learning(annealed=False)
         if states:
@@ -149,23 +138,22 @@ def _finished(
 ) -> Statement:
     problem, source = calculation.problem, calculation.source
     # A log-concave measure has one state, and so has the convex version space of a sign teacher.
-    unique = convex and isinstance(problem.prior, Penalty)
-    if isinstance(source, Classifier) and getattr(calculation, "matched", False):
-        plain = pieces(source.probability - Switch(Z, 1, 0), Z) == [(-sp.oo, sp.oo, 0)]
-        unique |= plain and calculation.hard and isinstance(problem.prior, Sphere)
+    unique = convex and problem.prior.penalty is not None
+    if calculation.matched and calculation.hard and problem.prior.is_sphere:
+        unique |= losses.is_zero_in_pieces(source.likelihood(sp.S.One) - Switch(Z, 1, 0), Z, ())
     if bayes:
         # The teacher's own posterior is never empty, and has no temperature to set.
         beyond = ""
     elif calculation.hard and not unique:
         beyond = "there is no theory here of the state of least error, so set T > 0"
-    elif problem.temperature == 0 and isinstance(problem.prior, Penalty):
+    elif problem.temperature == 0 and problem.prior.penalty is not None:
         beyond = "the student is w = 0, as under a strong penalty, or grows without bound"
     elif problem.temperature == 0 and not calculation.hard:
         beyond = "the loss has no single minimum, as exactly at a capacity, so set T > 0"
     else:
         beyond = ""
     statement = calculation.statement
-    exact = problem.temperature == 0 and is_noiseless(problem)
+    exact = problem.temperature == 0 and source.is_exact
     kinds = {
         **statement.kinds,
         **dict.fromkeys(map(str, statement.domains if exact else ()), "recovery"),

@@ -11,10 +11,11 @@ from functools import cached_property
 import sympy as sp
 
 from replica.problem import losses
-from replica.problem.priors import Weights, over_pull
-from replica.problem.problem import FIELD, Penalty, Problem, Regressor, W, Y, Z
+from replica.problem.parts import FIELD, OMEGA, PULL, W, Y
+from replica.problem.priors import Penalty, over_pull
+from replica.problem.problem import Problem
 from replica.symbolic.average import component_mean
-from replica.symbolic.distribution import Atom, Gaussian
+from replica.symbolic.distribution import Atom
 from replica.symbolic.minimum import Projection, Proximal
 from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.passes.derivative import derivative
@@ -24,7 +25,7 @@ from replica.symbolic.switch import Switch, switched
 from replica.theories.replicas import names
 from replica.theories.replicas.ansatz import SYMMETRIC
 from replica.theories.replicas.calculation import closed
-from replica.theories.replicas.names import OMEGA, PULL, alpha, hat, n
+from replica.theories.replicas.names import alpha, hat, n
 from replica.theories.replicas.quenched import QuenchedCalculation
 
 _POSITIVE = (sp.S.Zero, sp.oo)
@@ -32,21 +33,11 @@ _POSITIVE = (sp.S.Zero, sp.oo)
 
 def vanishing_strength(problem: Problem, values: Mapping[sp.Symbol, sp.Expr]) -> sp.Symbol | None:
     """The control that the whole penalty is proportional to, if it is zero at T = 0."""
-    if problem.temperature != 0 or not isinstance(problem.prior, Penalty):
+    if problem.temperature != 0 or (energy := problem.prior.penalty) is None:
         return None
-    energy, elsewhere = (
-        problem.prior.energy,
-        problem.source.free_symbols | problem.loss.free_symbols,
-    )
+    elsewhere = problem.source.free_symbols | problem.loss.free_symbols
     zeros = (c for c, value in values.items() if value == 0 and c not in elsewhere)
     return next((c for c in zeros if energy.has(c) and not sp.expand(energy / c).has(c)), None)
-
-
-def is_noiseless(problem: Problem) -> bool:
-    """Whether the teacher's output is its field."""
-    parts = problem.source.output.components if isinstance(problem.source, Regressor) else ()
-    exact = (Atom(sp.S.One, Z), Gaussian(sp.S.One, Z, sp.S.Zero))
-    return len(parts) == 1 and parts[0] in exact
 
 
 def regimes(
@@ -57,7 +48,7 @@ def regimes(
     fit = _Interpolation(problem.xreplace({strength: sp.S.One}), others)
     plain = replace(general.at({strength.name: sp.S.Zero}), plain=True)
     found = [fit.regime()] if fit.exists else []
-    recovered = _recovery(fit) if is_noiseless(problem) else None
+    recovered = _recovery(fit) if problem.source.is_exact else None
     return (*([recovered] if recovered else []), *found, plain)
 
 
@@ -66,15 +57,15 @@ class _Interpolation(QuenchedCalculation):
 
     def __init__(self, problem: Problem, controls: Mapping[sp.Symbol, Domain]) -> None:
         super().__init__(problem, controls, SYMMETRIC, hard=False)
-        labels = (Y,) if isinstance(self.source, Regressor) else losses.LABELS
+        self.penalty: sp.Expr = problem.prior.penalty
+        labels = self.source.labels
         self.best = {y: losses.best_fields(self.cost(y), y, self.positive) for y in labels}
         self.diverges = any(best and best.is_unattained for best in self.best.values())
         """Whether the loss keeps falling, so that only the student's direction has a limit."""
 
     @property
     def exists(self) -> bool:
-        assert isinstance(self.problem.prior, Penalty)
-        energy, scale = self.problem.prior.energy, sp.Dummy(positive=True)
+        energy, scale = self.penalty, sp.Dummy(positive=True)
         homogeneous = not sp.simplify(energy.xreplace({W: scale * W}) / energy).has(W)
         return None not in self.best.values() and (homogeneous or not self.diverges)
 
@@ -102,11 +93,7 @@ class _Interpolation(QuenchedCalculation):
             observables["loss_g"] = sp.oo
         unbounded = any(best and best.is_unbounded for best in self.best.values())
         kind = (
-            "separability"
-            if unbounded
-            else "recovery"
-            if is_noiseless(self.problem)
-            else "interpolation"
+            "separability" if unbounded else "recovery" if self.source.is_exact else "interpolation"
         )
         scaled = {symbol: sp.Symbol(f"{symbol}_scaled") for symbol in limits}
         shown = {symbol.name: limit for symbol, limit in limits.items()}
@@ -124,8 +111,8 @@ def _recovery(fit: _Interpolation) -> Statement | None:
 
     That vector sees the loss as a parabola, and the penalty as its slopes at the teacher's weight.
     """
-    problem, teacher, best = fit.problem, fit.teacher, fit.best[Y]
-    assert isinstance(problem.prior, Penalty) and teacher is not None
+    teacher, best = fit.teacher, fit.best[Y]
+    assert teacher is not None
     if not (best and best.lower == Y == best.upper):
         return None
     is_parabola = bool(best.curvature.is_number and best.curvature > 0)
@@ -133,16 +120,14 @@ def _recovery(fit: _Interpolation) -> Statement | None:
     noise, stiffness = sp.Symbol("q_hat_scaled"), hat(names.Q)
     positive = {*fit.positive, noise, stiffness}
     site = response = sp.S.Zero
-    for part in teacher.components:
+    for part in teacher.marginal.components:
         if isinstance(part, Atom):
-            local = Weights(
-                Penalty(_tangent(problem.prior.energy, part.value, positive)), sp.S.Zero
-            )
-            gain = closed(sp.log(local.partition(stiffness, positive)))
+            local = Penalty(_tangent(fit.penalty, part.value, positive))
+            gain = closed(sp.log(local.partition(stiffness, sp.S.Zero, positive)))
             bend = derivative(derivative(gain, PULL), PULL) ** 2
             gain, bend = (over_pull(f, None, sp.S.Zero, noise, positive) for f in (gain, bend))
         else:
-            slope = derivative(switched(problem.prior.energy), W)
+            slope = derivative(switched(fit.penalty), W)
             gain = (noise + component_mean(slope**2, W, part, positive)) / (2 * stiffness)
             bend = stiffness**-2
         site, response = site + part.weight * gain, response + part.weight * bend

@@ -16,7 +16,7 @@ from replica.theories.replicas import names
 from replica.theories.replicas.ansatz import ANSATZE, HIGH_TEMPERATURE
 from replica.theories.replicas.posterior import posterior
 from replica.theories.replicas.regimes import calculations, is_convex, theories
-from replica.theories.replicas.ridgeless import is_noiseless, vanishing_strength
+from replica.theories.replicas.ridgeless import vanishing_strength
 from replica.theories.replicas.steps import Steps
 
 ALPHA = Control(names.alpha, sp.S.Zero)
@@ -106,7 +106,7 @@ class SingleLayer(Model):
         rule = {symbol: values[symbol.name] for symbol in domains}
         if (strength := vanishing_strength(problem, rule)) is not None:
             del rule[strength]
-        elif problem.temperature == 0 and is_noiseless(problem) and "noise" in self._controls:
+        elif problem.temperature == 0 and problem.source.is_exact and "noise" in self._controls:
             problem, domains = self._posed(values, nearing=["noise"])
         else:
             raise failure
