@@ -163,7 +163,8 @@ def _vanishes(values: Reals, floor: float) -> Flags:
 def _samples(system: System, pins: Pins) -> tuple[Reals, Known]:
     """Coordinates and controls with nothing special about them; cheap controls range widely."""
     controls, count = system.statement.controls, len(system.names)
-    rows, reach = (8, 18) if system.is_elementary else (1 if system.saddle.costly else 2, 2)
+    is_cheap = system.is_elementary or (system.statement.walls and not system.saddle.costly)
+    rows, reach = (8, 18) if is_cheap else (1 if system.saddle.costly else 2, 2)
     points = cube(count + len(controls), rows) - 0.5
     x = 2 * points[:, :count]
     for parameter, (_, coordinate) in pins.items():

@@ -109,6 +109,7 @@ class Finder:
             watcher.narrow_losses()
         for name, node in watched.items():
             if branch.phase.system.is_elementary and not node.height:
+                watcher.visit_peaks(node)
                 watcher.separate(watcher.zeros(self._events(branch.phase).zero_of(name)))
         if watched:
             watcher.resolved(watcher.of(list(watched.values())))
@@ -183,7 +184,8 @@ class Finder:
                 yield self._required(event, "spinodal", middle[-1])
                 continue
             problem, start = events.bifurcation(middle, before, after)
-            event = self._located("continuous", "det J = 0", branch.phase, problem, start)
+            reach = float(np.linalg.norm(branch.path[k + 1] - branch.path[k])) + _SAME_STATE
+            event = self._located("continuous", "det J = 0", branch.phase, problem, start, reach=reach)
             event = self._required(event, "continuous", middle[-1])
             event.kind = "continuous" if event.status == DOMINANT else "spinodal"
             yield event

@@ -13,7 +13,6 @@ from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.certify import certified
 from replica.numerics.solvers.evaluate import evaluate
 from replica.numerics.solvers.newton import Evaluator, newton
-from replica.numerics.solvers.problem import derivative_along
 from replica.phases.branches.branch import Branch
 from replica.phases.branches.continuation import branches
 from replica.phases.branches.events import Events
@@ -117,11 +116,8 @@ class _Goal:
             return
         events, watcher = Events.of(phase.statement, sweep.name, True), self._watcher(branch)
         node, problem = events.outputs[self.observable], events.stationary(self.observable)
-        gradient = watcher.of([derivative_along(events.graph, n)(node) for n in problem.unknowns])
-
-        def slope(line: Branch) -> Reals:
-            return self.sign * (gradient(line) * line.tangents).sum(axis=1, keepdims=True)
-
+        slope = watcher.slopes([node if self.sign > 0 else events.graph.neg(node)])
+        watcher.visit_peaks(node)
         if not any(residual.height for residual in problem.residuals):
             watcher.separate(watcher.zeros(problem))
         branch = watcher.resolved(slope)

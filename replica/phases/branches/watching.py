@@ -13,7 +13,7 @@ from replica.numerics.arithmetic.spans import Flags, Reals
 from replica.numerics.graph.nodes import Node
 from replica.numerics.kernels.kernel import Kernel
 from replica.numerics.solvers.newton import DEEP, Evaluator, newton
-from replica.numerics.solvers.problem import RootProblem
+from replica.numerics.solvers.problem import RootProblem, derivative_along
 from replica.phases.branches.branch import Branch, directions, onto_branch, swept_problem
 from replica.phases.branches.tracing import NEAR_EDGE
 from replica.phases.search.cells import REACH, cover
@@ -23,7 +23,8 @@ Watch = Callable[[Branch], Reals]
 """A row of values at each point of a branch."""
 
 _MOST_POINTS, _ROUNDS, _SHORTEST, _SHARE = 3000, 14, 1e-4, 0.47
-_FORCE_DEPTH, _HALVINGS, _NARROW = 12.0, 6, 0.02
+_FORCE_DEPTH, _HALVINGS, _NARROW = 12.0, 10, 0.02
+_AROUND = np.append(0, np.outer([-1, 1], 4.0 ** -np.arange(1, 6)))
 _NOISE = 1e-9
 
 
@@ -67,12 +68,42 @@ class Watcher:
 
     def narrow_losses(self) -> None:
         """A long step over a loss of stability may hold two, or lead Newton's method to another."""
+        narrow = _NARROW / (10 if self.phase.system.is_elementary else 1)
         for _ in range(_HALVINGS):
             path, stable = self.branch.path, self.sweep.is_stable(self.phase, self.branch.path)
             shallow = np.abs(path[:-1, :-1]).max(axis=1) < NEAR_EDGE
-            long = np.linalg.norm(np.diff(path, axis=0), axis=1) > _NARROW
+            long = np.linalg.norm(np.diff(path, axis=0), axis=1) > narrow
             steps = np.flatnonzero(np.diff(stable) & shallow & long)
             if not self._insert(steps, np.full(len(steps), _SHARE)):
+                break
+
+    def slopes(self, nodes: Sequence[Node], relative: bool = False) -> Watch:
+        """The rate at which each node, or its logarithm, changes along the branch."""
+        graph = self.problem.graph
+        columns = [derivative_along(graph, name) for name in self.problem.unknowns]
+        gradients = self.of(
+            [graph.div(d(n), n if relative else graph.one) for n in nodes for d in columns]
+        )
+
+        def slopes(branch: Branch) -> Reals:
+            table = gradients(branch).reshape(len(branch.path), len(nodes), -1)
+            return np.einsum("pnk,pk->pn", table, branch.tangents)
+
+        return slopes
+
+    def visit_peaks(self, node: Node) -> None:
+        """A narrow peak shows from afar in the logarithm of its term, however small that is."""
+        terms = [term for term in _terms(node) if term.args and not term.height]
+        slopes = self.slopes(terms, relative=True)
+        for _ in range(_HALVINGS if terms else 0):
+            lengths = np.linalg.norm(np.diff(self.branch.path, axis=0), axis=1)[:, None]
+            before, after = (table := slopes(self.branch))[:-1], table[1:]
+            with np.errstate(all="ignore"):
+                steep = (before > 0) & (after < 0) & ((before - after) * lengths > 2)
+                steps = np.nonzero(steep := steep & (lengths > _SHORTEST / 100))[0]
+                shares = np.nan_to_num(before / (before - after))[steep, None] + _AROUND
+            inside = (shares > 0) & (shares < 1)
+            if not self._insert(steps[np.nonzero(inside)[0]], shares[inside]):
                 break
 
     def zeros(self, problem: RootProblem) -> Reals:
@@ -122,6 +153,11 @@ class Watcher:
         )
         self.branch = Branch(self.phase, *(np.concatenate([a, b[good]])[order] for a, b in parts))
         return bool(good.any())
+
+
+def _terms(node: Node) -> list[Node]:
+    adds = node.op in ("add", "sub", "neg")
+    return [term for arg in node.args for term in _terms(arg)] if adds else [node]
 
 
 def _is_rough(table: Reals, lengths: Reals) -> Flags:
