@@ -1,7 +1,7 @@
 """Ready-made learning problems."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from replica.models.hidden_units.committee import CommitteeMachine
@@ -43,7 +43,7 @@ _MODULES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'replica.models' has no attribute {name!r}")
     return getattr(import_module(f"replica.models.{_MODULES[name]}"), name)

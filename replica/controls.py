@@ -87,11 +87,11 @@ class Request:
                 raise InputError(f"{call} needs a number for {name}, as in {name}=1.")
 
 
-def by_name(given: Given | None, keywords: Given | None = None) -> dict[str, Any]:
+def by_name(given: Given | None, keywords: Given | None = None) -> dict[str, object]:
     """A positional mapping and keyword arguments as one dictionary, keyed by name."""
     if given is not None and not isinstance(given, Mapping):
         raise InputError(f"Give controls by name, as in alpha={given!r}.")
-    merged: dict[Any, Any] = {
+    merged: dict[sp.Symbol | str, object] = {
         getattr(key, "name", key): value for key, value in (given or {}).items()
     }
     for name, value in (keywords or {}).items():
@@ -101,7 +101,7 @@ def by_name(given: Given | None, keywords: Given | None = None) -> dict[str, Any
     return merged
 
 
-def read_request(controls: Mapping[str, Control], given: Mapping[str, Any]) -> Request:
+def read_request(controls: Mapping[str, Control], given: Mapping[str, object]) -> Request:
     """Sorts and checks the values given. A control with no value or default is its own symbol."""
     request = Request()
     for name, value in given.items():
@@ -140,7 +140,7 @@ def _number(control: Control, value: object) -> sp.Expr:
     return number
 
 
-def _interval(control: Control, ends: tuple[Any, ...]) -> tuple[sp.Expr, sp.Expr]:
+def _interval(control: Control, ends: tuple[object, ...]) -> tuple[sp.Expr, sp.Expr]:
     if len(ends) != 2:
         raise InputError(
             f"An interval of {control.name} has two ends, not {len(ends)}: for a grid, use a list."

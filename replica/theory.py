@@ -2,20 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import sympy as sp
 
-from replica.controls import Control, Values
+from replica.controls import Control, Given, Values
 from replica.errors import unknown_name
-from replica.model import Model
 from replica.phases.limiting import boundary_state, scaling_limit
 from replica.runtime.progress import working
+from replica.solvable import Solvable
 from replica.symbolic.reading import Domains, Reader, check_determined, read_extremum, read_kinds
 from replica.symbolic.statement import Domain, Statement
 
 
-class Theory(Model):
+class Theory(Solvable):
     """A free entropy, or equations, or formulas alone, with the meaning of each symbol.
 
     >>> from sympy import acos, log, oo, pi, sqrt, symbols
@@ -37,8 +36,8 @@ class Theory(Model):
             on earlier order parameters. A plain list means any real value.
         controls: each with its domain, or a plain list.
         observables: formulas to report, by name.
-        extremum: "min" or "max" for each order parameter. Without it, coexisting solutions are
-            not ranked.
+        extremum: "min" or "max" for each order parameter, of the free entropy or of minus the
+            energy. Without it, coexisting solutions are not ranked.
         conjugates: parameters that are integrated along the imaginary axis, and so are neither.
         conditions: formulas, by name, that are not negative where the theory is valid.
         boundary: states that compete with the saddle points, such as {"perfect": {R: 1}}. Their
@@ -63,10 +62,10 @@ class Theory(Model):
         extremum: Mapping[sp.Symbol, str] | None = None,
         conjugates: Domains = (),
         conditions: Mapping[str, sp.Expr] | None = None,
-        boundary: Mapping[str, Mapping[Any, Any]] | None = None,
+        boundary: Mapping[str, Given] | None = None,
         equations: Sequence[sp.Expr | sp.Eq] = (),
         energy: sp.Expr | None = None,
-        guesses: Sequence[Mapping[sp.Symbol, Any]] = (),
+        guesses: Sequence[Mapping[sp.Symbol, object]] = (),
         unique: bool = False,
         approximation: str = "",
         kinds: Mapping[str, str] | None = None,
@@ -113,6 +112,10 @@ class Theory(Model):
     def _statements(self, values: Values) -> Sequence[Statement]:
         return (self._statement,)
 
+    def theory(self, controls: Given | None = None, /, **keywords: object) -> "Theory":
+        """This theory with values for some of its controls."""
+        return Theory._of(self._in_force(controls, keywords))
+
     @property
     def order_parameters(self) -> dict[sp.Symbol, Domain]:
         return dict(self._statement.order_parameters)
@@ -128,7 +131,7 @@ class Theory(Model):
         return self._statement.require("energy")
 
     def restrict(
-        self, rule: Mapping[sp.Symbol, Any], extremum: Mapping[sp.Symbol, str] | None = None
+        self, rule: Mapping[sp.Symbol, object], extremum: Mapping[sp.Symbol, str] | None = None
     ) -> "Theory":
         """The theory on a subspace, such as {R: q}. Eliminated parameters stay in the results.
 
@@ -146,7 +149,7 @@ class Theory(Model):
     def limit(
         self,
         control: sp.Symbol,
-        scaling: Mapping[sp.Symbol, Any] | None = None,
+        scaling: Mapping[sp.Symbol, object] | None = None,
         order_parameters: Domains = (),
         extremum: Mapping[sp.Symbol, str] | None = None,
     ) -> "Theory":

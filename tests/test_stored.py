@@ -10,12 +10,13 @@ import sys
 
 import pytest
 import sympy as sp
-from checks import ROOT, agrees, run
+from checks import ROOT, agrees, document, run
 from simulation.coin import Coin, Toss
 
 import replica
 from replica import InputError
-from replica.models import LinearPerceptron, Perceptron
+from replica.models import HighLow, LinearPerceptron, Perceptron
+from replica.queries import Construct, learn
 from replica.simulation.runner import Job
 
 SAMPLES = ROOT / "tests/formats/1"
@@ -24,8 +25,8 @@ FEW = {"size": 6, "samples": 3}
 posix = pytest.mark.skipif(os.name != "posix", reason="permissions and links differ")
 
 
-def unversioned(document):
-    return json.dumps(document).replace(f'"{replica.__version__}"', '"0.1.0"')
+def unversioned(content):
+    return json.dumps(content).replace(f'"{replica.__version__}"', '"0.1.0"')
 
 
 def stored(kind):
@@ -66,6 +67,105 @@ def test_released_pickles_open_and_work():
         assert list(point) == list(again)
         assert all(agrees(again[name], point[name], digits) for name in point)
     assert old["threshold"].solve(alpha=1, digits=6)["eps_t"] == 0
+
+
+@pytest.fixture(scope="module")
+def released():
+    """One of each class that 0.1.0 could pickle. "solved" holds its own answers, to 6 digits."""
+    return pickle.loads((SAMPLES / "every-class.pickle").read_bytes())
+
+
+def test_every_released_model_and_theory_gives_its_old_answers(released):
+    assert len({type(model) for model in released["models"].values()}) == 10
+    points = {name: model.solve(digits=6) for name, model in released["models"].items()}
+    points |= {name: t.solve(alpha=1, digits=6) for name, t in released["theories"].items()}
+    changed = [
+        (name, key)
+        for name, values in released["solved"].items()
+        for key, value in values.items()
+        if str(points[name][key]) != value and not agrees(points[name][key], value, 5)
+    ]
+    assert changed == []
+
+
+def test_released_steps_and_formulas_open(released):
+    steps = Perceptron(T=sp.Symbol("T")).replicas()
+    assert dict(released["steps"]) == dict(steps) and repr(released["steps"]) == repr(steps)
+    assert released["series"] == Perceptron().series("eps_g", order=1)
+    assert agrees(released["average"].evalf(10), "0.3333333333", 10)
+    assert isinstance(released["error"], InputError)
+
+
+def test_released_posteriors_and_strategies_go_on_learning(released):
+    assert released["linear_posterior"].teacher_mean == pytest.approx([2**-0.5] * 2)
+    query = released["high_low_posterior"].next_query("error")
+    assert list(query.input) == list(released["query"].input) == [1, 0.45]
+    assert list(released["ranking"].order) == [1, 0] and "0.125" in repr(released["ranking"])
+    assert released["plan"] == HighLow(2).best_plan(alpha=1.5)
+    for name in ("linear_posterior", "high_low_posterior", "finite_teachers"):
+        known = released[name]
+        assert learn(known, Construct(), 2, seed=0).value("entropy") < known.value("entropy")
+    prior = released["finite_teachers"]
+    for strategy in released["strategies"]:
+        assert learn(prior, strategy, 2, seed=0).value("entropy") < prior.value("entropy")
+
+
+def test_released_architectures_compare_as_they_did(released):
+    old, new = released["comparison"], released["architectures"].compare(1)
+    assert (old.selected, old.best) == (new.selected, new.best) == (1, 1)
+    assert repr(old) == repr(new)
+
+
+def test_released_optima_and_fits_open(released):
+    assert (released["optimum"].eps_min, released["optimum"].trace) == (3, 42)
+    assert "0.599438" in repr(released["numerical_optimum"])
+    fit = released["data_network"].fit({"x": [0, 1, 2, 3], "y": [0, 2, 1, 4]})
+    assert fit.weights == pytest.approx(released["fit"].weights)
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("solutions", "perfect learning"),
+        ("transitions", "1.245"),
+        ("phase_diagram", "1.493"),
+        ("simulations", "3 training sets"),
+        ("fit", "0.3375"),
+    ],
+)
+def test_released_pickled_results_print_and_are_stored_again(name, shown, released, tmp_path):
+    released[name].to_json(tmp_path / "again.json")
+    assert shown in repr(released[name])
+    assert replica.load(tmp_path / "again.json").document() == released[name].document()
+
+
+def test_released_reports_print(released):
+    assert "-2.8" in repr(released["deviation"])
+    assert unversioned(released["report"].document()) == stored("derivations")
+
+
+@pytest.mark.parametrize(
+    ("kind", "command"),
+    [
+        ("series", "series perceptron eps_g --order 1"),
+        ("equations", "equations storage"),
+        ("derivations", "derive sollich 4.30"),
+    ],
+)
+def test_documents_that_are_not_read_back_keep_their_form(kind, command):
+    assert unversioned(document(command)) == stored(kind)
+
+
+def test_the_list_keeps_its_released_models():
+    def calls(listing):
+        return {(m["name"], m["class"], *m) for m in listing["models"]}
+
+    assert calls(json.loads(stored("list"))) <= calls(document("list"))
+
+
+def test_a_csv_file_keeps_its_form(tmp_path):
+    HighLow().curve(alpha=[1, 2]).to_csv(tmp_path / "curve.csv")
+    assert (tmp_path / "curve.csv").read_text() == (SAMPLES / "curve.csv").read_text()
 
 
 def test_a_pickled_model_has_the_theory_of_the_original():

@@ -7,8 +7,8 @@ problem under either name. A draw that is not right is printed with a line that 
 `campaign.grammar.problems.ask`. So is one of `searches`, which hides states and transitions in
 random free entropies. The other parts aim at the models and at known kinds of feature.
 
-The status is 1 on a wrong result, a silent omission, a crash or a hang. test_trust.py,
-test_grammar.py and test_searches_campaign.py in tests/engine run a few draws of each part.
+The status is 1 on a wrong result, a silent omission, a crash or a hang. The tests in
+tests/campaign run a few draws of each part.
 """
 
 import argparse

@@ -5,43 +5,39 @@ import sympy as sp
 
 from replica.derivations.framework import routes
 from replica.derivations.sollich.high_low import multinomial_mean
-from replica.derivations.sollich.printed import G_Q, G, alpha, corrected_error, decay, noise
+from replica.derivations.sollich.printed import G_Q, G, alpha, decay, mismatched_error, noise
 from replica.models import HighLow, LinearPerceptron, QueryByCommittee
 from replica.numerics.solvers.evaluate import evaluate
 from replica.queries import Construct, learn
 
 Found = dict[str, object]
 
-s, k = sp.symbols("s k")
+k = sp.Symbol("k")
 MATCHED = {alpha: sp.Rational(3, 2), noise: sp.Rational(1, 10), decay: sp.Rational(1, 10)}
 MISMATCHED = {**MATCHED, noise: sp.Rational(7, 10)}
 
 
-def marchenko_pastur(integrand: sp.Expr, place: dict[sp.Symbol, sp.Expr]) -> object:
-    """The mean of a function of the eigenvalue s of a random correlation matrix, for α > 1."""
+def random_examples(place: dict[sp.Symbol, sp.Expr], source: str, closed: sp.Expr) -> Found:
+    """For α > 1, where the eigenvalues s of the correlation matrix fill one interval."""
     angle = sp.Symbol("theta")
-    eigenvalue = 1 + alpha + 2 * sp.sqrt(alpha) * sp.cos(angle)
-    weighted = (2 * alpha * sp.sin(angle) ** 2 / (sp.pi * s) * integrand).subs(s, eigenvalue)
-    return evaluate([sp.Integral(weighted.subs(place), (angle, 0, sp.pi))], 50)[0].value
+    s = 1 + alpha + 2 * sp.sqrt(alpha) * sp.cos(angle)
+    density = 2 * alpha * sp.sin(angle) ** 2 / (sp.pi * s)
+    mean = sp.Integral(density * (decay**2 + noise * s) / (decay + s) ** 2, (angle, 0, sp.pi))
+    return {
+        "replicas": LinearPerceptron().solve(place, digits=50)["eps_g"],
+        "Marchenko–Pastur integral": evaluate([mean.subs(place)], 50)[0].value,
+        source: sp.N(closed.subs(place), 50),
+    }
 
 
 @routes("Linear, random examples: ε_g at α = 3/2, λ = λ_V = 1/10", digits=50)
 def matched() -> Found:
-    return {
-        "replicas": LinearPerceptron().solve(MATCHED, digits=50)["eps_g"],
-        "Marchenko–Pastur integral": marchenko_pastur(noise / (noise + s), MATCHED),
-        "Sollich 4.28": sp.N((noise * G).subs(MATCHED), 50),
-    }
+    return random_examples(MATCHED, "Sollich 4.28", noise * G)
 
 
 @routes("Linear, random examples: ε_g at α = 3/2, λ = 1/10, λ_V = 7/10", digits=50)
 def mismatched() -> Found:
-    per_eigenvalue = (decay**2 + noise * s) / (decay + s) ** 2
-    return {
-        "replicas": LinearPerceptron().solve(MISMATCHED, digits=50)["eps_g"],
-        "Marchenko–Pastur integral": marchenko_pastur(per_eigenvalue, MISMATCHED),
-        "Sollich 4.34, corrected": sp.N(corrected_error(G).subs(MISMATCHED), 50),
-    }
+    return random_examples(MISMATCHED, "Sollich 4.34, corrected", mismatched_error(G))
 
 
 @routes("Linear, queries: ε_g at α = 3/2, λ = 1/10, λ_V = 7/10", digits=12)
@@ -57,7 +53,7 @@ def queried() -> Found:
     bias, variance = np.sum((estimator @ x - np.eye(size)) ** 2), 0.7 * np.sum(estimator**2)
     return {
         "the model": model.solve(alpha=1.5)["eps_g"],
-        "Sollich 4.34, corrected": sp.N(corrected_error(G_Q).subs(MISMATCHED), 15),
+        "Sollich 4.34, corrected": sp.N(mismatched_error(G_Q).subs(MISMATCHED), 15),
         "explicit matrices at N = 20": (bias + variance) / size,
     }
 

@@ -20,10 +20,11 @@ def tails(T: sp.Expr, N: int = 3) -> dict[str, object]:
     replicas = LinearPerceptron(noise=NOISE, T=T).series("eps_g", order=1, at=sp.oo).removeO()
     # At T > 0 the thermal spread of the student adds T G to 4.29.
     printed = (NOISE + T) * G.subs(decay, NOISE)
+    thermal = ", with our thermal term" if T else ""
     return {
-        "Sompolinsky 3.1": alpha * smooth,
+        f"Sompolinsky 3.1{thermal}": alpha * smooth,
         "replicas": alpha * replicas,
-        "Sollich 4.29": sp.limit(alpha * printed, alpha, sp.oo),
+        f"Sollich 4.29{thermal}": sp.limit(alpha * printed, alpha, sp.oo),
     }
 
 

@@ -2,10 +2,11 @@
 
 A module in a paper's subpackage is found by its place alone, and so is one in `cross_checks`:
 
-    @result("3.14", "Minimum-entropy queries shrink the error by 1 − 1/2N each.")
-    def entropy_queries() -> Working:
-        yield Step("The error of one training set is", expr)
-        yield Compare("eps_g", derived=HighLow(...).solve(...)["eps_g"], printed=..., digits=30)
+    @result("4.28", "For random examples the error is λ_V G.")
+    def random_examples() -> Working:
+        yield Step("The replica equations are", equations)
+        yield Compare("eps_g", derived, printed=..., digits=30)  # only what the paper prints
+        yield Compare("eps_g, against a simulation", derived, expected=..., within=0.01)
 
     STEP = Definition("3.1", "A teacher is a threshold.", HighLowPosterior)
 
@@ -23,6 +24,7 @@ text that follows that equation ("4.31/threshold").
 from replica.derivations.framework.comparison import Compare
 from replica.derivations.framework.entries import (
     Definition,
+    Stated,
     Step,
     Working,
     figure,
@@ -30,4 +32,4 @@ from replica.derivations.framework.entries import (
     routes,
 )
 
-__all__ = ["Compare", "Definition", "Step", "Working", "figure", "result", "routes"]
+__all__ = ["Compare", "Definition", "Stated", "Step", "Working", "figure", "result", "routes"]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import TypeVar
 
 from replica.derivations.framework.entries import CrossCheck, Definition, Figure, Result
 from replica.derivations.framework.report import CROSS_CHECKS, Report, Section
@@ -13,6 +13,9 @@ from replica.errors import InputError, unknown_name
 from replica.runtime.progress import progress
 
 PAPERS = ("sompolinsky", "sollich")
+
+Checked = Result | Definition | CrossCheck
+Entry = TypeVar("Entry", bound=Checked | Figure)
 
 
 def derive(paper: str | None = None, equation: str | None = None) -> Report:
@@ -44,7 +47,7 @@ def figures(paper: str) -> dict[str, Figure]:
 
 def claims(paper: str) -> list[Result | Definition]:
     """A paper's results and definitions, in its order."""
-    return _found(paper, Result | Definition)
+    return sorted([*_found(paper, Result), *_found(paper, Definition)], key=_place)
 
 
 def names(label: str) -> set[str]:
@@ -65,7 +68,7 @@ def _package(name: str) -> ModuleType:
     return import_module(f"replica.derivations.{name.replace('-', '_')}")
 
 
-def _found(name: str, kind: Any) -> list[Any]:
+def _found(name: str, kind: type[Entry]) -> list[Entry]:
     package = _package(name)
     entries = {
         id(entry): entry
@@ -76,11 +79,11 @@ def _found(name: str, kind: Any) -> list[Any]:
     return sorted(entries.values(), key=_place)
 
 
-def _place(entry: Any) -> tuple[list[int], bool]:
+def _place(entry: Checked | Figure) -> tuple[list[int], bool]:
     first = entry.label.split(",")[0]
     return [int(number) for number in re.findall(r"\d+", first.split("/")[0])], "/" in first
 
 
-def _section(name: str, entries: Sequence[Any]) -> Section:
+def _section(name: str, entries: Sequence[Checked]) -> Section:
     title = (_package(name).__doc__ or name).splitlines()[0]
     return Section(name, title, tuple(entry.check() for entry in progress(entries, name)))

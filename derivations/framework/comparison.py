@@ -1,8 +1,9 @@
 """Decides whether what the toolkit derives is what a paper prints."""
 
+from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 import sympy as sp
@@ -16,7 +17,7 @@ _GUARD_DIGITS = 15
 
 @dataclass(frozen=True)
 class Compare:
-    """One quantity, as derived and as printed.
+    """One quantity, against what the paper has `printed` or else what is `expected` of it.
 
     Each side is a formula, a number, a truth value, or a list or array of them. They must be
     identical, unless `digits` (significant) or `within` (absolute) is given. A `Decimal` stands
@@ -24,30 +25,37 @@ class Compare:
     """
 
     quantity: str
-    derived: Any
-    printed: Any
+    derived: object
+    expected: object = True
+    """A value of our own, found by a route that the derived one does not take."""
     _: KW_ONLY
-    corrected: Any = None
+    printed: object = None
+    """The paper's formula, number or claim, at the setting of the check."""
+    corrected: object = None
     """The right form, where the print is wrong."""
     how: str = ""
     """How the right form differs from the print."""
-    against: str = "printed"
-    """What to call the second side, if it is not from the paper."""
     digits: int | None = None
     within: float | None = None
 
+    @property
+    def reference(self) -> tuple[str, object]:
+        """What the second side is called, and its value."""
+        return ("expected", self.expected) if self.printed is None else ("printed", self.printed)
+
     def verdict(self) -> tuple[str, str]:
         """The verdict, and its reason."""
-        as_printed = self._matches(self.derived, self.printed)
+        side, value = self.reference
+        matches = self._matches(self.derived, value)
         if self.corrected is None:
-            return (AGREES, "") if as_printed else (FAILS, f"{self.quantity} is not as printed")
-        if as_printed:
+            return (AGREES, "") if matches else (FAILS, f"{self.quantity} is not as {side}")
+        if matches:
             return FAILS, f"{self.quantity} cannot be told from a print that is known to be wrong"
         if self._matches(self.derived, self.corrected):
             return DIFFERS, self.how or f"{self.quantity} has the corrected form"
         return FAILS, f"{self.quantity} matches neither the print nor the correction"
 
-    def _matches(self, derived: Any, expected: Any) -> bool:
+    def _matches(self, derived: object, expected: object) -> bool:
         if _is_list(derived) or _is_list(expected):
             if not (_is_list(derived) and _is_list(expected) and 0 < len(derived) == len(expected)):
                 return False
@@ -65,7 +73,7 @@ class Compare:
         return _identical(left, right)
 
 
-def shared_digits(first: Any, second: Any, most: int) -> int:
+def shared_digits(first: object, second: object, most: int) -> int:
     """How many significant digits two numbers share, within a unit of the last, up to `most`."""
     left, right = (sp.N(exact(number), most + _GUARD_DIGITS) for number in (first, second))
     if left == right:
@@ -86,7 +94,7 @@ def _identical(left: sp.Expr, right: sp.Expr) -> bool:
     return any(form(difference) == 0 for form in (sp.expand, sp.cancel, sp.simplify))
 
 
-def _is_list(value: object) -> bool:
+def _is_list(value: object) -> TypeGuard[Collection[object]]:
     return isinstance(value, list | tuple | sp.MatrixBase) or np.ndim(value) > 0  # type: ignore[arg-type]
 
 

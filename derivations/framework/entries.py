@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from replica.derivations.framework.comparison import AGREES, DIFFERS, FAILS, Compare, shared_digits
 from replica.results.output.style import axes
@@ -19,7 +19,11 @@ class Step:
     """A sentence of a derivation, and the formula or number that it leads to."""
 
     text: str
-    value: Any = None
+    value: object = None
+
+
+class Stated(Step):
+    """Says what an entry takes as given. It is shown even where the steps are not."""
 
 
 Working = Iterator[Step | Compare]
@@ -66,10 +70,15 @@ class Definition:
 
     label: str
     statement: str
-    implementation: Any
+    implementation: Callable[..., object] | property
 
     def check(self) -> Outcome:
-        target = getattr(self.implementation, "fget", self.implementation)
+        target = (
+            self.implementation.fget
+            if isinstance(self.implementation, property)
+            else self.implementation
+        )
+        assert target is not None
         where = f"{target.__module__}.{target.__qualname__}"
         return Outcome(self.label, self.statement, DEFINITION, where)
 
@@ -80,7 +89,7 @@ class CrossCheck:
 
     statement: str
     digits: int
-    compute: Callable[[], Mapping[str, Any]]
+    compute: Callable[[], Mapping[str, object]]
     label: str = ""
 
     def check(self) -> Outcome:
@@ -115,7 +124,9 @@ def result(label: str, statement: str) -> Callable[[Callable[[], Working]], Resu
     return lambda work: Result(label, statement, work)
 
 
-def routes(quantity: str, digits: int) -> Callable[[Callable[[], Mapping[str, Any]]], CrossCheck]:
+def routes(
+    quantity: str, digits: int
+) -> Callable[[Callable[[], Mapping[str, object]]], CrossCheck]:
     """Makes a cross-check of a function that returns a number for each route's name."""
     return lambda compute: CrossCheck(quantity, digits, compute)
 

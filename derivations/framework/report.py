@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
-from typing import Any
 
 import sympy as sp
 
 from replica.derivations.framework import typeset
 from replica.derivations.framework.comparison import FAILS, Compare
-from replica.derivations.framework.entries import Outcome, Step
+from replica.derivations.framework.entries import Outcome, Stated, Step
 from replica.results.output.table import Table
 from replica.results.record import Document, Origin, Record
 from replica.runtime.spelling import printable
@@ -121,35 +120,33 @@ def _verdict(outcome: Outcome) -> str:
     return f"{outcome.verdict}: {outcome.reason}" if outcome.reason else outcome.verdict
 
 
-def _sides(line: Compare) -> dict[str, Any]:
-    sides = {"derived": line.derived, line.against: line.printed, "corrected": line.corrected}
-    return {side: _shown(value, line.digits) for side, value in sides.items() if value is not None}
+def _sides(line: Compare) -> dict[str, object]:
+    sides = [("derived", line.derived), line.reference, ("corrected", line.corrected)]
+    return {side: _shown(value, line.digits) for side, value in sides if value is not None}
 
 
-def _shown(value: Any, digits: int | None) -> Any:
+def _shown(value: object, digits: int | None) -> object:
     """A surd that is compared by its digits shows them."""
     surd = isinstance(value, sp.Expr) and value.is_number and not value.is_Rational
     return sp.N(value, digits) if surd and digits else value
 
 
-def _lines(outcome: Outcome, steps: bool) -> Iterator[tuple[str, Any]]:
+def _lines(outcome: Outcome, steps: bool) -> Iterator[tuple[str, object]]:
     """What is said under a statement: words, each with a value or with None."""
     for line in outcome.working:
         if isinstance(line, Compare):
             for side, value in _sides(line).items():
                 if steps or side == "derived" or line.corrected is not None:
                     yield f"{line.quantity}, {side}:", value
-        elif steps:
+        elif steps or isinstance(line, Stated):
             yield line.text, line.value
     yield f"→ {_verdict(outcome)}", None
 
 
 def _line_document(line: Step | Compare) -> Document:
     if isinstance(line, Step):
-        return {
-            "step": line.text,
-            "value": None if line.value is None else typeset.text(line.value),
-        }
+        value = None if line.value is None else typeset.text(line.value)
+        return {"step": line.text, "value": value}
     return {"quantity": line.quantity, **{s: typeset.text(v) for s, v in _sides(line).items()}}
 
 

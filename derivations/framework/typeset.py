@@ -4,7 +4,6 @@ import re
 import unicodedata
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
 
 import mpmath
 import numpy as np
@@ -40,7 +39,7 @@ _IN_MATH = {
 }
 
 
-def text(value: Any) -> str:
+def text(value: object) -> str:
     """A value for a terminal or for JSON."""
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
@@ -49,7 +48,7 @@ def text(value: Any) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
-def math(value: Any) -> str:
+def math(value: object) -> str:
     """A value for LaTeX's mathematics mode."""
     if isinstance(value, list | tuple | np.ndarray):
         items = _shortened([math(item) for item in value], r"\dots")

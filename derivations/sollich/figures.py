@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy as sp
 
 from replica.derivations.framework import figure
+from replica.derivations.framework.entries import Figure
 from replica.derivations.sollich.printed import alpha
 from replica.models import LinearPerceptron
 from replica.results.output.style import COLOURS, label
@@ -51,14 +52,14 @@ def _finish(ax: "Axes", quantity: str, ratio: Fraction, kinds: Sequence[str] = (
     ax.legend(frameon=False)
 
 
-def _ratios(ax: "Axes", inputs: str, name: str, quantity: str, ratio: Fraction) -> None:
+def _ratios(ratio: Fraction, ax: "Axes", inputs: str = "queries", name: str = "kappa") -> None:
     for noise, colour in _levels(ratio):
         ax.plot(ALPHAS, _curve(inputs, noise, ratio)[name], color=colour)
     ax.axhline(1, color="grey", linewidth=0.5)
-    _finish(ax, quantity, ratio)
+    _finish(ax, rf"$\{name}$", ratio)
 
 
-def _gains(ax: "Axes", ratio: Fraction) -> None:
+def _gains(ratio: Fraction, ax: "Axes") -> None:
     for noise, colour in _levels(ratio):
         curve = _curve("isolated", noise, ratio)
         ax.plot(ALPHAS, curve["gain"] / curve["eps_g"], "-", color=colour)
@@ -76,36 +77,22 @@ def errors(ax: "Axes") -> None:
     _finish(ax, quantity, MATCHED, ("queries", "random examples"))
 
 
-@figure("1b", "The advantage κ of queries, at the best weight decay.")
-def kappa(ax: "Axes") -> None:
-    _ratios(ax, "queries", "kappa", label("kappa"), MATCHED)
-
-
-@figure("2a", "κ for an underconfident student.")
-def kappa_underconfident(ax: "Axes") -> None:
-    _ratios(ax, "queries", "kappa", label("kappa"), UNDERCONFIDENT)
-
-
-@figure("2b", "κ for an overconfident student, which falls below 1 at high noise.")
-def kappa_overconfident(ax: "Axes") -> None:
-    _ratios(ax, "queries", "kappa", label("kappa"), OVERCONFIDENT)
-
-
-@figure("3a", "The relative gain from an isolated query and from a random example.")
-def gains(ax: "Axes") -> None:
-    _gains(ax, MATCHED)
-
-
-@figure("3b", "The same for an underconfident student.")
-def gains_underconfident(ax: "Axes") -> None:
-    _gains(ax, UNDERCONFIDENT)
-
-
-@figure("3c", "The same for an overconfident student.")
-def gains_overconfident(ax: "Axes") -> None:
-    _gains(ax, OVERCONFIDENT)
+KAPPA = Figure("1b", "The advantage κ of queries, at the best decay.", partial(_ratios, MATCHED))
+KAPPA_UNDER = Figure("2a", "κ for an underconfident student.", partial(_ratios, UNDERCONFIDENT))
+KAPPA_OVER = Figure(
+    "2b",
+    "κ for an overconfident student, which falls below 1 at high noise.",
+    partial(_ratios, OVERCONFIDENT),
+)
+GAINS = Figure(
+    "3a",
+    "The relative gain from an isolated query and from a random example.",
+    partial(_gains, MATCHED),
+)
+GAINS_UNDER = Figure("3b", "The same for an underconfident one.", partial(_gains, UNDERCONFIDENT))
+GAINS_OVER = Figure("3c", "The same for an overconfident one.", partial(_gains, OVERCONFIDENT))
 
 
 @figure("4", "The ratio ρ of the errors after globally and locally optimal queries.")
 def rho(ax: "Axes") -> None:
-    _ratios(ax, "global", "rho", r"$\rho$", MATCHED)
+    _ratios(MATCHED, ax, "global", "rho")

@@ -62,29 +62,33 @@ def predictive(x: int, y: int, examples: Examples) -> float:
     return float(bayes(examples) @ [likelihood(w, x)[y] for w in THRESHOLDS])
 
 
+def error_after(x: int) -> float:
+    """2.8."""
+    return sum(predictive(x, y, EXAMPLES) * mean_error([*EXAMPLES, (x, y)]) for y in OUTPUTS)
+
+
 @result("2.2, 2.3", "Bayes' theorem gives the posterior of teachers, and so their entropy.")
 def posterior() -> Working:
     yield Step(PROBLEM)
     weights = bayes(EXAMPLES)
-    yield Compare("posterior", known(EXAMPLES).weights, weights, digits=12)
+    yield Compare("posterior", known(EXAMPLES).weights, printed=weights, digits=12)
     entropy = -sum(weight * log(weight) for weight in weights)
-    yield Compare("entropy", known(EXAMPLES).value("entropy"), entropy, digits=12)
+    yield Compare("entropy", known(EXAMPLES).value("entropy"), printed=entropy, digits=12)
 
 
 @result("2.6, 2.7", "An objective is averaged over students, and then over teachers.")
 def averaged() -> Working:
     yield Step(PROBLEM)
-    yield Compare("error", known(EXAMPLES).value("error"), mean_error(EXAMPLES), digits=12)
+    yield Compare("error", known(EXAMPLES).value("error"), printed=mean_error(EXAMPLES), digits=12)
 
 
 @result("2.8, 2.9", "A query is judged by the objective after it, averaged over its answers.")
 def over_answers() -> Working:
     yield Step(PROBLEM)
-    printed = [
-        sum(predictive(x, y, EXAMPLES) * mean_error([*EXAMPLES, (x, y)]) for y in OUTPUTS)
-        for x in INPUTS
-    ]
-    yield Compare("error by input", known(EXAMPLES).expected(INPUTS, "error"), printed, digits=12)
+    printed = [error_after(x) for x in INPUTS]
+    yield Compare(
+        "error by input", known(EXAMPLES).expected(INPUTS, "error"), printed=printed, digits=12
+    )
 
 
 @result("2.10", "Averaging over each teacher's answers first gives the same function.")
@@ -97,7 +101,9 @@ def over_teachers() -> Working:
         )
         for x in INPUTS
     ]
-    yield Compare("error by input", known(EXAMPLES).expected(INPUTS, "error"), printed, digits=12)
+    yield Compare(
+        "error by input", known(EXAMPLES).expected(INPUTS, "error"), printed=printed, digits=12
+    )
 
 
 @result("2.16, 2.17", "The mean error after queries needs only the error of each training set.")
@@ -113,7 +119,7 @@ def over_training_sets() -> Working:
             examples.append((x, y))
         by_sets += chance * known(examples).value("error")
         by_teachers += evidence(examples) @ [error_of(w, examples) for w in THRESHOLDS]
-    yield Compare("error", by_sets, by_teachers, digits=12)
+    yield Compare("error", by_sets, printed=by_teachers, digits=12)
 
 
 @result("2.18", "One more query leaves the error at the least value of 2.8.")
@@ -121,7 +127,6 @@ def one_more() -> Working:
     yield Step(PROBLEM)
     now = known(EXAMPLES)
     query = now.next_query("error", seed=0)
-    x = query.input
-    after = sum(predictive(x, y, EXAMPLES) * now.observe(x, y).value("error") for y in OUTPUTS)
-    yield Compare("error", now.value("error") - query.gain, after, digits=12)
-    yield Compare("least value", now.expected(INPUTS, "error").min(), after, digits=12)
+    least = min(map(error_after, INPUTS))
+    yield Compare("error", now.value("error") - query.gain, printed=least, digits=12)
+    yield Compare("2.8 at the query", error_after(query.input), printed=least, digits=12)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import sympy as sp
 from numpy.linalg import inv, slogdet
+from scipy.optimize import minimize_scalar
 
 from replica.algorithms.queries.linear import LinearPosterior
 from replica.derivations.framework import Compare, Definition, Step, Working, result
@@ -78,18 +79,20 @@ def weight_noise() -> Working:
     variance = np.var([known.answer(np.ones(N), QUERY, rng) for _ in range(count)])
     printed = weight_variance * QUERY @ QUERY / N
     yield Step(f"{count} answers from perturbed weights, within four standard errors.")
-    yield Compare("variance", variance, printed, within=4 * printed * (2 / count) ** 0.5)
+    yield Compare("variance", variance, printed=printed, within=4 * printed * (2 / count) ** 0.5)
 
 
 @result("4.7, 4.8, 4.9", "The posterior is Gaussian, and its entropy follows from det M_V.")
 def teachers() -> Working:
     yield Step(SETTING)
     known = CASE.posterior()
-    yield Compare("mean", known.teacher_mean, inv(CASE.M_V) @ CASE.a, digits=10)
+    yield Compare("mean", known.teacher_mean, printed=inv(CASE.M_V) @ CASE.a, digits=10)
     covariance = inv(CASE.beta_V * CASE.M_V)
-    yield Compare("covariance", known.teacher_covariance.ravel(), covariance.ravel(), digits=10)
+    yield Compare(
+        "covariance", known.teacher_covariance.ravel(), printed=covariance.ravel(), digits=10
+    )
     entropy = (N * np.log(2 * np.pi * np.e / CASE.beta_V) - slogdet(CASE.M_V)[1]) / 2
-    yield Compare("entropy", known.value("entropy"), entropy, digits=10)
+    yield Compare("entropy, with its constant", known.value("entropy"), entropy, digits=10)
 
 
 @result("4.10, 4.11", "The quadratic error is a constant plus the distance between the weights.")
@@ -99,18 +102,17 @@ def quadratic_error() -> Working:
     yield Step("The axes have the second moments of the sphere. The constant is left out.")
     mean_square = np.mean((axes @ (known.student_mean - teacher)) ** 2 / N) / 2
     printed = INPUT_VARIANCE / (2 * N) * np.sum((known.student_mean - teacher) ** 2)
-    yield Compare(
-        "error", [ERROR_UNIT * known.error(teacher)] * 2, [mean_square, printed], digits=10
-    )
+    derived = [ERROR_UNIT * known.error(teacher), mean_square]
+    yield Compare("error, and its mean over the axes", derived, printed=[printed] * 2, digits=10)
 
 
 @result("4.12, 4.13, 4.15", "Gibbs learning with weight decay gives Gaussian students.")
 def students() -> Working:
     yield Step(f"{SETTING} T = 0.7.")
     known = WARM.posterior()
-    yield Compare("mean", known.student_mean, inv(WARM.M_N) @ WARM.a, digits=10)
+    yield Compare("mean", known.student_mean, printed=inv(WARM.M_N) @ WARM.a, digits=10)
     entropy = (N * np.log(2 * np.pi * np.e * WARM.T) - slogdet(WARM.M_N)[1]) / 2
-    yield Compare("entropy", known.value("student-entropy"), entropy, digits=10)
+    yield Compare("entropy, with its constant", known.value("student-entropy"), entropy, digits=10)
 
 
 @result("4.14", "The weight decay is made dimensionless by the variance of the inputs.")
@@ -119,7 +121,7 @@ def dimensionless_decay() -> Working:
     found = ridge(known.student_mean)
     yield Step("At λ = 0.2 and σ_x² = 2, the student's normal equations hold for a decay of", found)
     printed, how = found / sp.Symbol("sigma") ** 2, "σ² stands for σ_x²"
-    yield Compare("λ", 0.2, printed, corrected=found / 2, how=how, digits=10)
+    yield Compare("λ", 0.2, printed=printed, corrected=found / 2, how=how, digits=10)
 
 
 @result("4.16", "The error of a training set is a bias and two variances.")
@@ -128,13 +130,11 @@ def error() -> Working:
     bias = np.sum(((inv(WARM.M_N) - inv(WARM.M_V)) @ WARM.a) ** 2)
     spread = WARM.T * np.trace(inv(WARM.M_N)) + np.trace(inv(WARM.M_V)) / WARM.beta_V
     printed = INPUT_VARIANCE / (2 * N) * (bias + spread)
-    yield Compare("error", ERROR_UNIT * WARM.posterior().value("error"), printed, digits=10)
+    yield Compare("error", ERROR_UNIT * WARM.posterior().value("error"), printed=printed, digits=10)
 
 
 @result("4.17, 4.18", "The best weight decay is the inverse square of the signal-to-noise ratio.")
 def best_decay() -> Working:
-    from scipy.optimize import minimize_scalar
-
     def error_at(decay: float) -> float:
         return replace(CASE, tilde_lambda=decay * INPUT_VARIANCE).posterior().value("error")
 
@@ -142,9 +142,11 @@ def best_decay() -> Working:
     best = minimize_scalar(error_at, bounds=(0, 5), options={"xatol": 1e-9}).x
     weight = CASE.beta_V * TEACHER_VARIANCE
     printed, corrected = 1 / (weight * sp.Symbol("sigma_E") ** 2), 1 / (weight * INPUT_VARIANCE)
-    yield Compare("λ_V", best, printed, corrected=corrected, how="σ_E² stands for σ_x²", digits=6)
+    yield Compare(
+        "λ_V", best, printed=printed, corrected=corrected, how="σ_E² stands for σ_x²", digits=6
+    )
     signal = np.mean(np.sum(CASE.x**2, axis=1)) * TEACHER_VARIANCE / N
-    yield Compare("s²", 1 / best, signal * CASE.beta_V, digits=6)
+    yield Compare("s²", 1 / best, printed=signal * CASE.beta_V, digits=6)
 
 
 @result("4.19, 4.25", "At the best decay the error is the trace of the posterior covariance.")
@@ -154,14 +156,14 @@ def matched_error() -> Working:
     derived = ERROR_UNIT * np.array([known.value("error"), *known.expected([QUERY], "error")])
     traces = np.array([np.trace(inv(case.M_V)) for case in (MATCHED, MATCHED.plus(QUERY))])
     printed = INPUT_VARIANCE / (2 * N * MATCHED.beta_V) * traces
-    yield Compare("error before and after a query", derived, printed, digits=10)
+    yield Compare("error before and after a query", derived, printed=printed, digits=10)
 
 
 @result("4.20, 4.21", "A query lowers the entropy by half the log of a ratio of determinants.")
 def entropy_gain() -> Working:
     yield Step(SETTING)
     printed = (slogdet(CASE.M_V + np.outer(QUERY, QUERY) / N)[1] - slogdet(CASE.M_V)[1]) / 2
-    yield Compare("gain", CASE.posterior().gains([QUERY], "entropy")[0], printed, digits=10)
+    yield Compare("gain", CASE.posterior().gains([QUERY], "entropy")[0], printed=printed, digits=10)
 
 
 def printed_expected_error(x: np.ndarray) -> float:
@@ -178,11 +180,11 @@ def expected_error() -> Working:
     yield Step(SETTING)
     known = CASE.posterior()
     derived = ERROR_UNIT * known.expected([QUERY], "error")[0]
-    yield Compare("error", derived, printed_expected_error(QUERY), digits=10)
+    yield Compare("error", derived, printed=printed_expected_error(QUERY), digits=10)
     best = printed_expected_error(known.next_query("error", seed=0).input)
     yield Step("The paper leaves its minimum open. Numerically it is", best)
     sampled = min(map(printed_expected_error, on_sphere(1000, seed=2)))
-    yield Compare("that is below 1000 random inputs", best < sampled, True)
+    yield Compare("that is below 1000 random inputs", best < sampled)
 
 
 @result(
@@ -195,7 +197,7 @@ def least_eigenvector() -> Working:
         query = known.next_query(objective, seed=0)
         cosine = abs(query.input @ least) / np.linalg.norm(query.input)
         yield Compare(f"cosine for {objective}", cosine, 1, digits=10)
-        yield Compare("it beats a pool", query.gain > known.gains(pool, objective).max(), True)
+        yield Compare("it beats a pool", query.gain > known.gains(pool, objective).max())
 
 
 @result("4.36, 4.37, 4.38, 4.39", "Without noise only the bias is left, and a query shrinks it.")
@@ -206,9 +208,9 @@ def noiseless_bias() -> Working:
     before = known.student_mean - known.teacher_mean
     after = known.observe(QUERY, QUERY @ teacher / N**0.5)
     printed = before - inv(case.plus(QUERY).M_N) @ QUERY * (QUERY @ before) / N
-    yield Compare("Δ′", after.student_mean - after.teacher_mean, printed, digits=9)
+    yield Compare("Δ′", after.student_mean - after.teacher_mean, printed=printed, digits=9)
     derived = ERROR_UNIT * known.expected([QUERY], "error")[0]
-    yield Compare("error", derived, INPUT_VARIANCE / (2 * N) * printed @ printed, digits=9)
+    yield Compare("error", derived, printed=INPUT_VARIANCE / (2 * N) * printed @ printed, digits=9)
 
 
 @result("4.40", "After N orthogonal queries, minimum-error queries follow the teacher.")
@@ -225,4 +227,4 @@ def sequential_queries() -> Working:
         for more in range(4)
     ]
     printed = [teacher @ teacher / N * (decay / (decay + more + 1)) ** 2 for more in range(4)]
-    yield Compare("error after 0 to 3 more", errors, printed, digits=7)
+    yield Compare("error after 0 to 3 more", errors, printed=printed, digits=7)

@@ -3,19 +3,13 @@
 import numpy as np
 import sympy as sp
 
-from replica.derivations.framework import Compare, Step, Working, result
-from replica.derivations.sollich.high_low import INPUTS, LABELS, SETTING, WIDTHS
+from replica.derivations.framework import Compare, Stated, Step, Working, result
+from replica.derivations.sollich.high_low import CLOSED, INPUTS, LABELS, SETTING, WIDTHS
 from replica.derivations.sollich.linear_curves import MISMATCHED, QUERIES
-from replica.derivations.sollich.printed import (
-    alpha,
-    decay,
-    formula,
-    noise,
-    part,
-    series_at_infinity,
-)
+from replica.derivations.sollich.printed import alpha, decay, formula, noise
 from replica.models import HighLow, LinearPerceptron
 from replica.models.queries.linear_queries import LEAST_RANDOM_EIGENVALUE
+from replica.queries import Construct, learn
 
 ISOLATED = LinearPerceptron(inputs="isolated")
 GRID = np.arange(1, 25) / 4 - 1 / 8
@@ -31,7 +25,7 @@ def mean_gain(objective: str) -> float:
 @result("5.1", "A minimum-error query in high-low gains 1/8N of the greatest width.")
 def error_query() -> Working:
     yield Step(SETTING)
-    yield Compare("Δε_g", mean_gain("error"), WIDTHS.max() / (8 * 2), digits=12)
+    yield Compare("Δε_g", mean_gain("error"), printed=WIDTHS.max() / (8 * 2), digits=12)
 
 
 @result("5.2", "A minimum-entropy query in high-low gains 1/2N of the error.")
@@ -39,7 +33,7 @@ def entropy_query() -> Working:
     yield Step(SETTING)
     error = HighLow(2).posterior(INPUTS, LABELS).value("error")
     printed = [WIDTHS.mean() / (8 * 2), error / (2 * 2)]
-    yield Compare("Δε_g", [mean_gain("entropy")] * 2, printed, digits=12)
+    yield Compare("Δε_g", [mean_gain("entropy")] * 2, printed=printed, digits=12)
 
 
 @result("5.2/dimension", "A minimum-error query gains more than a minimum-entropy one for N > 2.")
@@ -49,29 +43,32 @@ def least_dimension() -> Working:
         return known.next_query("error").gain > known.value("error") / (2 * size)
 
     least = next(size for size in range(1, 5) if better(size))
-    yield Compare("the least such N", least, 3, corrected=2, how="it holds for N ≥ 2")
+    yield Compare("the least such N", least, printed=3, corrected=2, how="it holds for N ≥ 2")
 
 
 @result("5.2/history", "N Δε_g/ε_g is 1/(2 − Δα) in a sequence, and α/4 after random examples.")
 def history() -> Working:
-    sequence = HighLow(inputs="error")
-    relative = formula(sequence, "gain") / formula(sequence, "eps_g")
-    yield Compare("in a sequence", relative, 1 / (2 * (1 - part / 2)))
+    yield CLOSED
+    game = learn(HighLow(4).posterior(), Construct("error"), 9, seed=0)
+    played = 4 * game.next_query("error").gain / game.value("error")
+    yield Compare("a game at N = 4, α = 9/4", played, printed=1 / (2 - 1 / 4), digits=12)
+    point = HighLow(inputs="error").solve(alpha="9/4")
+    yield Compare("the model, against that game", point["gain"] / point["eps_g"], played, digits=12)
     size, prior, rng = 5000, HighLow(5000).posterior(), np.random.default_rng(0)
     teacher, inputs = prior.draw_teachers(1, rng)[0], prior.draw_inputs(3 * size, rng)
     known = prior.observe_all(inputs, [prior.answer(teacher, x, rng) for x in inputs])
     yield Step("At N = 5000 and α = 3, random examples have missed some component.")
     gain = sp.Rational(known.next_query("error").gain * size).limit_denominator(1000)
-    yield Compare("N Δε_g, isolated", gain, sp.Rational(1, 8))
+    yield Compare("N Δε_g, isolated", gain, printed=sp.Rational(1, 8))
     slope = sp.limit(gain / formula(HighLow(), "eps_g") / alpha, alpha, sp.oo)
-    yield Compare("its relative gain over α, as α → ∞", slope, sp.Rational(1, 4))
+    yield Compare("its relative gain over α, as α → ∞", slope, printed=sp.Rational(1, 4))
 
 
 @result("5.2/random", "A random example in high-low gains 1/2Nα², a fraction 1/Nα of the error.")
 def random_example() -> Working:
     gain, error = (formula(HighLow(), name) for name in ("gain", "eps_g"))
-    yield Compare("α² N Δε_g as α → ∞", sp.limit(gain * alpha**2, alpha, sp.oo), sp.S.Half)
-    yield Compare("α N Δε_g/ε_g as α → ∞", sp.limit(gain * alpha / error, alpha, sp.oo), 1)
+    yield Compare("α² N Δε_g as α → ∞", sp.limit(gain * alpha**2, alpha, sp.oo), printed=sp.S.Half)
+    yield Compare("α N Δε_g/ε_g as α → ∞", sp.limit(gain * alpha / error, alpha, sp.oo), printed=1)
 
 
 @result("5.3", "After random examples the least eigenvalue is 0, or (√α − 1)² for α > 1.")
@@ -79,12 +76,15 @@ def least_eigenvalue() -> Working:
     size, rng = 400, np.random.default_rng(0)
     prior = ISOLATED.posterior(np.empty((0, size)), [], noise=1)
     places, printed = [sp.S.Half, sp.Rational(9, 4), sp.Integer(4)], [0, sp.Rational(1, 4), 1]
-    yield Compare(
-        "at α = 1/2, 9/4, 4", [LEAST_RANDOM_EIGENVALUE.subs(alpha, a) for a in places], printed
-    )
+    yield Stated("The model states 5.3. For α > 1 it is the nearer branch point of G, 4.28.")
+    edges = [-max(sp.solve((1 - a - decay) ** 2 + 4 * decay)) for a in places[1:]]
+    used = [LEAST_RANDOM_EIGENVALUE.subs(alpha, a) for a in places[1:]]
+    yield Compare("the model at α = 9/4 and 4, against that point", used, edges)
     sets = [prior.draw_inputs(int(a * size), rng) for a in places]
     known = [prior.observe_all(x, np.zeros(len(x))) for x in sets]
-    yield Compare("matrices at N = 400", [k.eigenvalues[0] for k in known], printed, within=0.05)
+    yield Compare(
+        "matrices at N = 400", [k.eigenvalues[0] for k in known], printed=printed, within=0.05
+    )
     gains = [size * k.next_query("error").gain for k in known]
     stated = [ISOLATED.solve(alpha=a, noise=1)["gain"] for a in places]
     yield Compare("N Δε_g of a query there", gains, stated, within=0.02)
@@ -100,10 +100,10 @@ def always_more() -> Working:
     how = "it gains at least as much: the two are equal for α < 1"
     yield Step("At λ_V = 0.1, for α =", GRID)
     yield Compare(
-        "sign of the excess", signs, np.ones_like(signs), corrected=1 * (GRID > 1), how=how
+        "sign of the excess", signs, printed=np.ones_like(signs), corrected=1 * (GRID > 1), how=how
     )
     games = [HighLow(inputs=inputs).curve(alpha=GRID) for inputs in ("random", "entropy")]
-    yield Compare("more in high-low", (games[0]["gain_isolated"] > games[1]["gain"]).all(), True)
+    yield Compare("more in high-low", (games[0]["gain_isolated"] > games[1]["gain"]).all())
 
 
 @result("5.3/exception", "An overconfident student can gain more from a query in a sequence.")
@@ -111,7 +111,7 @@ def exception() -> Working:
     place = {"alpha": 1.5, "noise": 10, "decay": 1}
     gains = [QUERIES.solve(place)["gain"], ISOLATED.solve(place)["gain"]]
     yield Step("At α = 3/2, λ_V = 10 and λ = 1, N Δε_g in a sequence and isolated is", gains)
-    yield Compare("the first is greater", gains[0] > gains[1], True)
+    yield Compare("the first is greater", gains[0] > gains[1])
 
 
 @result("5.3/relative", "For small α, the relative gain can be greater in a sequence.")
@@ -126,16 +126,18 @@ def relative_gain() -> Working:
 
 @result("5.3/asymptote", "An isolated query gains 1 + 4/√α times what the other two kinds do.")
 def asymptote() -> Working:
-    sequence = formula(MISMATCHED, "gain")
-    yield Compare("N Δε_g in a sequence", series_at_infinity(sequence, 2), noise / alpha**2)
-    relative = series_at_infinity(sequence / formula(MISMATCHED, "eps_g"), 1)
-    yield Compare("relative to ε_g", relative, 1 / alpha)
-    model = LinearPerceptron(inputs="isolated", decay=decay)
-    isolated = formula(model, "gain").subs(LEAST_RANDOM_EIGENVALUE, (sp.sqrt(alpha) - 1) ** 2)
-    example = -model.series("eps_g", order=2, at=sp.oo).removeO().diff(alpha)
-    for name, gain in (("one in a sequence", sequence), ("a random example", example)):
-        ratio = series_at_infinity(isolated / gain, sp.S.Half)
-        yield Compare(f"isolated over {name}", ratio, 1 + 4 / sp.sqrt(alpha))
+    def tail(model: LinearPerceptron, name: str) -> sp.Expr:
+        return model.series(name, order=3, at=sp.oo).removeO()
+
+    def limit(expr: sp.Expr) -> sp.Expr:
+        return sp.limit(expr, alpha, sp.oo)
+
+    sequence, model = tail(MISMATCHED, "gain"), LinearPerceptron(inputs="isolated", decay=decay)
+    yield Compare("α² N Δε_g in a sequence", limit(alpha**2 * sequence), printed=noise)
+    yield Compare("α N Δε_g/ε_g", limit(alpha * sequence / tail(MISMATCHED, "eps_g")), printed=1)
+    for name, gain in ("one in a sequence", sequence), ("an example", tail(model, "gain_random")):
+        excess = limit(sp.sqrt(alpha) * (tail(model, "gain") / gain - 1))
+        yield Compare(f"√α times the relative excess over {name}", excess, printed=4)
 
 
 @result("5.3/five", "With matched decay an isolated query is worth 1 to 5 random examples.")
@@ -147,9 +149,11 @@ def five() -> Working:
     quiet = sp.factor(sp.limit(ratio, v, 0))
     yield Step("With α = (1 + r)² and λ_V → 0, their ratio is", quiet)
     (best,) = sp.solve(quiet.diff(root), root)
-    yield Compare("its maximum, and α there", [quiet.subs(root, best), (1 + best) ** 2], [5, "9/4"])
+    yield Compare(
+        "its maximum, and α there", [quiet.subs(root, best), (1 + best) ** 2], printed=[5, "9/4"]
+    )
     curves = [ISOLATED.curve(alpha=GRID, noise=level) for level in (0.001, 0.1, 10)]
     ratios = np.array([curve["gain"] / curve["gain_random"] for curve in curves])
-    yield Compare("from 1 to 5 at finite noise", 1 < ratios.min() < ratios.max() < 5, True)
+    yield Compare("from 1 to 5 at finite noise", 1 < ratios.min() < ratios.max() < 5)
     point = ISOLATED.solve(alpha=0.9, noise=10, decay=1)
-    yield Compare("worse if overconfident", point["gain"] < point["gain_random"], True)
+    yield Compare("worse if overconfident", point["gain"] < point["gain_random"])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import sympy as sp
 
-from replica.derivations.framework import Compare, Definition, Step, Working, figure, result
+from replica.derivations.framework import Compare, Definition, Stated, Step, Working, figure, result
 from replica.models import CommitteeMachine, Perceptron
 from replica.models.hidden_units.architecture import Architectures
 from replica.results.curve import Curve
@@ -19,6 +19,7 @@ alpha = sp.Symbol("alpha")
 K, Kp, f_K, f_Kp = sp.symbols("K Kp f_K f_Kp", positive=True)
 
 _SMALL = sp.Rational(1, 10**12)
+GRID = [*np.arange(1, 15) / 4, 3.6, 3.66, 3.69, 3.7, *np.arange(8, 21) / 2]
 
 SUM = Definition("4.1", "The size of most entropy dominates the sum.", Architectures.compare)
 SIZES = Definition("4.3", "Weights of 0 or 1 switch each of K₀ units on.", Architectures)
@@ -56,6 +57,7 @@ def _at(expr: sp.Expr, teacher: int, student: int) -> sp.Expr:
 
 
 def _saddle_point() -> Working:
+    yield Stated("The committee's free entropy is stated, not derived; the rest follows from it.")
     yield Step(
         "Z_K(μ, v) is the probability that most of K fields of mean μ and covariance v are "
         "positive. With all units alike, the entropy per input is the stationary value of",
@@ -71,23 +73,21 @@ def _next_term(name: str, order: int) -> Working:
     term = series.coeff(alpha, order)
     yield Step(f"The paper stops here. The term in α^{order} has the coefficient", term)
     perceptron = Perceptron().series(name, order=order).coeff(alpha, order)
-    yield Compare("at K = K' = 1", _at(term, 1, 1), perceptron, against="the perceptron's own")
+    yield Compare("at K = K' = 1, against the perceptron's own", _at(term, 1, 1), perceptron)
     value = CommitteeMachine(K=5, Kp=3).solve(alpha=_SMALL, digits=12 * order + 12)[name]
     rest = _at(series - term * alpha**order, 5, 3).subs(alpha, _SMALL)
     measured = (sp.Rational(str(value)) - rest) / _SMALL**order
-    yield Compare(
-        "at K, K' = 5, 3", _at(term, 5, 3), measured, against="solved numerically", digits=9
-    )
+    yield Compare("at K, K' = 5, 3, against a solve", _at(term, 5, 3), measured, digits=9)
 
 
 @result("4.2", "The teacher is a committee of K orthogonal units.")
 def teacher() -> Working:
-    slope = expansion("eps_g", 1).coeff(alpha)
+    slope = -2 * (f_K * f_Kp) ** 2
     yield Compare(
         "the slope of ε_g for K = 3, K₀ = 5 and K' = 1",
         derived=CommitteeMachine(K=3, Kp=1).series("eps_g", order=1).coeff(alpha),
         printed=_at(slope, 5, 1),
-        corrected=_at(-2 * (f_K * f_Kp) ** 2, 3, 1),
+        corrected=_at(slope, 3, 1),
         how="the sum runs to K, not to K₀",
     )
 
@@ -106,7 +106,7 @@ def first_examples() -> Working:
         how="f_K has √π in its denominator, not π",
     )
     yield Step("So 4.5 holds, here and below, with f_K =", right_f(K))
-    yield Compare("4.5", in_f(derived), sp.S.Half - 2 * (f_K * f_Kp) ** 2 * alpha)
+    yield Compare("4.5", in_f(derived), printed=sp.S.Half - 2 * (f_K * f_Kp) ** 2 * alpha)
     yield from _next_term("eps_g", 2)
 
 
@@ -140,10 +140,10 @@ def _shrinking(expr: sp.Expr) -> tuple[sp.Expr, bool]:
 def smallest_is_best() -> Working:
     ratio, shrinks = _shrinking(expansion("eps_g", 1).coeff(alpha))
     yield Step("For all odd K and K', two more student units multiply the slope of ε_g by", ratio)
-    yield Compare("that factor is between 0 and 1", shrinks, True)
-    (change,) = Architectures(K=3, K0=5).changes(alpha=(0.5, 5))
+    yield Compare("that factor is between 0 and 1", shrinks)
+    (change,) = Architectures(K=3, K0=5).changes(alpha=(0.5, 5), digits=4)
     yield Step("For K = 3 it stays best until its version space closes, at α =", change.value)
-    yield Compare("that no error crosses the perceptron's before", change.kind == "capacity", True)
+    yield Compare("that no error crosses the perceptron's before", change.kind == "capacity")
 
 
 @result("4.8, 4.9", "At small α, the entropy is −α ln 2 + S(K, K') α².")
@@ -151,7 +151,7 @@ def entropy() -> Working:
     yield from _saddle_point()
     derived = in_f(expansion("entropy", 2))
     yield Step("Relative to the prior S₀, to which passive units add nothing, it is", derived)
-    yield Compare("the term in α", derived.coeff(alpha), -sp.log(2))
+    yield Compare("the term in α", derived.coeff(alpha), printed=-sp.log(2))
     yield Compare(
         "S(K, K')",
         derived.coeff(alpha, 2),
@@ -167,11 +167,11 @@ def matched_has_most_entropy() -> Working:
     S = in_f(expansion("entropy", 2)).coeff(alpha, 2)
     lead = sp.factor(S.subs(f_Kp, f_K) - S)
     yield Step("For all odd K and K', S(K, K) − S(K, K') is", lead)
-    yield Compare("that it is not negative", bool(lead.is_nonnegative), True)
+    yield Compare("that it is not negative", bool(lead.is_nonnegative))
     yield Compare("the only f_K' at which it vanishes", sp.solve(lead, f_Kp), [f_K])
     ratio, shrinks = _shrinking(right_f(Kp) ** 2)
     yield Step("No other size has that f, since two more units multiply f_K'² by", ratio)
-    yield Compare("that factor is between 0 and 1", shrinks, True)
+    yield Compare("that factor is between 0 and 1", shrinks)
     selected = [Architectures(K=3, K0=5).compare(value).selected for value in (1, 3, 9)]
     yield Compare("the size selected for K = 3, at α = 1, 3 and 9", selected, [3, 3, 3])
 
@@ -182,19 +182,15 @@ def prior() -> Working:
     window = sizes.compare(2).window
     assert window is not None
     yield Step(f"For K = 3 and α = 2, the perceptron is selected for u < {window[1]:.4f}.")
-    yield Compare(
-        "that a small size is selected, at u = 1/10 and at u = −1/10",
-        [sizes.compare(2, u).selected == 1 for u in ("1/10", "-1/10")],
-        printed=[True, False],
-        corrected=[False, True],
-        how="the bias towards small sizes needs u < 0",
-    )
+    below, above = (sizes.compare(2, u).selected == 1 for u in ("-1/10", "1/10"))
+    yield Compare("that a small size is selected at u = −1/10", below)
+    how = "the bias towards small sizes needs u < 0"
+    yield Compare("and at u = 1/10", above, printed=True, corrected=False, how=how)
 
 
 @cache
 def _curves() -> dict[int, Curve]:
-    grid = [*np.arange(1, 15) / 4, 3.6, 3.66, 3.69, 3.7, *np.arange(8, 21) / 2]
-    return Architectures(K=3, K0=5).curves(grid)
+    return Architectures(K=3, K0=5).curves(GRID)
 
 
 @figure("committee-errors", "K = 3: the perceptron generalizes best for as long as it exists.")

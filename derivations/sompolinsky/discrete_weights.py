@@ -5,7 +5,14 @@ from decimal import Decimal
 import sympy as sp
 
 from replica.derivations.framework import Compare, Step, Working, result
+from replica.model import Model
 from replica.models import Perceptron, TreeCommittee
+
+
+def _drop(model: Model, critical: float, step: float) -> Working:
+    before, after = (model.solve(alpha=critical + k * step, digits=6)["eps_g"] for k in (-1, 1))
+    yield Step("Just below α_c, ε_g is", before)
+    yield Compare("ε_g drops from above 1/5 to 0", before > 0.2 and not after)
 
 
 @result("3.24/jump", "A binary perceptron jumps from a large ε_g to none at a critical α.")
@@ -14,13 +21,9 @@ def jump() -> Working:
     yield Step("The poor state has the entropy", model.free_entropy)
     found = {t.kind: t["alpha"] for t in model.transitions(alpha=(1, 2), digits=12)}
     critical = found["first-order"]
-    yield Compare("α_c, where it vanishes", critical, Decimal("1.245"))
+    yield Compare("α_c, where it vanishes, against its known value", critical, Decimal("1.245"))
     yield Compare("the end of the poor branch", found["spinodal"], Decimal("1.493"))
-    before, after = (model.solve(alpha=critical + step, digits=6) for step in (-1e-9, 1e-9))
-    yield Step("Just below α_c, ε_g is", before["eps_g"])
-    yield Compare(
-        "ε_g drops from above 1/5 to 0", before["eps_g"] > 0.2 and not after["eps_g"], True
-    )
+    yield from _drop(model, critical, 1e-9)
 
 
 @result("3.24/smeared", "At finite N the jump is smeared.")
@@ -32,9 +35,9 @@ def smeared() -> Working:
         yield Step(
             f"All students of {size} weights, at α = 0.75 and 1.75, have ε_g =", [before, after]
         )
-        yield Compare("some error is left past α_c", after > 0, True)
+        yield Compare("some error is left past α_c", after > 0)
         drops.append(before - after)
-    yield Compare("the larger system falls further", drops[1] > drops[0], True)
+    yield Compare("the larger system falls further", drops[1] > drops[0])
 
 
 @result("3.24/two-layer", "Two-layer networks with binary weights jump too.")
@@ -42,10 +45,7 @@ def two_layers() -> Working:
     model = TreeCommittee(K=3, weights="binary")
     first, *_ = model.transitions(alpha=("0.8", "1.6"), digits=6)
     yield Step("A tree of three units has its first transition at α =", first["alpha"])
-    before, after = (model.solve(alpha=first["alpha"] + step, digits=4) for step in (-1e-4, 1e-4))
-    yield Compare(
-        "ε_g drops from above 1/5 to 0", before["eps_g"] > 0.2 and not after["eps_g"], True
-    )
+    yield from _drop(model, first["alpha"], 1e-4)
 
 
 @result("3.24/tails", "Elsewhere, discrete weights can give an exponential tail.")

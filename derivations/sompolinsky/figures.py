@@ -40,12 +40,8 @@ def convergence(ax: "Axes") -> None:
         ax.plot(loads, curve["loss_g"], color=colour, label=f"$T = {T}$")
         ax.plot(loads, curve["loss_t"], "--", color=colour)
     ax.axhline(float(LEAST_ERROR["label flips"]), color="grey", linewidth=0.5)
-    _finish(
-        ax,
-        y=r"$\epsilon_g$ (solid) and $\epsilon_t$ (dashed)",
-        xscale="log",
-        title="10% of labels flipped",
-    )
+    errors = r"$\epsilon_g$ (solid) and $\epsilon_t$ (dashed)"
+    _finish(ax, y=errors, xscale="log", title="10% of labels flipped")
 
 
 @figure("high-temperature", "2.16: against α/T, learning curves close in on one as T grows.")
@@ -93,6 +89,14 @@ def binary_jump(ax: "Axes") -> None:
         alpha=np.linspace(0.02, 1.8, 179), branches=True, digits=4
     )
     curve.plot("eps_g", ax=ax)
+
+
+@figure("binary-sizes", "Exact enumeration: ε_g steepens with N about the jump at α = 1.245.")
+def steepening(ax: "Axes") -> None:
+    model = Perceptron(weights="binary")
+    model.curve(alpha=np.linspace(0.4, 1.85, 59), digits=4).plot("eps_g", ax=ax, color="black")
+    runs = model.simulate(alpha=np.linspace(0.5, 1.75, 6), size=[11, 15, 23], samples=120)
+    runs.plot("eps_g", ax=ax, linestyle="-", linewidth=0.7)
 
 
 @figure("binary-phases", "The phases of the binary perceptron in the plane of α and T.")
@@ -180,10 +184,6 @@ def mixture_curves(ax: "Axes") -> None:
 def mixture_scaling(ax: "Axes") -> None:
     separations = np.geomspace(3, 100, 7)
     for (name, loss), marker in zip(mixture.LOSSES.items(), "os", strict=True):
-        ax.plot(
-            separations,
-            [mixture.examples_needed(loss, u) for u in separations],
-            marker + "-",
-            label=name,
-        )
+        loads = [mixture.examples_needed(loss, u) for u in separations]
+        ax.plot(separations, loads, marker + "-", label=name)
     _finish(ax, "u", r"$\alpha$ at $\epsilon_g = 0.1$", xscale="log", yscale="log")

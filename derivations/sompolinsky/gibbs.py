@@ -22,21 +22,19 @@ MEAN_ERROR = Definition("2.8", "ε_g is the mean error on a new example: loss_g.
 LOAD = Definition("2.10", "α = P/N stays fixed as N grows: the control alpha.", Perceptron)
 
 
-def generalization_function(model: Perceptron) -> sp.Expr:
+def generalization_function() -> sp.Expr:
     """ε(W) as a function of R. It is the whole energetic term of the high-temperature limit."""
-    return -model.replicas()["energetic"]
+    return -Perceptron(ansatz="high-t").replicas()["energetic"]
 
 
 @result("2.2", "ε(W) averages the error over inputs. For a perceptron it is an angle over π.")
 def angle() -> Working:
-    derived = generalization_function(Perceptron(ansatz="high-t"))
-    yield Compare("ε(W) at the overlap R", derived, sp.acos(R) / sp.pi)
+    yield Compare("ε(W) at the overlap R", generalization_function(), sp.acos(R) / sp.pi)
 
 
 @result("2.3, 2.4", "A rule is realizable if some student never errs, and else has ε_min > 0.")
 def realizable() -> Working:
-    clean = generalization_function(Perceptron(ansatz="high-t"))
-    yield Compare("ε of the teacher itself", clean.subs(R, 1), 0)
+    yield Compare("ε of the teacher itself", generalization_function().subs(R, 1), printed=0)
     for rule, least in LEAST_ERROR.items():
         # The high-temperature limit draws from exp(−N α ε(W)), which ends in the minimum.
         found = learner(rule, "high-t").solve(alpha=10**8, digits=8)["loss_g"]
@@ -61,7 +59,7 @@ def self_averaging() -> Working:
     yield Step(
         "The standard errors of 40 training sets at N = 10 and 40", [small.error, large.error]
     )
-    yield Compare("the spread falls with N", large.error < 0.75 * small.error, True)
+    yield Compare("the spread falls with N", large.error < 0.75 * small.error)
     theory = model.solve(digits=6)["eps_g"]
     yield Compare("the mean at N = 40, against theory", large.mean, theory, within=4 * large.error)
 
@@ -69,7 +67,7 @@ def self_averaging() -> Working:
 @result("2.10/linear", "A linear student with binary weights has ε_g = 0 at T = 0 for any α > 0.")
 def linear_binary() -> Working:
     model = Perceptron(weights="binary", teacher="linear")
-    yield Compare("ε_g at α = 1/1000", model.solve(alpha="1/1000")["eps_g"], 0)
+    yield Compare("ε_g at α = 1/1000", model.solve(alpha="1/1000")["eps_g"], printed=0)
     counted = model.simulate(alpha="1/4", size=12, samples=20)["eps_g"].mean
     yield Compare("ε_g from all 4096 students, given three examples", counted, 0, within=1e-12)
     poor = [
@@ -107,7 +105,7 @@ def training_is_optimistic() -> Working:
         grid = product(("0.2", 1, 5), ("0.4", 3))
         points = [model.solve(alpha=alpha, T=T, digits=6) for alpha, T in grid]
         gap = min(point["loss_g"] - point["loss_t"] for point in points)
-        yield Compare(f"ε_t ≤ ε_g at six points, for {name}", gap >= 0, True)
+        yield Compare(f"ε_t ≤ ε_g at six points, for {name}", gap >= 0)
 
 
 @result("2.12/cooling", "The training error falls as T does.")
@@ -115,7 +113,7 @@ def cooling() -> Working:
     curve = learner("label flips").curve(alpha=2, T=[0.1, 0.2, 0.5, 1, 2, 5], digits=4)
     errors = [point["loss_t"] for point in curve.points]
     yield Step("With label flips at α = 2, from T = 0.1 to 5, ε_t is", errors)
-    yield Compare("it rises with T", all(a < b for a, b in pairwise(errors)), True)
+    yield Compare("it rises with T", all(a < b for a, b in pairwise(errors)))
 
 
 @result("2.12/frozen", "In some problems ε_g does not change below a critical temperature.")
@@ -127,4 +125,4 @@ def frozen() -> Working:
         0.25 / cool["m"],
     )
     yield Compare("ε_g at T = 0.05 and 0.25", cold["loss_g"], cool["loss_g"], digits=6)
-    yield Compare("ε_g has moved at T = 1", abs(warm["loss_g"] - cool["loss_g"]) > 1e-3, True)
+    yield Compare("ε_g has moved at T = 1", abs(warm["loss_g"] - cool["loss_g"]) > 1e-3)

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import sympy as sp
+from scipy.optimize import brentq
 
 from replica.derivations.framework import Compare, Definition, Step, Working, result
 from replica.derivations.sompolinsky.gibbs import generalization_function
@@ -24,8 +25,6 @@ def binary_entropy(x: float) -> float:
 
 def least_error(information: float) -> float:
     """The inverse of h, on errors below 1/2."""
-    from scipy.optimize import brentq
-
     return float(brentq(lambda x: binary_entropy(x) - information, 1e-300, 0.5, xtol=1e-300))
 
 
@@ -60,7 +59,7 @@ def bounds() -> Working:
         ("binary", [0.1, 0.6, 1.2]),
     ):
         curve = Perceptron(weights=weights).curve(alpha=loads)
-        yield Compare(f"both hold for {weights} weights", all(map(holds, curve.points)), True)
+        yield Compare(f"both hold for {weights} weights", all(map(holds, curve.points)))
     biased = FiniteRV("w", {1: sp.Rational(9, 10), -1: sp.Rational(1, 10)})
     point = Perceptron(weights=biased, teacher_weights="binary").solve(alpha="0.3", digits=6)
     yield Step(
@@ -71,7 +70,7 @@ def bounds() -> Working:
     yield Compare(
         "both hold for that student",
         holds(point),
-        True,
+        printed=True,
         corrected=False,
         how="the bounds need the teacher to be drawn from the student's prior",
     )
@@ -80,9 +79,7 @@ def bounds() -> Working:
 @result("3.15", "Near the teacher, errors fill a layer of inputs as thick as |δW|.")
 def thin_layer() -> Working:
     distance = sp.Symbol("delta", positive=True)
-    error = generalization_function(Perceptron(ansatz="high-t")).subs(
-        R, (1 + distance**2) ** -sp.S.Half
-    )
+    error = generalization_function().subs(R, (1 + distance**2) ** -sp.S.Half)
     yield Step("A step δ across the teacher's unit vector gives ε(W) =", error)
     yield Compare("its slope at δ = 0", sp.limit(error.diff(distance), distance, 0), 1 / sp.pi)
 
@@ -91,15 +88,14 @@ def thin_layer() -> Working:
 def shrinking() -> Working:
     entropy = _series("entropy", 0, sp.oo)
     yield Step("At large α the saddle-point equations give s =", entropy)
-    yield Compare("the coefficient of ln α", entropy.coeff(sp.log(alpha)), -1, digits=20)
+    yield Compare("the coefficient of ln α", entropy.coeff(sp.log(alpha)), printed=-1, digits=20)
 
 
 @result("3.17", "A random example then brings 1/(α ln 2) bits.")
 def vanishing_gain() -> Working:
-    yield Step(
-        "The expansion gives I =", Perceptron().series("information_gain", order=1, at=sp.oo)
-    )
-    yield Compare("α I", alpha * _series("information_gain", 1, sp.oo), 1 / LN2, digits=19)
+    gain = _series("information_gain", 1, sp.oo)
+    yield Step("The expansion gives I =", gain)
+    yield Compare("α I", alpha * gain, printed=1 / LN2, digits=19)
 
 
 @result("3.18", "The error falls as ε₁/α.")
@@ -114,13 +110,13 @@ def inverse_law() -> Working:
 @result("3.19", "The bounds put ε₁ between ln 2/(2 ln α) and 1/(2 ln 2).")
 def bounds_at_large_alpha() -> Working:
     gain, first = (alpha * _series(name, 1, sp.oo) for name in ("information_gain", "eps_g"))
-    yield Compare("the upper bound, α I/2", gain / 2, 1 / (2 * LN2), digits=19)
+    yield Compare("the upper bound, α I/2", gain / 2, printed=1 / (2 * LN2), digits=19)
     loads = np.array([1e2, 1e6, 1e12])
     lower = loads * [least_error(float(gain) / load) for load in loads]
     yield Step("At α = 1e2, 1e6 and 1e12 the lower bound, which nears 1/ln α, is", list(lower))
     weaker = np.log(2) / (2 * np.log(loads))
-    yield Compare("the printed lower bound follows from it", all(weaker <= lower), True)
-    yield Compare("the perceptron obeys both", max(lower) <= first <= gain / 2, True)
+    yield Compare("the printed lower bound follows from it", all(weaker <= lower))
+    yield Compare("the perceptron obeys both", max(lower) <= first <= gain / 2)
 
 
 @result("3.20", "Good queries keep a finite information gain.")
@@ -128,7 +124,7 @@ def queries() -> Working:
     committee = QueryByCommittee(2)
     limit = committee.solve(alpha=sp.oo, digits=8)["information_gain"]
     yield Step("Query by a committee of two tends, in bits, to", limit)
-    yield Compare("the limit is positive", limit > 0, True)
+    yield Compare("the limit is positive", limit > 0)
     late = committee.solve(alpha=20, digits=6)
     yield Compare("I at α = 20", late["information_gain"], limit, digits=5)
     random = Perceptron().solve(alpha=20, digits=6)
@@ -142,12 +138,12 @@ def first_examples() -> Working:
     one, tree = _series("entropy", 2), TreeCommittee(K=3).series("entropy", order=2).removeO()
     yield Step("For the perceptron, s =", one)
     yield Step("For a tree of three units, s =", tree)
-    yield Compare("the terms in α", [one.coeff(alpha), tree.coeff(alpha)], [-LN2, -LN2])
+    yield Compare("the terms in α", [one.coeff(alpha), tree.coeff(alpha)], printed=[-LN2, -LN2])
     yield Compare("s₂ > 0", [s.coeff(alpha, 2) > 0 for s in (one, tree)], [True, True])
     yield Compare(
         "the order of the term that depends on the system",
         sp.degree(sp.expand(one - tree), alpha),
-        1,
+        printed=1,
         corrected=2,
         how="the positive constant is s₂, not s₁",
     )
@@ -169,7 +165,7 @@ def first_gain() -> Working:
     yield Compare(
         "I",
         _series("information_gain", 1),
-        1 - curvature * alpha / LN2,
+        printed=1 - curvature * alpha / LN2,
         corrected=1 - 2 * curvature * alpha / LN2,
         how="the derivative of s₂ α² brings a factor 2",
     )
@@ -186,10 +182,10 @@ def bounds_at_small_alpha() -> Working:
     how = "the bounds are s₂/ln 2 ≤ ε₂ ≤ √(s₂/α), so the useful one is the lower"
     printed = [1 / sp.sqrt(load), s2 / (2 * LN2)]
     corrected = [s2 / LN2, sp.sqrt(s2 / load)]
-    yield Compare("the two bounds", [lower, upper], printed, corrected=corrected, how=how)
+    yield Compare("the two bounds", [lower, upper], printed=printed, corrected=corrected, how=how)
     slope, curvature = _small_alpha()
     yield Compare(
-        "the perceptron obeys the derived lower bound", slope >= lower.subs(s2, curvature), True
+        "the perceptron obeys the derived lower bound", slope >= lower.subs(s2, curvature)
     )
     obeys = slope <= printed[1].subs(s2, curvature)
-    yield Compare("it obeys the printed upper bound", obeys, True, corrected=False, how=how)
+    yield Compare("it obeys the printed upper bound", obeys, printed=True, corrected=False, how=how)

@@ -4,6 +4,8 @@ from functools import cache
 
 import numpy as np
 import sympy as sp
+from scipy.optimize import minimize_scalar, newton
+from scipy.stats import norm
 
 from replica import H
 from replica.derivations.framework import Compare, Step, Working, result
@@ -14,6 +16,10 @@ TARGET = 0.1
 
 LOSSES = {"Gibbs learning at T = 0": "step", "the Hebb rule": "hebb"}
 
+_K = norm.isf(TARGET)
+LAWS = {"step": (2, _K * norm.cdf(_K) / norm.pdf(_K)), "hebb": (4, _K**2)}
+"""At large u, the α for that error is a coefficient over a power of u: (power, coefficient)."""
+
 
 def hebb_error(load: sp.Expr, u: sp.Expr) -> sp.Expr:
     """The sum of y·x has a signal α u along B, and a noise √α across it."""
@@ -23,22 +29,18 @@ def hebb_error(load: sp.Expr, u: sp.Expr) -> sp.Expr:
 @cache
 def examples_needed(loss: str, separation: float) -> float:
     """The α at which ε_g falls to `TARGET`."""
-    from scipy.optimize import brentq
-
     model = GaussianMixture(loss=loss, separation=separation)
 
     def miss(log_load: float) -> float:
         return float(model.solve(alpha=10.0**log_load, digits=8)["eps_g"]) - TARGET
 
-    widest = -4.5 * np.log10(separation), 1.5 - 2 * np.log10(separation)
-    return float(10 ** brentq(miss, *widest, xtol=1e-6))
+    power, coefficient = LAWS[loss]
+    guess = np.log10(coefficient / separation**power)
+    return float(10 ** newton(miss, guess - 0.01, x1=guess + 0.01, tol=1e-5))
 
 
 @result("5/capacity", "Separating the clusters raises the capacity above 2.")
 def capacity() -> Working:
-    from scipy.optimize import minimize_scalar
-    from scipy.stats import norm
-
     def separable(R: float, u: float) -> float:
         shortfall = (1 + (u * R) ** 2) * norm.sf(u * R) - u * R * norm.pdf(u * R)
         return float((1 - R**2) / shortfall)
@@ -65,23 +67,19 @@ def hebb_is_bayes() -> Working:
         known = hebb_error(load, u).evalf(20)
         errors = [hebb["eps_g"], bayes["eps_bayes"]]
         yield Compare(f"both at α = {load}, u = {u}", errors, [known, known], digits=19)
-        yield Compare("Gibbs learning at T = 0 does worse", gibbs["eps_g"] > hebb["eps_g"], True)
+        yield Compare("Gibbs learning at T = 0 does worse", gibbs["eps_g"] > hebb["eps_g"])
 
 
 @result("5/scaling", "At large u, Gibbs learning needs α ∝ u^(−2) and the Hebb rule α ∝ u^(−4).")
 def scaling() -> Working:
-    from scipy.stats import norm
-
     yield Step(
         "Barkai, Seung and Sompolinsky (1993) report these exponents for many clusters. For two, "
         "ε_g = H(k) needs R = k/u, which is small. Gibbs learning then has the free entropy "
         "−R²/2 + α ln H(−u R), so α = k H(−k)/(φ(k) u²). The Hebb rule has α = k²/(u² (u² − k²))."
     )
-    k = norm.isf(TARGET)
-    laws = {"step": (2, k * norm.cdf(k) / norm.pdf(k)), "hebb": (4, k**2)}
     for name, loss in LOSSES.items():
         near, far = (examples_needed(loss, u) for u in (100, 1000))
-        power, coefficient = laws[loss]
+        power, coefficient = LAWS[loss]
         yield Compare(
             f"the exponent of {name}, at ε_g = 0.1", np.log10(near / far), power, within=1e-3
         )

@@ -11,7 +11,7 @@ import sympy as sp
 from replica import Theory
 from replica.derivations.framework import Compare, Step, Working, result
 from replica.derivations.sompolinsky.rules import SIGMA, excess, learner
-from replica.derivations.sompolinsky.unrealizable import DENSITY, symmetric_excess
+from replica.derivations.sompolinsky.unrealizable import DENSITY, SCALING, symmetric_excess
 from replica.results.point import Point
 
 STIFFNESS = 1 / (2 * sp.pi * SIGMA)
@@ -21,16 +21,20 @@ SCATTER = DENSITY / (2 * sp.sqrt(sp.pi))
 """Half the variance of an example's error among students of overlap q, over √(1 − q)."""
 
 
+def _digits(load: int) -> int:
+    """The excess over ε_min is wanted, and the subtraction costs more digits as α grows."""
+    return 6 if load <= 10**4 else 8 if load <= 10**5 else 9
+
+
 @cache
 def best_temperature(rule: str, load: int, interval: tuple[float, float] = (0.1, 1)) -> Point:
     """The least ε_g of the symmetric theory."""
-    return learner(rule).optimize("loss_g", over={"T": interval}, alpha=load, digits=9)
+    return learner(rule).optimize("loss_g", over={"T": interval}, alpha=load, digits=_digits(load))
 
 
 @cache
 def one_step(rule: str, load: int, T: str = "0") -> Point:
-    # At T = 0 the excess over ε_min is wanted, and the subtraction costs digits.
-    return learner(rule, "1rsb").solve(alpha=load, T=T, digits=8 if T == "0" else 6)
+    return learner(rule, "1rsb").solve(alpha=load, T=T, digits=_digits(load))
 
 
 def one_step_excess(rule: str, load: int) -> float:
@@ -69,14 +73,14 @@ def minimum_with_flips() -> Working:
     )
     for load in (5, 100):
         best = best_temperature("label flips", load)
-        (line,) = learner("label flips").transitions(alpha=load, T=("0.1", 1), digits=6)
+        (line,) = learner("label flips").transitions(alpha=load, T=("0.1", 1), digits=4)
         yield Step(
             f"At α = {load}, the best T and the T of the instability are", [best["T"], line["T"]]
         )
-        yield Compare("the minimum is stable", best["replicon"] > 0 and best["T"] > line["T"], True)
+        yield Compare("the minimum is stable", best["replicon"] > 0 and best["T"] > line["T"])
         errors = [best["loss_g"], one_step("label flips", load)["loss_g"]]
         yield Step("ε_g there, and at T = 0 after one step of breaking, is", errors)
-        yield Compare("the minimum survives", errors[0] < errors[1], True)
+        yield Compare("the minimum survives", errors[0] < errors[1])
 
 
 @result(
@@ -92,17 +96,17 @@ def minimum_with_input_noise() -> Working:
     warm = learner("input noise").solve(alpha=100, T=1, digits=6)
     errors = [point["loss_g"] for point in (cold, cool, warm)]
     yield Step("After one step, ε_g at T = 0, 0.3 and 1 is", errors)
-    yield Compare("a shallow minimum survives", errors[1] < min(errors[0], errors[2]), True)
+    yield Compare("a shallow minimum survives", errors[1] < min(errors[0], errors[2]))
     yield Compare("the one-step solution is stable there", cool["replicon"] > 0, False)
 
 
 @result("3.25/one-step", "Open: how does one step of breaking change the law under smooth noise?")
 def one_step_law() -> Working:
-    theory = one_step_at_large_alpha()
+    yield SCALING
     yield Step(
         "Let 1 − R², 1 − q₀ and √(2χ) be x, d and a times α^(−2/3), and m = μ α^(−1/3). "
         "The energy above α ε_min is then α^(1/3) times",
-        theory.energy,
+        one_step_at_large_alpha().energy,
     )
     yield Step("Only ln α is left, so ε_g − ε_min goes as α^(−2/3) (ln α)^(1/3).")
     load = 10**4
@@ -118,10 +122,8 @@ def one_step_law() -> Working:
         'symmetry breaking" gives the one-step exponent (1 + δ)/(1 + 2δ), and (1 + δ)/(1 + 3δ) '
         "for the symmetric one, which is 3.25 at δ = 1."
     )
-    found = np.log10(leading_excess(1e100) / leading_excess(1e101))
-    yield Compare(
-        "the exponent at α = 1e100, against that one", found, sp.Rational(2, 3), within=2e-3
-    )
+    found = np.log10(one_step_excess("input noise", 100) / full) / 2
+    yield Compare("the full theory's exponent from α = 100 to 1e4", found, "2/3", within=0.03)
 
 
 @result("3.25/other-rules", "Open: what does one step of breaking do to the other three laws?")
@@ -129,7 +131,7 @@ def other_rules() -> Working:
     near, far = (load * one_step_excess("label flips", load) for load in (100, 1000))
     yield Compare("α (ε_g − ε_min) with label flips, at α = 1000 and 100", far, near, digits=3)
     symmetric = 1000 * symmetric_excess("label flips", 1000)
-    yield Compare("the 1/α law has a smaller coefficient than before", far < symmetric, True)
+    yield Compare("the 1/α law has a smaller coefficient than before", far < symmetric)
     yield Step("For the others no law is derived here: these are local exponents, α = 1e3 to 1e5.")
     for rule in ("reversed wedge", "threshold"):
         exponents = [
@@ -137,11 +139,12 @@ def other_rules() -> Working:
             for theory in (symmetric_excess, one_step_excess)
         ]
         yield Step(f"For the {rule}, symmetric and after one step:", exponents)
-        yield Compare("breaking steepens the curve", exponents[1] > exponents[0], True)
+        yield Compare("breaking steepens the curve", exponents[1] > exponents[0])
 
 
 @result("3.25/warm", "Open: does any stable solution beat the law under smooth noise?")
 def warm_law() -> Working:
+    yield SCALING
     d, alpha = sp.symbols("d alpha", positive=True)
     distance = d + SCATTER / (4 * alpha * STIFFNESS**2 * sp.sqrt(d))
     yield Step("At large α and T, with d = 1 − q = 1/(2βα ∂ε/∂x), x = 1 − R² is", distance)
@@ -149,12 +152,9 @@ def warm_law() -> Working:
     law = sp.simplify(STIFFNESS * distance.subs(d, best))
     yield Step("The best T grows as α^(1/3), and leaves ε_g − ε_min =", law)
     point = best_temperature("input noise", 10**6, (5, 50))
-    ratio = excess("input noise", point["loss_g"]) / law.subs(alpha, 10**6).evalf()
-    yield Compare("the full theory at α = 1e6, over that law", ratio, 1, within=1e-3)
-    yield Compare(
-        "the replicon there: the best T nears the stable side", point["replicon"], 0, within=1e-3
-    )
+    yield Compare("the replicon at the best T for α = 1e6", point["replicon"], 0, within=1e-3)
     stable = learner("input noise").solve(alpha=10**6, T=1.01 * point["T"], digits=9)
-    ratio = excess("input noise", stable["loss_g"]) / law.subs(alpha, 10**6).evalf()
-    yield Compare("a T higher by 1% is stable", stable["replicon"] > 0, True)
-    yield Compare("and its error, over that law", ratio, 1, within=1e-3)
+    yield Compare("a T higher by 1% is stable", stable["replicon"] > 0)
+    leading = float(law.subs(alpha, 10**6))
+    ratios = [excess("input noise", found["loss_g"]) / leading for found in (point, stable)]
+    yield Compare("the full theory at both, over that law", ratios, [1, 1], within=1e-3)

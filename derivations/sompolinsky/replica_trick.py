@@ -43,7 +43,6 @@ def slope() -> Working:
 @result("2.14, 2.15", "The mean of Z^n holds the examples only as the factor P before G.")
 def moments() -> Working:
     steps = Perceptron(T=T).replicas()
-    yield Compare("∂ ln Z^n/∂P", steps["replicated"].diff(alpha), steps["energetic"])
     yield Step("For one and two students, G follows from the angles between them and the teacher.")
     wrong, apart, cost = sp.acos(R) / sp.pi, sp.acos(q) / sp.pi, sp.exp(-1 / T)
     both = wrong - apart / 2
@@ -57,6 +56,10 @@ def moments() -> Working:
     overlaps = sp.Matrix([[1, q, R], [q, 1, R], [R, R, 1]])
     volume = _number(sp.log(overlaps.det()) / 2)
     yield Compare("the volume of two students", _number(steps["entropic"], 2), volume, digits=18)
+    for load in (2, 5):
+        derived = _number(steps["replicated"].subs(alpha, load), 2)
+        known = volume + load * _number(sp.log(direct[2]))
+        yield Compare(f"ln Z² per weight at α = {load}", derived, known, digits=18)
 
 
 @result("2.15/breaking", "The symmetric saddle point can be wrong, and must then be broken.")
@@ -65,7 +68,7 @@ def breaking() -> Working:
     yield Compare("stable for 4N random labels at T = 0", symmetric["replicon"] > 0, False)
     errors = [symmetric["eps_t"], broken["eps_t"]]
     yield Step("The least training error, symmetric and after one step of breaking, is", errors)
-    yield Compare("breaking raises it", errors[1] > errors[0], True)
+    yield Compare("breaking raises it", errors[1] > errors[0])
     yield Compare("the one-step solution is stable in its turn", broken["replicon"] > 0, False)
 
 
@@ -74,6 +77,6 @@ def binary_capacity() -> Working:
     model = Storage(weights="binary", ansatz="1rsb")
     below, above = (model.solve(alpha=load, digits=6) for load in ("0.8325", "0.8335"))
     yield Step("The branches at α = 0.8325 and 0.8335 are " + f"{below.branch} and {above.branch}.")
-    yield Compare("errors appear between them", below["eps_t"] == 0 < above["eps_t"], True)
+    yield Compare("errors appear between them", below["eps_t"] == 0 < above["eps_t"])
     (capacity,) = Storage(weights="binary").transitions(alpha=("0.7", "0.9"), digits=6)
     yield Compare("the capacity, as quoted by Huang (2024)", capacity["alpha"], Decimal("0.833"))

@@ -1,13 +1,13 @@
 """Sections 3.1 and 3.2: the 1/P law of smooth networks, and of stochastic machines."""
 
 from collections.abc import Sequence
-from decimal import Decimal
 from functools import cache
 from itertools import combinations_with_replacement
 
+import numpy as np
 import sympy as sp
 
-from replica.derivations.framework import Compare, Definition, Step, Working, result
+from replica.derivations.framework import Compare, Definition, Stated, Step, Working, result
 from replica.models.smooth import examples as smooth_examples
 from replica.models.smooth.network import SmoothNetwork, law
 from replica.models.smooth.stochastic import StochasticMachine, log_likelihood_error
@@ -98,10 +98,11 @@ def cubic_teacher_error() -> sp.Expr:
 
 @result("3.1, 3.2", "Both errors approach ε_min as ±Tr V U⁻¹/2P.")
 def universal_law() -> Working:
+    yield Stated("SmoothNetwork states the 1/P law for any N. It is derived here for two weights.")
     steps, eps_g, eps_t = _gibbs_expansion()
     yield from steps
-    yield Compare("ε_g at T = 0", eps_g.subs(T, 0), eps_min + _TRACE / (2 * P))
-    yield Compare("ε_t at T = 0", eps_t.subs(T, 0), eps_min - _TRACE / (2 * P))
+    yield Compare("ε_g at T = 0", eps_g.subs(T, 0), printed=eps_min + _TRACE / (2 * P))
+    yield Compare("ε_t at T = 0", eps_t.subs(T, 0), printed=eps_min - _TRACE / (2 * P))
     used = law(eps_min, _TRACE, _N)
     yield Compare("the law of SmoothNetwork", [eps_g, eps_t], [used["eps_g"], used["eps_t"]])
     true = cubic_teacher_error()
@@ -111,8 +112,12 @@ def universal_law() -> Working:
         smooth_examples.linear_student().series("eps_g"),
         sp.series(true, P, sp.oo, 2),
     )
+    yield Step("At P = 100, where the law says 3.21, it is", true.subs(P, 100).evalf(7))
+    x, y = np.meshgrid(*[np.linspace(-8, 8, 800)] * 2)
+    w, mass = (x**4 + y**4) / (x**2 + y**2), np.exp(-(x**2 + y**2) / 2)
+    direct = np.average((w**2 - 6 * w + 15) / 2, weights=mass)
     yield Compare(
-        "its value at P = 100, where the law says 3.21", true.subs(P, 100), Decimal("3.193887")
+        "at P = 2, against a quadrature over both inputs", true.subs(P, 2), direct, digits=6
     )
 
 
@@ -133,7 +138,7 @@ def fisher_matrix() -> Working:
     for p in chances:
         gradient = sp.Matrix([-sp.log(p)]).jacobian(w)
         U, V = U + p * sp.hessian(-sp.log(p), w), V + p * gradient.T * gradient
-    yield Compare("U − V", list((U - V).applyfunc(sp.cancel)), [0] * 4)
+    yield Compare("U − V", list((U - V).applyfunc(sp.cancel)), printed=[0] * 4)
     machine = smooth_examples.logistic_regression(2)
     best = machine.optimum(digits=30)
     yield Compare("U and V of logistic regression", list(best.U), list(best.V), digits=30)
@@ -146,6 +151,7 @@ def fisher_matrix() -> Working:
 def half_over_alpha() -> Working:
     from sympy.stats import Normal
 
+    yield Stated("The 1/P law is taken from 3.1. U and V are computed for each machine.")
     w, sigma, w0, sigma0 = sp.symbols("w sigma w_0 sigma_0", positive=True)
     regression = StochasticMachine(
         Normal("y", w * Normal("x", 0, 1), sigma), [w, sigma], [w0, sigma0]
@@ -153,8 +159,8 @@ def half_over_alpha() -> Working:
     yield Step("A regression that learns its noise too has U =", regression.optimum().U)
     for name, sign in (("excess_g", 1), ("excess_t", -1)):
         derived = regression.series(name).removeO().subs(P, 2 * alpha)
-        yield Compare(f"its {name}", derived, sign / (2 * alpha))
+        yield Compare(f"its {name}", derived, printed=sign / (2 * alpha))
     excess = smooth_examples.logistic_regression(3).series("excess_g", digits=30).removeO()
     yield Compare(
-        "excess_g of logistic regression at α = 1", excess.subs(P, 3), sp.S.Half, digits=30
+        "excess_g of logistic regression at α = 1", excess.subs(P, 3), printed=sp.S.Half, digits=30
     )

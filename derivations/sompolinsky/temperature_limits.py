@@ -1,12 +1,12 @@
 """Sections 2.4 and 2.5: learning at high temperature, and at none."""
 
+import mpmath
 import sympy as sp
 
-from replica import Average, H
 from replica.derivations.framework import Compare, Step, Working, result
 from replica.models import Perceptron
 
-q, R, alpha, t, eps = sp.symbols("q R alpha t epsilon")
+R, alpha, eps = sp.symbols("R alpha epsilon")
 
 _HOT = 10**8
 
@@ -46,7 +46,7 @@ def entropy_of_error() -> Working:
         point = Perceptron(weights=weights, ansatz="high-t").solve(alpha="3/2", digits=22)
         at = {eps: sp.Float(str(point["eps_g"]), 25)}
         slope = entropy.diff(eps).subs(at)
-        yield Compare(f"∂s/∂ε for {weights} weights at βα = 3/2", slope, "3/2", digits=18)
+        yield Compare(f"∂s/∂ε for {weights} weights at βα = 3/2", slope, printed="3/2", digits=18)
         exponent = (entropy - 3 * eps / 2).subs(at)
         yield Compare(
             "ln Z per weight, against s − βαε", point["free_entropy"], exponent, digits=18
@@ -84,13 +84,17 @@ def version_space() -> Working:
     model = Perceptron()
     yield Step("A product of steps takes the place of exp(−E/T), and gives", model.free_entropy)
     point = model.solve(alpha=1, digits=20)
-    yield Compare(
-        "ln Z against the entropy, at α = 1", point["free_entropy"], point["entropy"], digits=20
-    )
-    share = H(t * sp.sqrt(q / (1 - q)))
-    known = (q + sp.log(1 - q)) / 2 + 2 * Average(share * sp.log(share), t)
-    volume = known.subs(q, sp.Rational(str(point["q"]))).evalf(20)
-    yield Compare("and against the known volume", point["entropy"], volume, digits=18)
+    mp = mpmath.MPContext()
+    mp.dps = 22
+    q = mp.mpf(str(point["q"]))
+
+    def per_example(t: mpmath.mpf) -> mpmath.mpf:
+        share = mp.ncdf(t * mp.sqrt(q / (1 - q)))
+        return 2 * mp.npdf(t) * share * mp.log(share)
+
+    volume = str((q + mp.log(1 - q)) / 2 + mp.quad(per_example, [-12, -3, 0, 3, 12]))
+    for name in ("free_entropy", "entropy"):
+        yield Compare(f"its {name} at α = 1, against a quadrature", point[name], volume, digits=18)
 
 
 @result("2.23/shape", "The entropy alone does not fix ε_g.")
@@ -100,7 +104,7 @@ def shape() -> Working:
     yield Step("At α = 1, spherical and binary weights have lost the entropies", lost)
     yield Step("and have the errors", [sphere["eps_g"], cube["eps_g"]])
     reversed_order = lost[1] < lost[0] and cube["eps_g"] < sphere["eps_g"]
-    yield Compare("the one that has lost less generalizes better", reversed_order, True)
+    yield Compare("the one that has lost less generalizes better", reversed_order)
 
 
 @result(

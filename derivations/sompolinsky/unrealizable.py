@@ -6,15 +6,8 @@ import numpy as np
 import sympy as sp
 
 from replica import H, Theory
-from replica.derivations.framework import Compare, Step, Working, result
-from replica.derivations.sompolinsky.rules import (
-    FLIP,
-    SIGMA,
-    WEDGE,
-    WEDGE_OVERLAP,
-    excess,
-    learner,
-)
+from replica.derivations.framework import Compare, Stated, Step, Working, result
+from replica.derivations.sompolinsky.rules import FLIP, SIGMA, WEDGE, WEDGE_OVERLAP, excess, learner
 
 alpha, x, a, sigma = sp.symbols("alpha x a sigma", positive=True)
 
@@ -22,6 +15,8 @@ DENSITY = 1 / sp.sqrt(2 * sp.pi)
 """The density of examples at the student's decision plane, whatever the rule."""
 
 _HOW = "the exponent 1/2 needs noise that is smooth across the teacher's plane"
+
+SCALING = Stated("The leading order is stated from a scaling argument, and checked numerically.")
 
 
 @cache
@@ -57,6 +52,7 @@ def _overfitting() -> tuple[list[Step], sp.Expr]:
 
 @result("3.25", "With noise on the teacher's inputs or weights, ε_g − ε_min ∝ 1/√α at T = 0.")
 def smooth_noise() -> Working:
+    yield SCALING
     steps, gain = _overfitting()
     yield from steps
     error = sp.acos(sp.sqrt((1 - x) / (1 + sigma**2))) / sp.pi
@@ -65,6 +61,7 @@ def smooth_noise() -> Working:
     (distance,) = sp.solve(stiffness - gain.diff(x), x)
     law = sp.simplify(stiffness * distance)
     yield Compare("ε_g − ε_min at the least energy", law, sp.sqrt(sigma / alpha) / 3)
+    yield Compare("its exponent", -alpha * law.diff(alpha) / law, printed=sp.S.Half)
     load = 10**14
     yield Compare(
         "the full theory at σ = 1/2 and α = 1e14, against that law",
@@ -76,8 +73,9 @@ def smooth_noise() -> Working:
     yield Compare("the symmetric solution is stable", point["replicon"] > 0, False)
 
 
-@result("3.25/flips", "A rule corrupted by label flips obeys the same law.")
+@result("3.25/flips", "Does that law hold for label flips, which the paper does not name?")
 def label_flips() -> Working:
+    yield SCALING
     r, b, s = sp.symbols("r b s")
     wrong = FLIP + (1 - 2 * FLIP) * H(b * s / r)
     saved = 2 * DENSITY * b * sp.Integral(wrong * (1 - s**2), (s, 0, 1))
@@ -98,12 +96,13 @@ def label_flips() -> Working:
     )
     found = exponent("label flips", 10**8)
     yield Compare(
-        "the exponent", found, sp.S.Half, corrected=1, how=f"it is 1/α; {_HOW}", within=1e-5
+        "the exponent", found, printed=sp.S.Half, corrected=1, how=f"it is 1/α; {_HOW}", within=1e-5
     )
 
 
-@result("3.25/wedge", "The reversed wedge, which is not linearly separable, obeys the same law.")
+@result("3.25/wedge", "Does it hold for the reversed wedge, which is not linearly separable?")
 def reversed_wedge() -> Working:
+    yield SCALING
     R = sp.Symbol("R")
     pull = _overfitting()[1].subs(x, 1 - R**2).diff(R)
     slope = (1 - 2 * sp.exp(-(WEDGE**2) / (2 * (1 - R**2)))) / (sp.pi * sp.sqrt(1 - R**2))
@@ -118,29 +117,27 @@ def reversed_wedge() -> Working:
     yield Compare(
         "the exponent",
         exponent("reversed wedge", load),
-        sp.S.Half,
+        printed=sp.S.Half,
         corrected=sp.Rational(2, 3),
         how=f"it is α^(−2/3); {_HOW}",
         within=1e-3,
     )
 
 
-@result(
-    "3.25/threshold", "A teacher with a threshold, which the student lacks, obeys the same law."
-)
+@result("3.25/threshold", "Does it hold for a teacher with a threshold that the student lacks?")
 def threshold() -> Working:
+    yield SCALING
     yield Step(
         "With a threshold θ, the slope of ε(W) vanishes as exp(−θ²/2x), so x = 1 − R² falls "
         "only as 1/ln α. Then ε_g − ε_min goes as α^(−1/3) (ln α)^(−4/3)."
     )
-    loads = (10**8, 10**16)
-    found = [exponent("threshold", load) for load in loads]
-    yield Step("The local exponents below α = 1e8 and 1e16 are", found)
+    found = exponent("threshold", 10**16)
+    yield Step("The local exponent below α = 1e16 is", found)
     logarithm = 4 / 3 * np.log10(16 / 14) / 2
     yield Compare(
         "the exponent at α = 1e16, less the logarithm's share",
-        found[-1] - logarithm,
-        sp.S.Half,
+        found - logarithm,
+        printed=sp.S.Half,
         corrected=sp.Rational(1, 3),
         how=f"it is α^(−1/3), up to logarithms; {_HOW}",
         within=0.01,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import sympy as sp
 
@@ -20,9 +20,14 @@ from replica.numerics.special.majority import (
     contrast,
 )
 from replica.results.point import Point
+from replica.results.transition import Transitions
 from replica.results.value import Value
+from replica.simulation.experiment import Experiment, Setup
 from replica.symbolic.average import Average
 from replica.symbolic.statement import Statement
+
+if TYPE_CHECKING:
+    from replica.phases.sweep import Sweep
 
 MAX_UNITS = 101
 MAX_ALPHA = 1000
@@ -48,7 +53,7 @@ class CommitteeMachine(Model):
     name = "committee"
     _is_swept = False
 
-    def __init__(self, K: Any = None, Kp: Any = None, **controls: Any) -> None:
+    def __init__(self, K: object = None, Kp: object = None, **controls: object) -> None:
         self._K, self._Kp = units(K, "K"), units(Kp, "Kp")
         structure = {"K": self._K, "Kp": self._Kp}
         super().__init__(structure, [Control(alpha, sp.S.Zero)], controls)
@@ -77,13 +82,13 @@ class CommitteeMachine(Model):
             super()._solve(values, 5)
         return super()._solve(values, digits, start)
 
-    def _sweep(self, request: Request) -> Any:
+    def _sweep(self, request: Request) -> "Sweep":
         sweep, model = super()._sweep(request), copy(self)
         model._is_swept = True
         self._check(max(sweep.span))
         return replace(sweep, model=model)
 
-    def _transitions(self, request: Request, digits: int) -> Any:
+    def _transitions(self, request: Request, digits: int) -> Transitions:
         if not self._may_specialize or digits <= MAX_TRANSITION_DIGITS:
             return super()._transitions(request, digits)
         if not (found := super()._transitions(request, 4)):
@@ -117,13 +122,13 @@ class CommitteeMachine(Model):
                 f"A committee is solved up to alpha = {MAX_ALPHA}: choose a smaller one."
             )
 
-    def _experiment(self, values: Values, setup: Any) -> Any:
+    def _experiment(self, values: Values, setup: Setup) -> Experiment:
         from replica.simulation.experiments.committee import fully_connected
 
         return fully_connected(self._K, self._Kp, values["alpha"], setup)
 
 
-def units(given: Any, name: str) -> sp.Expr:
+def units(given: object, name: str) -> sp.Expr:
     number = sp.Symbol(name) if given is None else exact(given, name)
     odd = number.is_Integer and number.is_odd and 0 < number <= MAX_UNITS
     if not (odd or number.is_Symbol or number == sp.oo):

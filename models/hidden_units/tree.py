@@ -15,7 +15,10 @@ from replica.numerics.special.majority import walsh
 from replica.numerics.special.tree_entropy import TreeEntropy
 from replica.problem import named
 from replica.problem.problem import Problem
+from replica.results.curve import Curve
 from replica.results.point import Point
+from replica.results.transition import Transitions
+from replica.simulation.experiment import Experiment, Setup
 from replica.symbolic.average import Average
 from replica.symbolic.functions import H
 from replica.symbolic.statement import Statement
@@ -42,7 +45,7 @@ class TreeCommittee(Model):
 
     name = "tree-committee"
 
-    def __init__(self, K: Any = 3, *, weights: str = "spherical", **controls: Any) -> None:
+    def __init__(self, K: object = 3, *, weights: str = "spherical", **controls: object) -> None:
         self._K, self._weights = exact(K, "K"), str(weights).lower()
         if self._K not in SIZES:
             raise InputError(f"K must be 1, 3, 5 or oo for a tree, not {as_text(self._K)}.")
@@ -54,7 +57,7 @@ class TreeCommittee(Model):
     def _statements(self, values: Values) -> Sequence[Statement]:
         return (tree(self._K, self._weights),)
 
-    def _experiment(self, values: Values, setup: Any) -> Any:
+    def _experiment(self, values: Values, setup: Setup) -> Experiment:
         from replica.simulation.experiments import committee as committee_simulator
 
         return committee_simulator.tree(self._K, self._weights, values["alpha"], setup)
@@ -62,11 +65,13 @@ class TreeCommittee(Model):
     def _solutions(self, values: Values, digits: int, start: Values | None) -> Iterable[Point]:
         return super()._solutions(values, self._in_reach(digits, MAX_DIGITS), start)
 
-    def curve(self, controls: Given | None = None, /, *, digits: int = 10, **keywords: Any) -> Any:
+    def curve(
+        self, controls: Given | None = None, /, *, digits: int = 10, **keywords: Any
+    ) -> Curve:
         """The dominant solution along a grid of `alpha`; with `branches`, the others too."""
         return super().curve(controls, digits=self._in_reach(digits, MAX_DIGITS), **keywords)
 
-    def _transitions(self, request: Request, digits: int) -> Any:
+    def _transitions(self, request: Request, digits: int) -> Transitions:
         if self._weights == "binary":
             self._in_reach(digits, MAX_TRANSITION_DIGITS)
         return super()._transitions(request, digits)
@@ -121,7 +126,7 @@ def tree(K: sp.Expr, weights: str) -> Statement:
         perceptron,
         free_entropy=entropy,
         observables=observables,
-        conditions={"entropy": entropy} if unit.weights.is_counted else {},
+        conditions={"entropy": entropy} if unit.prior.is_counted else {},
         boundary=boundary,
         unique=not boundary,
     )

@@ -4,21 +4,21 @@ A teacher is N thresholds, uniform in the unit interval. An input (i, x) is answ
 least threshold i. The version space is a box, and the error is proportional to its mean width.
 """
 
+from collections.abc import Iterable
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sympy as sp
 
+from replica.algorithms.queries.data import Vector
 from replica.algorithms.queries.high_low import HighLowPosterior
 from replica.algorithms.queries.high_low_plans import MAX_QUERIES, Plan, best_plan, total_width
 from replica.controls import Control, Values
 from replica.errors import InputError, UnsupportedError, unknown_name
 from replica.inputs import as_text, exact, whole_number
 from replica.model import Model
+from replica.simulation.experiment import Experiment, Setup
 from replica.symbolic.statement import Statement
-
-if TYPE_CHECKING:
-    from replica.simulation.experiment import Experiment, Setup
 
 alpha = sp.Symbol("alpha")
 
@@ -87,7 +87,12 @@ class HighLow(Model):
     name = "high-low"
 
     def __init__(
-        self, N: Any = sp.oo, *, inputs: str = "random", student: str = "midpoint", **controls: Any
+        self,
+        N: object = sp.oo,
+        *,
+        inputs: str = "random",
+        student: str = "midpoint",
+        **controls: object,
     ) -> None:
         self._N = exact(N, "N")
         if self._N.is_number and sp.oo != self._N:
@@ -100,12 +105,14 @@ class HighLow(Model):
         structure = {"N": self._N, "inputs": inputs, "student": student}
         super().__init__(structure, [Control(alpha, sp.S.Zero)], controls)
 
-    def posterior(self, inputs: Any = (), outputs: Any = ()) -> HighLowPosterior:
+    def posterior(
+        self, inputs: Iterable[Vector] = (), outputs: Iterable[float] = ()
+    ) -> HighLowPosterior:
         """The version space after these examples: rows (i, x), with i from 0, and labels 0 or 1."""
         prior = HighLowPosterior(self._size(), self._student, float(DISTANCES[self._student]))
         return prior.observe_all(inputs, outputs)
 
-    def best_plan(self, **controls: Any) -> Plan | None:
+    def best_plan(self, **controls: object) -> Plan | None:
         """The tree of αN queries that leaves the least error."""
         queries = self._queries(self._numbers("best_plan", None, controls))
         return _planned(self._size(), queries)[0]
@@ -129,7 +136,7 @@ class HighLow(Model):
         whole = not (examples.is_number and examples.is_finite) or bool(examples.is_Integer)
         return [_statement(self._inputs, self._N, self._student, whole)]
 
-    def _experiment(self, values: Values, setup: "Setup") -> "Experiment":
+    def _experiment(self, values: Values, setup: Setup) -> Experiment:
         from replica.simulation.experiments.high_low import experiment
 
         plan = self.best_plan(**values) if self._inputs == "global" else None

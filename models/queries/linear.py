@@ -8,9 +8,10 @@ from typing import Any
 
 import sympy as sp
 
-from replica.algorithms.queries.data import Array, rows
+from replica.algorithms.queries.data import Vector, rows
 from replica.algorithms.queries.linear import MAX_SIZE, LinearPosterior
 from replica.algorithms.queries.spectrum import tight_frame
+from replica.algorithms.trial import Array
 from replica.controls import Control, Given, Values, by_name
 from replica.errors import (
     InputError,
@@ -24,8 +25,11 @@ from replica.models.queries import linear_queries
 from replica.phases.solutions import solutions
 from replica.problem import named
 from replica.problem.named import decay, noise
-from replica.problem.problem import Problem, Regressor, Sphere
+from replica.problem.priors import Sphere
+from replica.problem.problem import Problem
+from replica.problem.teachers import Regressor
 from replica.results.point import Point
+from replica.simulation.experiment import Experiment, Setup
 from replica.symbolic.statement import Statement
 from replica.theories.replicas.names import T
 from replica.theories.replicas.single_layer import ALPHA, SingleLayer
@@ -55,7 +59,7 @@ class LinearPerceptron(SingleLayer):
     name = "linear"
 
     def __init__(
-        self, controls: Given | None = None, /, *, inputs: str = "random", **keywords: Any
+        self, controls: Given | None = None, /, *, inputs: str = "random", **keywords: object
     ) -> None:
         if inputs not in _INPUTS:
             raise unknown_name("inputs", inputs, _INPUTS)
@@ -66,13 +70,13 @@ class LinearPerceptron(SingleLayer):
 
     def posterior(
         self,
-        inputs: Any,
-        outputs: Any,
+        inputs: Iterable[Vector],
+        outputs: Iterable[float],
         *,
         noise_on: str = "output",
-        input_variance: Any = 1,
-        teacher_variance: Any = 1,
-        **controls: Any,
+        input_variance: object = 1,
+        teacher_variance: object = 1,
+        **controls: object,
     ) -> LinearPosterior:
         """What is known after these examples: a row of `inputs` for each of the `outputs`.
 
@@ -98,7 +102,7 @@ class LinearPerceptron(SingleLayer):
         count = whole_number(count, "count", 0, MAX_FRAME_ENTRIES // size)
         return tight_frame(size, count) * size**0.5
 
-    def peak(self, *, digits: int = 15, **controls: Any) -> Point:
+    def peak(self, *, digits: int = 15, **controls: object) -> Point:
         """The point at which greedy queries have the greatest `kappa`, at the optimal decay."""
         if "alpha" in controls:
             raise InputError("peak searches over alpha: leave it out.")
@@ -120,7 +124,9 @@ class LinearPerceptron(SingleLayer):
             {**values, "alpha": places[bisect_left(places, True, key=falling)]}, digits=digits
         )
 
-    def series(self, observable: Any, controls: Given | None = None, /, **keywords: Any) -> sp.Expr:
+    def series(
+        self, observable: str | sp.Symbol, controls: Given | None = None, /, **keywords: Any
+    ) -> sp.Expr:
         """As for any model. For chosen inputs, a series in 1/α holds `Delta_alpha` = α − ⌊α⌋."""
         if self._inputs == "random" or str(keywords.get("control") or "alpha") != "alpha":
             return super().series(observable, controls, **keywords)
@@ -133,7 +139,7 @@ class LinearPerceptron(SingleLayer):
         piece = linear_queries.smooth_piece(formulas, exact(options.get("at", 0), "at"))
         return Theory._of(piece).series(observable, **{**options, "control": "alpha"})
 
-    def replicas(self, controls: Given | None = None, /, **keywords: Any) -> Steps:
+    def replicas(self, controls: Given | None = None, /, **keywords: object) -> Steps:
         if self._inputs in ("queries", "global"):
             raise UnsupportedError("Chosen inputs need no replicas: see theory().observables.")
         return super().replicas(controls, **keywords)
@@ -159,7 +165,7 @@ class LinearPerceptron(SingleLayer):
         limit = replace(self._closed_form(values), notes=(_SINGULAR,))
         return solutions([limit], values, digits, None, self._origin(values))
 
-    def _experiment(self, values: Values, setup: Any) -> Any:
+    def _experiment(self, values: Values, setup: Setup) -> Experiment:
         from replica.simulation.experiments.linear import experiment
 
         return experiment(self._inputs, values, setup)

@@ -7,7 +7,6 @@ chance proportional to P^k (1 − P)^k, and the answer carries the entropy of P.
 
 from collections.abc import Iterable
 from functools import cache
-from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
@@ -17,12 +16,10 @@ from replica.errors import UnsupportedError, unknown_name
 from replica.model import Model
 from replica.models.queries.high_low import DISTANCES
 from replica.results.point import Point
+from replica.simulation.experiment import Experiment, Setup
 from replica.symbolic.functions import H
 from replica.symbolic.statement import Statement
 from replica.theories.queries.filtering import Filtering
-
-if TYPE_CHECKING:
-    from replica.simulation.experiment import Experiment, Setup
 
 alpha, u, gap = sp.symbols("alpha u gap")
 
@@ -67,7 +64,9 @@ class QueryByCommittee(Model):
 
     name = "query-by-committee"
 
-    def __init__(self, members: Any = 2, *, rule: str = "perceptron", **controls: Any) -> None:
+    def __init__(
+        self, members: object = 2, *, rule: str = "perceptron", **controls: object
+    ) -> None:
         if rule not in RULES:
             raise unknown_name("rule", rule, RULES)
         self._members, self._rule = checked_members(members), rule
@@ -89,7 +88,7 @@ class QueryByCommittee(Model):
             raise UnsupportedError("The overlap has one solution: leave start out.")
         return [perceptron(self._members // 2).point(values["alpha"], digits, self._origin(values))]
 
-    def _experiment(self, values: Values, setup: "Setup") -> "Experiment":
+    def _experiment(self, values: Values, setup: Setup) -> Experiment:
         from replica.simulation.experiments.query_by_committee import experiment
 
         return experiment(self._rule, self._members, values["alpha"], setup)

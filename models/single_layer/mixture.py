@@ -1,12 +1,13 @@
 """The perceptron that separates two Gaussian clusters (announced in Sompolinsky 1993, §5)."""
 
-from typing import Any
-
 import sympy as sp
 
 from replica.controls import Control, Given, by_name
 from replica.problem import named
-from replica.problem.problem import FIELD, Clusters, Problem, Sphere, Y
+from replica.problem.channel import Clusters
+from replica.problem.parts import FIELD, Y
+from replica.problem.priors import Sphere
+from replica.problem.problem import Problem
 from replica.theories.replicas.names import T
 from replica.theories.replicas.single_layer import SingleLayer
 
@@ -28,10 +29,10 @@ class GaussianMixture(SingleLayer):
         controls: Given | None = None,
         /,
         *,
-        weights: Any = "spherical",
-        loss: Any = "step",
+        weights: object = "spherical",
+        loss: object = "step",
         ansatz: str = "rs",
-        **keywords: Any,
+        **keywords: object,
     ) -> None:
         bayes = isinstance(loss, str) and loss.lower() == "bayes"
         if bayes:

@@ -1,12 +1,10 @@
 """The perceptron that learns from a teacher (Sompolinsky 1993, §2 and §3.3)."""
 
-from typing import Any
-
 import sympy as sp
 
 from replica.controls import Given, by_name
 from replica.problem import named
-from replica.problem.problem import Problem, Regressor
+from replica.problem.problem import Problem
 from replica.theories.replicas.names import T
 from replica.theories.replicas.single_layer import SingleLayer
 
@@ -38,19 +36,19 @@ class Perceptron(SingleLayer):
         controls: Given | None = None,
         /,
         *,
-        weights: Any = "spherical",
-        teacher: Any = "sign",
-        loss: Any = None,
-        teacher_weights: Any = None,
+        weights: object = "spherical",
+        teacher: object = "sign",
+        loss: object = None,
+        teacher_weights: object = None,
         ansatz: str = "rs",
-        **keywords: Any,
+        **keywords: object,
     ) -> None:
         source = named.as_teacher(teacher, named.as_teacher_weights(teacher_weights, weights))
         if loss is None:
-            loss = "square" if isinstance(source, Regressor) else "step"
+            loss = "step" if source.classifies else "square"
         bayes = isinstance(loss, str) and loss.lower() == "bayes"
         if bayes:
-            problem = Problem(source.weights, source, named.bayes_loss(source), sp.S.One)
+            problem = Problem(source.weights, source, source.bayes_loss(), sp.S.One)
             structure = {"weights": named.described(weights, problem.prior), "loss": "bayes"}
         else:
             prior, cost, structure = named.student(weights, loss)

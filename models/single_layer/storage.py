@@ -1,10 +1,9 @@
 """The perceptron that stores random labels (Gardner 1988)."""
 
-from typing import Any
-
 from replica.controls import Given, by_name
 from replica.problem import named
-from replica.problem.problem import Problem, RandomLabels
+from replica.problem.channel import RandomLabels
+from replica.problem.problem import Problem
 from replica.theories.replicas.names import T
 from replica.theories.replicas.single_layer import SingleLayer
 
@@ -26,10 +25,10 @@ class Storage(SingleLayer):
         controls: Given | None = None,
         /,
         *,
-        weights: Any = "spherical",
-        loss: Any = "step",
+        weights: object = "spherical",
+        loss: object = "step",
         ansatz: str = "rs",
-        **keywords: Any,
+        **keywords: object,
     ) -> None:
         prior, cost, structure = named.student(weights, loss)
         problem = Problem(prior, RandomLabels(), cost, T)

@@ -1,5 +1,6 @@
 """Ready-made smooth networks, which also show how to write one."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import sympy as sp
@@ -18,7 +19,7 @@ def linear_student(**controls: Any) -> SmoothNetwork:
     return SmoothNetwork((w * x - x**3) ** 2 / 2, [w], **controls)
 
 
-def sigmoidal_unit(noise: Any = 0.25, **controls: Any) -> SmoothNetwork:
+def sigmoidal_unit(noise: object = 0.25, **controls: Any) -> SmoothNetwork:
     """tanh(w·x) learns tanh(x₁ - x₂/2), with Gaussian output noise of this deviation."""
     (w1, w2), (x1, x2) = sp.symbols("w1:3"), _inputs(2)
     y = Normal("y", sp.tanh(x1 - x2 / 2), _noise)
@@ -26,7 +27,7 @@ def sigmoidal_unit(noise: Any = 0.25, **controls: Any) -> SmoothNetwork:
     return SmoothNetwork(error, [w1, w2], noise=noise, **controls)
 
 
-def logistic_regression(N: int = 3, flip: Any = 0, **controls: Any) -> StochasticMachine:
+def logistic_regression(N: int = 3, flip: object = 0, **controls: Any) -> StochasticMachine:
     """Labels from a logistic teacher with the weights 1, 1/2, 1/3, ...
 
     If a share `flip` of them is then reversed, the target lies outside the student's family.
@@ -35,7 +36,7 @@ def logistic_regression(N: int = 3, flip: Any = 0, **controls: Any) -> Stochasti
     weights, x = sp.symbols(f"w1:{N + 1}"), _inputs(N)
     teacher = [sp.Rational(1, k + 1) for k in range(N)]
 
-    def probability(w: Any) -> sp.Expr:
+    def probability(w: Sequence[sp.Expr]) -> sp.Expr:
         return 1 / (1 + sp.exp(-sp.Add(*(a * b for a, b in zip(w, x, strict=True)))))
 
     output = Bernoulli("y", probability(weights), 1, -1)
@@ -45,7 +46,7 @@ def logistic_regression(N: int = 3, flip: Any = 0, **controls: Any) -> Stochasti
     return StochasticMachine(output, weights, target, flip=flip, **controls)
 
 
-def two_layer(noise: Any = 0.1, **controls: Any) -> SmoothNetwork:
+def two_layer(noise: object = 0.1, **controls: Any) -> SmoothNetwork:
     """Two tanh units on two inputs, six weights in all, learn a noisy teacher with three units."""
     weights, (x1, x2) = sp.symbols("v1 v2 w11 w12 w21 w22"), _inputs(2)
     v1, v2, w11, w12, w21, w22 = weights

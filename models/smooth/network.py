@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -25,6 +24,9 @@ from replica.theories.smooth.propagation import propagated
 MAX_WEIGHTS = 40
 
 P, T = sp.symbols("P T")
+
+Position = Sequence[float | sp.Expr] | np.ndarray | Given
+"""A value for each weight: in order, or by name."""
 
 
 def law(eps_min: sp.Expr, trace: sp.Expr, N: int) -> dict[str, sp.Expr]:
@@ -61,16 +63,22 @@ class SmoothNetwork(Model):
         error: sp.Expr,
         weights: Sequence[sp.Symbol],
         *,
-        optimum: Any = None,
-        start: Any = None,
-        **controls: Any,
+        optimum: Position | None = None,
+        start: Position | None = None,
+        **controls: object,
     ) -> None:
         if not isinstance(error, sp.Expr):
             raise InputError(f"error must be a SymPy expression, not {type(error).__name__}.")
         self._define(error, error, weights, optimum, start, controls)
 
     def _define(
-        self, error: Any, averaged: Any, weights: Any, optimum: Any, start: Any, settings: Given
+        self,
+        error: sp.Expr,
+        averaged: sp.Expr,
+        weights: Sequence[sp.Symbol],
+        optimum: Position | None,
+        start: Position | None,
+        settings: Given,
     ) -> None:
         """`error` is that of a row of data, and `averaged` that of a random example."""
         self._weights = checked_weights(weights)
@@ -94,7 +102,7 @@ class SmoothNetwork(Model):
         Model.__init__(self, structure, [*declared, *map(Control, free)], settings)
 
     def optimum(
-        self, controls: Given | None = None, /, *, digits: int = 15, **keywords: Any
+        self, controls: Given | None = None, /, *, digits: int = 15, **keywords: object
     ) -> Optimum:
         """W*, eps_min, U (3.3), V (3.4) and Tr V U⁻¹."""
         values = self._single(controls, keywords)
@@ -115,11 +123,11 @@ class SmoothNetwork(Model):
         controls: Given | None = None,
         /,
         *,
-        order: Any = 1,
-        at: Any = sp.oo,
+        order: object = 1,
+        at: object = sp.oo,
         control: str | sp.Symbol | None = None,
         digits: int | None = None,
-        **keywords: Any,
+        **keywords: object,
     ) -> sp.Expr:
         """The law in 1/P: exact if the averages close, unless `digits` is given."""
         order, name = exact(order, "order"), getattr(observable, "name", observable)
@@ -138,27 +146,18 @@ class SmoothNetwork(Model):
             P ** -(order + 1), (P, sp.oo)
         )
 
-    def fit(self, data: Any, controls: Given | None = None, /, **keywords: Any) -> Fit:
+    def fit(self, data: rows.Table, controls: Given | None = None, /, **keywords: object) -> Fit:
         """Trains on `data`, whose columns are named like the symbols, and applies 3.5."""
-        keys = {getattr(key, "name", key): key for key in rows.column_names(data)}
+        keys = rows.column_keys(data)
         values = {n: v for n, v in self._single(controls, keywords).items() if v.is_number}
         if values.pop("T") != 0:
             raise UnsupportedError("fit finds the least training error: leave out T.")
         error = substitute(self._error, values)
         symbols = sorted(error.free_symbols - {*self._weights}, key=str)
-        for symbol in symbols:
-            if symbol.name not in keys:
-                raise unknown_name("column", symbol.name, map(str, keys))
-        columns = [rows.read_column(data, keys[symbol.name]) for symbol in symbols]
-        if len(lengths := sorted({len(column) for column in columns})) != 1:
-            raise InputError(f"The error must use columns of one length, not of {lengths}.")
-        for symbol, column in zip(symbols, columns, strict=True):
-            if symbol in self._allowed:
-                rows.require_among(symbol.name, column, self._allowed[symbol])
+        columns = rows.read_columns(data, keys, symbols, self._allowed)
         guess = self._start or self._optimum
         start = np.array(guess, dtype=float) if guess else None
-        named = dict(zip(symbols, columns, strict=True))
-        return rows.fit(self._origin(values), error, self._weights, named, start)
+        return rows.fit(self._origin(values), error, self._weights, columns, start)
 
     def _solutions(self, values: Values, digits: int, start: Values | None) -> list[Point]:
         if start is not None:
@@ -196,14 +195,14 @@ class SmoothNetwork(Model):
             raise InputError("This call takes one value for each control, not a sweep.")
         return request.fixed
 
-    def _place(self, given: Any, name: str) -> Place | None:
+    def _place(self, given: Position | None, name: str) -> Place | None:
         """One value for each weight, from a sequence or a mapping."""
         if given is None:
             return None
         names = [weight.name for weight in self._weights]
         if isinstance(given, Mapping) and set(by_name(given)) == set(names):
             given = [by_name(given)[weight] for weight in names]
-        if np.shape(given) != (len(names),):
+        if np.asarray(given).shape != (len(names),):
             raise InputError(f"{name} must give one value for each of {', '.join(names)}.")
         place = tuple(exact(entry, name) for entry in given)
         if name == "start" and not all(entry.is_finite for entry in place):
@@ -211,7 +210,7 @@ class SmoothNetwork(Model):
         return place
 
 
-def checked_weights(weights: Any) -> tuple[sp.Symbol, ...]:
+def checked_weights(weights: Sequence[sp.Symbol] | sp.Symbol) -> tuple[sp.Symbol, ...]:
     listed = tuple(weights) if np.iterable(weights) else (weights,)
     if not all(isinstance(weight, sp.Symbol) for weight in listed):
         raise InputError("weights must be a list of SymPy symbols.")

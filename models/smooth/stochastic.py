@@ -1,17 +1,16 @@
 """Stochastic machines (Sompolinsky 1993, section 3.2)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import sympy as sp
 
 from replica.controls import Given
 from replica.inputs import checked_digits, exact
-from replica.models.smooth.network import SmoothNetwork, checked_weights
+from replica.models.smooth.network import Position, SmoothNetwork, checked_weights
 from replica.problem.examples import Examples, distribution_of, outcomes
 from replica.symbolic.distribution import is_random
 from replica.symbolic.functions import H
-from replica.theories.smooth.optimum import expansion
+from replica.theories.smooth.optimum import Place, expansion
 
 
 class StochasticMachine(SmoothNetwork):
@@ -27,24 +26,24 @@ class StochasticMachine(SmoothNetwork):
         self,
         output: sp.Expr,
         weights: Sequence[sp.Symbol],
-        target: Any = None,
+        target: Position | sp.Expr | None = None,
         *,
-        start: Any = None,
-        **controls: Any,
+        start: Position | None = None,
+        **controls: object,
     ) -> None:
         self._weights, self._output = checked_weights(weights), distribution_of(output)
         self._symbol = output.symbol
         if atoms := outcomes(self._output):
             self._allowed = {self._symbol: [atom.value for atom in atoms]}
-        error, inside = log_likelihood_error(self._output, self._symbol), None
-        if target is not None and not is_random(target):
-            inside = self._place(target, "target")
+        error = log_likelihood_error(self._output, self._symbol)
+        inside = None if is_random(target) else self._place(target, "target")
+        if inside is not None:
             target = self._machine_at(inside)
         averaged = error if target is None else error.xreplace({self._symbol: target})
         self._define(error, averaged, weights, inside, start, controls)
 
     def fisher(
-        self, controls: Given | None = None, /, *, digits: int = 15, **keywords: Any
+        self, controls: Given | None = None, /, *, digits: int = 15, **keywords: object
     ) -> sp.Matrix:
         """The Fisher matrix at W* (3.9): V, if the machine itself drew the outputs."""
         values, digits = self._single(controls, keywords), checked_digits(digits)
@@ -57,7 +56,7 @@ class StochasticMachine(SmoothNetwork):
         matrix = expansion(own, self._weights, place, None, digits).V
         return matrix.evalf(digits) if rounded else matrix
 
-    def _machine_at(self, place: Any) -> sp.Expr:
+    def _machine_at(self, place: Place) -> sp.Expr:
         from sympy.stats.crv import SingleContinuousPSpace
         from sympy.stats.frv import SingleFinitePSpace
 
@@ -67,7 +66,7 @@ class StochasticMachine(SmoothNetwork):
         return space(self._symbol, fixed).value
 
 
-def log_likelihood_error(distribution: Any, output: sp.Symbol) -> sp.Expr:
+def log_likelihood_error(distribution: sp.Basic, output: sp.Symbol) -> sp.Expr:
     """-ln P(output), with the logarithms of products taken apart."""
 
     def surprise(probability: sp.Expr) -> sp.Expr:

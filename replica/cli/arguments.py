@@ -4,6 +4,7 @@ import inspect
 import json
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from replica.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     from replica.model import Model
+    from replica.results.record import Record
 
 _SPELLINGS = {
     "α": "alpha",
@@ -42,8 +44,10 @@ def add_digits(parser: ArgumentParser, usual: str) -> None:
     parser.add_argument("--digits", metavar="D", help=f"significant digits (default {usual})")
 
 
-def add_budget(parser: ArgumentParser) -> None:
+def add_search(parser: ArgumentParser) -> None:
+    """The last flags of every command that searches for solutions."""
     parser.add_argument("--budget", metavar="B", help="search B times as hard for solutions")
+    add_forms(parser)
 
 
 def searching(model: "Model", arguments: Namespace) -> dict[str, Any]:
@@ -65,12 +69,12 @@ def is_document(arguments: Namespace) -> bool:
     return any(getattr(arguments, form, False) for form in ("json", "latex"))
 
 
-def show(result: Any, arguments: Namespace) -> int:
+def show(result: "Record", arguments: Namespace) -> int:
     say(result.to_json() if arguments.json else result)
     return 0
 
 
-def show_document(document: dict[str, Any]) -> None:
+def show_document(document: Mapping[str, object]) -> None:
     say(json.dumps(document, indent=1, ensure_ascii=False))
 
 
@@ -82,16 +86,14 @@ def model_classes() -> dict[str, type["Model"]]:
     return {kind.name: kind for kind in classes if _is_offered(kind)}
 
 
-def _is_offered(kind: Any) -> bool:
+def _is_offered(kind: type) -> bool:
     from replica.model import Model
 
     is_model = isinstance(kind, type) and issubclass(kind, Model)
-    return is_model and all(
-        value is not inspect.Parameter.empty for value in structure(kind).values()
-    )
+    return is_model and all(v is not inspect.Parameter.empty for v in structure(kind).values())
 
 
-def structure(kind: type["Model"]) -> dict[str, Any]:
+def structure(kind: Callable[..., "Model"]) -> dict[str, object]:
     """The constructor's own arguments, with their defaults."""
     parameters = inspect.signature(kind).parameters.values()
     named = (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -100,7 +102,7 @@ def structure(kind: type["Model"]) -> dict[str, Any]:
     }
 
 
-def read_model(arguments: Namespace) -> tuple["Model", dict[str, Any]]:
+def read_model(arguments: Namespace) -> tuple["Model", dict[str, object]]:
     """The model, and its controls: START:STOP as an interval, START:STOP:COUNT as a grid."""
     given = _assignments(arguments.assignments)
     if ".py" in arguments.model.lower():
@@ -108,7 +110,7 @@ def read_model(arguments: Namespace) -> tuple["Model", dict[str, Any]]:
         with redirect_stdout(sys.stderr if is_document(arguments) else sys.stdout):
             model, own = _from_file(arguments.model), {}
     else:
-        kind: Any = _named(arguments.model)
+        kind: Callable[..., Model] = _named(arguments.model)
         own = structure(kind)
         model = kind(**{name: text for name, text in given.items() if name in own})
     controls = {}
@@ -163,7 +165,7 @@ def _from_file(reference: str) -> "Model":
     return found[name]
 
 
-def _value(model: "Model", name: str, text: str) -> Any:
+def _value(model: "Model", name: str, text: str) -> object:
     from replica.inputs import MAX_GRID, exact, whole_number
 
     if _SPELLINGS.get(text, text) == name:

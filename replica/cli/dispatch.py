@@ -5,7 +5,8 @@ import warnings
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any, NoReturn
+from types import ModuleType
+from typing import NoReturn
 
 from replica.cli.arguments import is_document
 from replica.cli.streams import complain, configure, say, settle
@@ -80,7 +81,7 @@ def dispatch(words: list[str]) -> int:
     return int(command.run(arguments))
 
 
-def _command(name: str) -> Any:
+def _command(name: str) -> ModuleType:
     return import_module(f"replica.cli.commands.{name}")
 
 

@@ -3,20 +3,18 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from replica.errors import ReplicaError
+from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.certify import FLOAT_DIGITS, FloatRoots, certified_in_floats
 from replica.phases.phase import Phase
 from replica.phases.solutions import chosen
 from replica.phases.states import State, best, ranked
 from replica.phases.sweep import Sweep
 from replica.results.curve import Sample
-
-Array = Any
 
 Outcome = list[Sample] | ReplicaError | None
 """At one value of the control: the solutions, the reason that there is none, or no word yet."""
@@ -28,7 +26,7 @@ _Certified = dict[State, tuple[FloatRoots, int]]
 def solved_together(
     sweep: Sweep,
     values: Sequence[sp.Expr],
-    at: Array,
+    at: Reals,
     found: list[list[State]],
     digits: int,
     others: bool,
@@ -59,7 +57,7 @@ def solved_together(
         yield samples or None
 
 
-def _certified(sweep: Sweep, at: Array, wanted: list[list[State]], digits: int) -> _Certified:
+def _certified(sweep: Sweep, at: Reals, wanted: list[list[State]], digits: int) -> _Certified:
     by_phase: dict[Phase, dict[State, int]] = defaultdict(dict)
     for row, states in enumerate(wanted):
         for state in states:

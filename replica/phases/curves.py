@@ -3,7 +3,6 @@
 import warnings
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -14,6 +13,7 @@ from replica.numerics.solvers.problem import as_float
 from replica.phases.batches import Outcome, solved_together
 from replica.phases.branches.continuation import branches
 from replica.phases.branches.survey import survey, survey_unique
+from replica.phases.branches.units import measured
 from replica.phases.faces import interior
 from replica.phases.search.census import Search
 from replica.phases.sweep import Sweep
@@ -21,8 +21,6 @@ from replica.results.curve import Curve, Sample
 from replica.runtime.executors import checked_executor, submitted
 from replica.runtime.progress import progress
 from replica.symbolic.statement import Statement
-
-Array = Any
 
 _BATCH = 256
 _COSTLY_BATCH = 8
@@ -79,7 +77,7 @@ class _Work:
 
     def run(self) -> list[Outcome]:
         try:
-            statements = self.sweep.statements
+            statements = measured(self.sweep)
         except UnsupportedError:
             statements = []
         for number, statement in enumerate(statements):

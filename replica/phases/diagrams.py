@@ -4,12 +4,12 @@ from concurrent.futures import Executor
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from replica.controls import Request
 from replica.errors import ReplicaError
 from replica.inputs import as_text
 from replica.phases.branches.transitions import transitions
+from replica.phases.protocol import Searchable
 from replica.phases.sweep import Sweep
 from replica.results.diagram import PhaseDiagram
 from replica.results.transition import Transitions
@@ -18,7 +18,7 @@ from replica.runtime.progress import progress
 
 
 def phase_diagram(
-    model: Any, request: Request, digits: int, executor: Executor | None
+    model: Searchable, request: Request, digits: int, executor: Executor | None
 ) -> PhaseDiagram:
     executor = checked_executor(executor)
     ((across, interval),) = request.intervals.items()

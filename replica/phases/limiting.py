@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import sympy as sp
 
@@ -14,7 +13,9 @@ from replica.symbolic.passes.substitution import is_regular
 from replica.symbolic.statement import Domain, Statement
 
 
-def boundary_state(statement: Statement, name: str, place: Mapping[Any, sp.Expr]) -> Statement:
+def boundary_state(
+    statement: Statement, name: str, place: Mapping[sp.Symbol | str, sp.Expr]
+) -> Statement:
     """The formulas of a state on the edge of the domain, approached from inside."""
     step = sp.Dummy(positive=True)
     path: dict[sp.Symbol, sp.Expr] = {}
@@ -81,7 +82,8 @@ def face_state(
     found = {n: e for n, e in limits.items() if e is not None}
     return replace(
         statement,
-        **potentials,
+        free_entropy=potentials.get("free_entropy"),
+        energy=potentials.get("energy"),
         given_equations=equations,
         order_parameters={p: free[p] for p in statement.order_parameters if p in free},
         conjugates={c: free[c] for c in statement.conjugates if c in free},

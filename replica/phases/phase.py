@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import sympy as sp
 
+from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.newton import DEEP, Evaluator
 from replica.numerics.solvers.problem import Known
 from replica.numerics.solvers.system import System
 from replica.symbolic.statement import Statement
-
-Array = Any
 
 STABLE, UNSTABLE, UNKNOWN = 1, -1, 0
 BEYOND = 2
@@ -48,7 +46,7 @@ class Phase:
     def is_boundary(self) -> bool:
         return not self.pinned and self.statement is not self.whole
 
-    def ranking(self, x: Array, known: Known, digits: float) -> tuple[Array, Array]:
+    def ranking(self, x: Reals, known: Known, digits: float) -> tuple[Reals, np.ndarray]:
         """The potential and the stability at each row of coordinates."""
         potentials, stabilities = self._ranking(x, Evaluator(known, digits, densest=4))
         # Far out, rounding can make a stable state look otherwise.
@@ -68,7 +66,7 @@ class Phase:
             stabilities[np.isnan(potentials)] = UNSTABLE
         return potentials, stabilities
 
-    def degenerate_stability(self, x: Array, known: Known) -> int:
+    def degenerate_stability(self, x: Reals, known: Known) -> int:
         """Where the Hessian is singular, that of the points all around decides."""
         shifts = _BESIDE * np.vstack([np.eye(len(x)), -np.eye(len(x))])
         if len(x) > 1:
@@ -81,18 +79,18 @@ class Phase:
             return UNSTABLE if len(x) == 1 or (around == UNSTABLE).all() else UNKNOWN
         return STABLE if (around == STABLE).any() else UNKNOWN
 
-    def near(self, x: Array, system: System) -> Array:
+    def near(self, x: Reals, system: System) -> Reals:
         """The coordinates, in a system of more unknowns, that stand for these states on a face."""
         columns = {**dict(zip(self.system.symbols, x.T, strict=True)), **self.pinned}
         return np.column_stack([np.broadcast_to(columns[s], len(x)) for s in system.symbols])
 
-    def forces(self, x: Array, known: Known, at: Iterable[float]) -> Array:
+    def forces(self, x: Reals, known: Known, at: Iterable[float]) -> Reals:
         """On each parameter that is at an end, in the order of `ends`: by depth and by row."""
         whole = System.of(self.whole)
         columns = [1 + whole.symbols.index(p) for p in self.ends]
         return forces(whole, self.near(x, whole), known, self.ends, at)[:, :, columns]
 
-    def _ranking(self, x: Array, evaluate: Evaluator) -> tuple[Array, Array]:
+    def _ranking(self, x: Reals, evaluate: Evaluator) -> tuple[Reals, np.ndarray]:
         system = self.system
         table = evaluate(system.ranking, system.names, x)
         if self.is_boundary or self.whole.unique:
@@ -111,12 +109,12 @@ class Phase:
                 stabilities[rests] = self._stability_in(self.whole, x, evaluate)[rests]
         return table[:, 0], stabilities
 
-    def _stability_in(self, statement: Statement, x: Array, evaluate: Evaluator) -> Array:
+    def _stability_in(self, statement: Statement, x: Reals, evaluate: Evaluator) -> Reals:
         system = System.of(statement)
         hessians = evaluate(system.ranking, system.names, self.near(x, system))[:, 1:]
         return np.array([_stability(statement, row) for row in hessians], dtype=int)
 
-    def _held(self, x: Array, known: Known) -> tuple[Array, Array]:
+    def _held(self, x: Reals, known: Known) -> tuple[Reals, np.ndarray]:
         """Whether the limit of each force presses against its wall; and whether the free
         parameters have instead settled where all those forces vanish."""
         kinds, whole = self.whole.extremum, System.of(self.whole)
@@ -144,8 +142,8 @@ def depths(system: System) -> tuple[float, ...]:
 
 
 def forces(
-    system: System, x: Array, known: Known, ends: Iterable[sp.Symbol], at: Iterable[float]
-) -> Array:
+    system: System, x: Reals, known: Known, ends: Iterable[sp.Symbol], at: Iterable[float]
+) -> Reals:
     """The potential and the force on each unknown: by depth towards these ends, and by row."""
     evaluate, x = Evaluator(known, 12, DEEP + 3, 4), x.copy()
     columns, tables = [system.symbols.index(p) for p in ends], []
@@ -162,7 +160,7 @@ def is_singular(statement: Statement) -> bool:
     return collapsed or any(e.has(sp.nan, sp.zoo) or e.is_infinite for e in stated)
 
 
-def _stability(statement: Statement, entries: Array) -> int:
+def _stability(statement: Statement, entries: Reals) -> int:
     """Eliminates the conjugates, then wants a minimum in some parameters and a maximum in the rest.
 
     Each elimination is a Schur complement, which is the Hessian of what is left.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -10,6 +9,7 @@ from mpmath.libmp import finf, fninf
 
 from replica.controls import Values
 from replica.errors import PrecisionError
+from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.acceptance import MARGIN
 from replica.numerics.solvers.certify import certified
 from replica.numerics.solvers.estimates import Estimate, FalseRootError, split
@@ -22,8 +22,6 @@ from replica.results.value import Value
 from replica.runtime.internals import raw_of
 from replica.symbolic.statement import Statement
 
-Array = Any
-
 CLOSE = 1e-7
 """Potentials closer than this, relative to their size, are compared at higher precision."""
 TIE_DIGITS = 30
@@ -35,7 +33,7 @@ class State:
     """A root as the search found it. Its digits are computed when they are first wanted."""
 
     phase: Phase
-    x: Array
+    x: Reals
     potential: float = 0.0
     stability: int = stability.STABLE
     strand: int = 0
@@ -189,7 +187,7 @@ def bounds(value: Value, error: Value) -> tuple[sp.Rational, sp.Rational]:
     return middle - slack, middle + slack
 
 
-def _ratio(number: Any) -> tuple[int, int]:
+def _ratio(number: Value) -> tuple[int, int]:
     sign, mantissa, exponent, _ = raw_of(number)
     exponent = max(exponent, -100_000)
     return (-1) ** sign * int(mantissa) << max(exponent, 0), 1 << max(-exponent, 0)

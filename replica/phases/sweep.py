@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from replica.controls import Control, Values, substitute
+from replica.numerics.arithmetic.balls import Array
+from replica.numerics.arithmetic.spans import Flags, Reals
+from replica.numerics.solvers.problem import Known
 from replica.numerics.solvers.system import from_coordinate, to_coordinate
 from replica.phases.phase import UNSTABLE, Phase, is_singular
+from replica.phases.protocol import Searchable
 from replica.results.record import Origin
 from replica.symbolic.statement import Statement
-
-Array = Any
 
 # An interval that reaches an end of the domain is first searched to within e^-14 = 1e-6 of it.
 _END_DEPTH = 14.0
@@ -22,7 +23,7 @@ _END_DEPTH = 14.0
 
 @dataclass(frozen=True)
 class Sweep:
-    model: Any
+    model: Searchable
     control: Control
     span: Sequence[sp.Expr]
     """The grid, or the two ends of the interval."""
@@ -33,7 +34,7 @@ class Sweep:
 
     @property
     def budget(self) -> float:
-        return float(self.model._budget)
+        return self.model._budget
 
     @property
     def shallow(self) -> "Sweep":
@@ -56,14 +57,11 @@ class Sweep:
 
     @cached_property
     def origin(self) -> Origin:
-        origin: Origin = self.model._origin(self.fixed)
-        return origin
+        return self.model._origin(self.fixed)
 
     @cached_property
     def statements(self) -> list[Statement]:
         """The model's theories, with zeros and followers of the swept control written in."""
-        from replica.phases.branches.units import in_units
-
         values = self.values(self.control.symbol)
         written = {n: v for n, v in values.items() if n != self.name and (v == 0 or v.free_symbols)}
         followers = {name: value for name, value in written.items() if value != 0}
@@ -71,9 +69,9 @@ class Sweep:
         for general in self.model._statements(values):
             special = general.at(written)
             found.append(general.at(followers) if is_singular(special) else special)
-        return [in_units(statement, self) for statement in found]
+        return found
 
-    def known(self, statement: Statement, value: Any) -> dict[str, Any]:
+    def known(self, statement: Statement, value: sp.Expr | Reals) -> Known:
         """The inputs of a statement's kernels, where the swept control may be an array."""
         held = {c.name: self.fixed[c.name] for c in statement.controls if c.name != self.name}
         return {**held, self.name: value}
@@ -94,15 +92,15 @@ class Sweep:
             lowest = min(highest, 0.0) - self.depths[0]
         return lowest, highest if np.isfinite(highest) else max(lowest, 0.0) + self.depths[1]
 
-    def is_stable(self, phase: Phase, path: Array) -> Array:
+    def is_stable(self, phase: Phase, path: Reals) -> Flags:
         """At each row of a phase's coordinates and, last, the control's."""
         known = self.known(phase.whole, self.at_coordinate(phase.whole, path[:, -1]))
         return phase.ranking(path[:, :-1], known, 10)[1] != UNSTABLE
 
-    def evenly(self, statement: Statement, shares: Array) -> Array:
+    def evenly(self, statement: Statement, shares: Reals) -> Reals:
         """The coordinates of values at these shares of the span."""
         lowest, highest = self.at_coordinate(statement, np.array(self.coordinates(statement)))
         return to_coordinate(lowest + shares * (highest - lowest), self.domain(statement))
 
-    def at_coordinate(self, statement: Statement, u: Array) -> Array:
+    def at_coordinate(self, statement: Statement, u: Reals | float) -> Array:
         return from_coordinate(u, self.domain(statement))

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -73,7 +72,7 @@ def compiled(expr: sp.Expr, *variables: sp.Symbol) -> Callable[..., Reals]:
     }
     function = sp.lambdify(variables, stable(expr), [own, "scipy", "numpy"], cse=True)
 
-    def evaluate(*arrays: Any) -> Reals:
+    def evaluate(*arrays: Reals | float) -> Reals:
         # The arm of a switch that is not taken may overflow. The runner catches a real NaN.
         with np.errstate(all="ignore"):
             values = np.asarray(function(*arrays), dtype=float)
@@ -83,7 +82,7 @@ def compiled(expr: sp.Expr, *variables: sp.Symbol) -> Callable[..., Reals]:
     return evaluate
 
 
-def _switch(x: Reals, above: Any, below: Any) -> Reals:
+def _switch(x: Reals, above: Reals | float, below: Reals | float) -> Reals:
     if isinstance(above, np.ndarray) or isinstance(below, np.ndarray):
         return np.where(x > 0, above, below)
     # A step pays half at its edge, or the student w = 0 would fit every example.
@@ -129,7 +128,7 @@ def wall_of(loss: sp.Expr, raised: bool = False) -> Wall | None:
     unshifted = compiled(loss, Y, FIELD)
     floor = np.nan_to_num(unshifted(1.0, _PROBES[-1])) if raised else 0.0
 
-    def function(label: float, fields: Any) -> Reals:
+    def function(label: float, fields: Reals | float) -> Reals:
         return unshifted(label, fields) - floor
 
     values = function(1.0, _PROBES)

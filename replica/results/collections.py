@@ -18,7 +18,7 @@ class Solutions(Record, Sequence[Point]):
     origin: Origin
     points: tuple[Point, ...]
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: int | slice) -> Any:
         return self.points[index]
 
     def __len__(self) -> int:

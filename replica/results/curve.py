@@ -79,7 +79,7 @@ class Curve(Columnar):
     def __contains__(self, name: object) -> bool:
         return getattr(name, "name", name) in self.names
 
-    def __getitem__(self, name: str | sp.Symbol) -> Any:
+    def __getitem__(self, name: str | sp.Symbol) -> np.ndarray:
         """Masked where a point has no such value, as the entropy past a capacity."""
         name = getattr(name, "name", name)
         if name == self.control:
@@ -138,7 +138,7 @@ class Curve(Columnar):
         notes = [*self.remarks(), *([f"Also: {', '.join(hidden)}."] if hidden else [])]
         return Table(str(self.origin), names, rows, notes)
 
-    def plot(self, name: str | None = None, ax: "Axes | None" = None, **style: Any) -> "Axes":
+    def plot(self, name: str | None = None, ax: "Axes | None" = None, **style: object) -> "Axes":
         """One value against the control: solid where dominant, dashed where metastable, dotted
         where unstable, and crossed where a condition of validity fails."""
         name = name or ("eps_g" if "eps_g" in self.names else self.names[1])

@@ -1,7 +1,7 @@
 """Lines of transitions in the plane of two controls."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import sympy as sp
@@ -40,7 +40,7 @@ class PhaseDiagram(Columnar):
     cuts: tuple[tuple[sp.Expr, Transitions], ...]
     missing: tuple[tuple[str, str], ...] = ()
 
-    def lines(self) -> dict[tuple[str, int], tuple[Any, Any]]:
+    def lines(self) -> dict[tuple[str, int], tuple[np.ndarray, ...]]:
         """Float arrays of the two controls for each line, keyed by its kind and a number.
 
         A transition continues the nearest line of its kind.

@@ -11,7 +11,7 @@ from replica.results.curve import Curve
 from replica.results.diagram import PhaseDiagram
 from replica.results.output.writing import FilePath
 from replica.results.point import Point
-from replica.results.record import FORMAT, Document
+from replica.results.record import Document, require_format
 from replica.results.simulation import Simulation, Simulations
 from replica.results.smooth import Fit
 from replica.results.transition import Transitions
@@ -46,9 +46,5 @@ def read_document(path: FilePath) -> Document:
         raise InputError(f"{path} is not JSON ({error}): give a file from to_json.") from error
     if not isinstance(document, dict) or not isinstance(document.get("format"), int):
         raise InputError(f"{path} is not a result of replica: give a file from to_json.")
-    if document["format"] != FORMAT:
-        raise InputError(
-            f"{path} has format {document['format']!r} and this release reads format {FORMAT}: "
-            "upgrade replica-toolkit."
-        )
+    require_format(document, path)
     return document

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, TypeVar
 
 import sympy as sp
 
@@ -16,6 +16,8 @@ DOMINANT, METASTABLE, UNSTABLE, UNRANKED = "dominant", "metastable", "unstable",
 
 ERROR_DIGITS = 2
 
+Entry = TypeVar("Entry")
+
 INCOMPLETE = "INCOMPLETE:"
 """Begins a note that the search is known to have missed something."""
 
@@ -24,6 +26,13 @@ class UnknownValueError(InputError, KeyError):
     """A missing name, as the KeyError that code written for mappings expects."""
 
     __str__ = InputError.__str__
+
+
+def looked_up(values: Mapping[str, Entry], name: str | sp.Symbol) -> Entry:
+    name = getattr(name, "name", name)
+    if name not in values:
+        raise UnknownValueError(str(unknown_name("value", name, values)))
+    return values[name]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -51,10 +60,7 @@ class Point(Record, Mapping[str, Value]):
     """Where other solutions were looked for. It is empty if the theory can have none."""
 
     def __getitem__(self, name: str | sp.Symbol) -> Value:
-        name = getattr(name, "name", name)
-        if name not in self.numbers:
-            raise UnknownValueError(str(unknown_name("value", name, self.numbers)))
-        return self.numbers[name]
+        return looked_up(self.numbers, name)
 
     def __contains__(self, name: object) -> bool:
         return getattr(name, "name", name) in self.numbers

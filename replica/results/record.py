@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from json import dumps
 from typing import Any, ClassVar, Self
 
+from replica.errors import InputError
 from replica.inputs import as_text
 from replica.results.output.table import Tabular
 from replica.results.output.writing import FilePath, write_text
@@ -35,7 +36,7 @@ class _Texts(Mapping[str, str]):
     def __repr__(self) -> str:
         return repr(dict(self))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return dict, (dict(self),)
 
 
@@ -89,3 +90,11 @@ class Record(Tabular):
         if path is not None:
             write_text(path, text + "\n")
         return text
+
+
+def require_format(document: Document, path: FilePath) -> None:
+    if document["format"] != FORMAT:
+        raise InputError(
+            f"{path} has format {document['format']!r} and this release reads format {FORMAT}: "
+            "upgrade replica-toolkit."
+        )

@@ -15,7 +15,7 @@ from replica.results.output.columns import Cell, Columnar
 from replica.results.output.style import axes, label
 from replica.results.output.table import Table, Tabular
 from replica.results.output.writing import FilePath
-from replica.results.point import UnknownValueError
+from replica.results.point import UnknownValueError, looked_up
 from replica.results.record import Document, Origin, Record
 
 if TYPE_CHECKING:
@@ -70,11 +70,8 @@ class Simulation(Record, Mapping[str, Measurement]):
     notes: tuple[str, ...] = ()
 
     def __getitem__(self, name: str | sp.Symbol) -> Measurement:
-        name = getattr(name, "name", name)
         self._require_means()
-        if name not in self.measurements:
-            raise UnknownValueError(str(unknown_name("value", name, self.measurements)))
-        return self.measurements[name]
+        return looked_up(self.measurements, name)
 
     def __contains__(self, name: object) -> bool:
         return getattr(name, "name", name) in self.measurements
@@ -102,7 +99,7 @@ class Simulation(Record, Mapping[str, Measurement]):
             raise InputError(f"The theory gives none of {', '.join(self)}: compare with another.")
         return Comparison(self, expected)
 
-    def plot(self, name: str = "eps_g", ax: "Axes | None" = None, **style: Any) -> "Axes":
+    def plot(self, name: str = "eps_g", ax: "Axes | None" = None, **style: object) -> "Axes":
         """One point with its error bar, against α or P if the model has one."""
         return self._alone().plot(name, ax, **style)
 
@@ -180,7 +177,7 @@ class Simulations(Columnar):
     def __iter__(self) -> Iterator[Simulation]:
         return iter(self.runs)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: int | np.integer | slice | str | sp.Symbol) -> Any:
         """A run by its number; by name, the array of the control, the sizes or a value's means."""
         if isinstance(key, int | np.integer | slice):
             return self.runs[key]
@@ -206,11 +203,11 @@ class Simulations(Columnar):
         limits = tuple(_limit(runs, order) for runs in groups)
         return limits[0] if self.control is None else replace(self, runs=limits)
 
-    def compare(self, model: Any) -> list[Comparison]:
+    def compare(self, model: object) -> list[Comparison]:
         """Each run beside the model's solution at its controls."""
         return [run.compare(model) for run in self if run]
 
-    def plot(self, name: str = "eps_g", ax: "Axes | None" = None, **style: Any) -> "Axes":
+    def plot(self, name: str = "eps_g", ax: "Axes | None" = None, **style: object) -> "Axes":
         """Points with error bars, against the control or else against 1/N.
 
         Over a theory: `runs.plot("eps_g", ax=curve.plot("eps_g"))`.
@@ -222,9 +219,9 @@ class Simulations(Columnar):
             runs = [run for run in group if name in run]
             size = self.control and group[0].size
             legend = f"$N = {size}$" if size else "experiment"
-            look: dict[str, Any] = {"fmt": "o", "markersize": 4, "label": legend}
+            look: dict[str, Any] = {"fmt": "o", "markersize": 4, "label": legend, **style}
             means, errors = [r[name].mean for r in runs], [r[name].error for r in runs]
-            ax.errorbar([self._abscissa(r) for r in runs], means, errors, **(look | style))
+            ax.errorbar([self._abscissa(r) for r in runs], means, errors, **look)
         ax.set_xlabel(label(self.control) if self.control else "$1/N$")
         ax.set_ylabel(ax.get_ylabel() or label(name))
         ax.legend()
@@ -241,9 +238,9 @@ class Simulations(Columnar):
             groups.setdefault(key(run), []).append(run)
         return list(groups.values())
 
-    def _places(self) -> dict[str, list[Any]]:
+    def _places(self) -> dict[str, list[object]]:
         """The columns that tell the runs apart."""
-        places: dict[str, list[Any]] = {}
+        places: dict[str, list[object]] = {}
         if self.control:
             places[self.control] = [run.controls[self.control] for run in self]
         if all(run.size for run in self):

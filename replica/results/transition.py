@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from replica.errors import unknown_name
+import sympy as sp
+
 from replica.results.output.table import Table
-from replica.results.point import Point, UnknownValueError, read_value, searched_line
+from replica.results.point import Point, looked_up, read_value, searched_line
 from replica.results.record import Document, Origin, Record
 from replica.results.value import Value
 from replica.runtime.spelling import printable
@@ -26,12 +27,9 @@ class Transition:
     point: Point | None = None
     """The solution there; at a first-order transition, one of the two."""
 
-    def __getitem__(self, name: Any) -> Value:
-        name = getattr(name, "name", name)
-        if name == self.control:
-            return self.value
-        if self.point is None:
-            raise UnknownValueError(str(unknown_name("value", name, [self.control])))
+    def __getitem__(self, name: str | sp.Symbol) -> Value:
+        if self.point is None or getattr(name, "name", name) == self.control:
+            return looked_up({self.control: self.value}, name)
         return self.point[name]
 
     def __getattr__(self, name: str) -> Value:
@@ -70,7 +68,7 @@ class Transitions(Record, Sequence[Transition]):
     searched: str = ""
     """The range of the control that was covered, and how."""
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: int | slice) -> Any:
         return self.found[index]
 
     def __len__(self) -> int:

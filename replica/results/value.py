@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
 
 import mpmath
 from mpmath import libmp
@@ -21,7 +20,7 @@ class Value(mpmath.mpf):
     __slots__ = ("digits",)
     digits: int
 
-    def __new__(cls, number: Any = 0, digits: int = 15) -> "Value":
+    def __new__(cls, number: object = 0, digits: int = 15) -> "Value":
         """`number` is a decimal string, a float, an `mpf` or the raw tuple of one."""
         value = object.__new__(cls)
         set_raw(value, _raw(number, digits))
@@ -67,7 +66,7 @@ class FloatValues(Mapping[str, Value]):
     def __repr__(self) -> str:
         return repr(dict(self))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return FloatValues, (self._columns, self._row, self._digits)
 
     def as_float(self, name: str) -> float:
@@ -78,7 +77,7 @@ def float_of(values: Mapping[str, Value], name: str) -> float:
     return values.as_float(name) if type(values) is FloatValues else float(values[name])
 
 
-def _raw(number: Any, digits: int) -> Any:
+def _raw(number: object, digits: int) -> Raw:
     if isinstance(number, tuple):
         return (number[0], libmp.MPZ(number[1]), number[2], number[3])
     if isinstance(number, float):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from replica.errors import InputError
 from replica.results.output.writing import FilePath, write_text
-from replica.results.record import FORMAT
+from replica.results.record import FORMAT, require_format
 from replica.simulation.experiment import Trial
 
 Key = tuple[str, int]
@@ -62,11 +62,7 @@ class Checkpoint:
                 f"{self._path} exists and is not a checkpoint, which is UTF-8 text with the first "
                 f"line {json.dumps(_HEADER)}: name another file, or save this one in that form."
             )
-        if header.get("format") != FORMAT:
-            raise InputError(
-                f"{self._path} has format {header.get('format')!r} and this release reads format "
-                f"{FORMAT}: upgrade replica-toolkit."
-            )
+        require_format(header, self._path)
 
     def append(self, trials: Mapping[Key, Trial], calls: Mapping[str, str]) -> None:
         """`calls` has the call behind each fingerprint."""

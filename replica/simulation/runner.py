@@ -1,7 +1,7 @@
 """Runs an experiment on many training sets, here or on an executor."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Executor, Future, as_completed
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
@@ -70,10 +70,10 @@ def simulate(
     request: Request,
     *,
     size: Any,
-    samples: Any,
-    seed: Any,
+    samples: int,
+    seed: int,
     method: str | None,
-    sweeps: Any,
+    sweeps: int | None,
     start: str | None,
     executor: Executor | None,
     checkpoint: FilePath | None,
@@ -133,7 +133,7 @@ def _call(origin: Origin, setup: Setup, seed: int) -> str:
     return _digest(origin.model, sorted(origin.parameters.items()), setup, seed)
 
 
-def _sizes(given: Any) -> list[int | None]:
+def _sizes(given: Collection[object]) -> list[int | None]:
     require_flat(given, "The list of sizes")
     if not 0 < len(given) <= 100:
         raise InputError(f"A list of sizes has 1 to 100 entries, not {len(given)}.")
@@ -194,25 +194,16 @@ def _run_on_worker(job: Job, indices: list[int]) -> dict[Key, Trial]:
         return _run(job, indices)
 
 
-def _one_thread() -> AbstractContextManager[Any]:
+def _one_thread() -> AbstractContextManager[object]:
     """Threaded BLAS rounds differently on each machine, and makes the workers fight for cores."""
     import_module("scipy.linalg")  # It brings a second BLAS, which must be loaded to be limited.
     return threadpool_limits(1, user_api="blas")
 
 
 def _result(job: Job, origin: Origin, trials: list[Trial]) -> Simulation:
-    summary = summarize(trials)
-    return Simulation(
-        origin=origin,
-        controls=job.values,
-        size=job.experiment.size,
-        samples=len(trials),
-        seed=job.seed,
-        method=job.experiment.method,
-        measurements=summary.measurements,
-        left_out=summary.left_out,
-        mixing=summary.mixing,
-        notes=summary.notes,
+    size, method = job.experiment.size, job.experiment.method
+    return summarize(
+        Simulation(origin, job.values, size, len(trials), job.seed, method, {}), trials
     )
 
 

@@ -3,12 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from replica.algorithms.samplers.mixing import MAX_DRIFT, MAX_SCALE_REDUCTION
 from replica.results.measurement import Measurement
+from replica.results.simulation import Simulation
 from replica.simulation.experiment import Trial
 
 MAX_LEFT_OUT = 0.1
@@ -18,27 +19,20 @@ _SETS_FOR_DRIFT = 16
 _UNMIXED = f"the chains did not mix (R-hat > {MAX_SCALE_REDUCTION}): raise sweeps or lower size"
 
 
-@dataclass(frozen=True)
-class Summary:
-    measurements: dict[str, Measurement]
-    left_out: int
-    mixing: float | None
-    notes: tuple[str, ...]
-
-
-def summarize(trials: Sequence[Trial]) -> Summary:
+def summarize(run: Simulation, trials: Sequence[Trial]) -> Simulation:
+    """`run`, which has measured nothing yet, with what these trials found."""
     total = len(trials)
     faults = [_fault(trial) for trial in trials]
     sound = [trial for trial, fault in zip(trials, faults, strict=True) if not fault]
     notes = _counted(faults)
     reductions = [trial.mixing for trial in trials if trial.mixing is not None]
-    mixing = max(reductions, default=None)
+    run = replace(run, mixing=max(reductions, default=None), left_out=total)
     if total - len(sound) > MAX_LEFT_OUT * total:
-        return Summary({}, total, mixing, tuple(notes))
+        return replace(run, notes=tuple(notes))
     for name, drift in _means(trial.drifts for trial in sound).items():
         if drift.count >= _SETS_FOR_DRIFT and abs(drift.deviation(0)) > _drift_limit(drift.count):
             note = f"The chains did not mix, since {name} still drifts along them: raise sweeps."
-            return Summary({}, total, mixing, (note, *notes))
+            return replace(run, notes=(note, *notes))
     if notes:
         notes.append("Those sets are LEFT OUT, which may bias the means.")
     notes += _counted([trial.remark for trial in trials])
@@ -46,7 +40,7 @@ def summarize(trials: Sequence[Trial]) -> Summary:
     partial = [f"{n} ({m.count})" for n, m in measurements.items() if m.count < len(sound)]
     if partial:
         notes.append(f"Averaged over the sets in which they are defined: {', '.join(partial)}.")
-    return Summary(measurements, total - len(sound), mixing, tuple(notes))
+    return replace(run, measurements=measurements, left_out=total - len(sound), notes=tuple(notes))
 
 
 def _counted(clauses: Sequence[str]) -> list[str]:

@@ -1,8 +1,7 @@
 """Averages over a Gaussian variable or any other law, that differentiation passes through."""
 
-from typing import Any
-
 import sympy as sp
+from sympy.printing.printer import Printer
 
 from replica.errors import InputError
 from replica.symbolic import evaluators
@@ -47,14 +46,14 @@ class Integrated(Binding):
         value = evaluators[-1](self, int(bits * 0.302) + 2)
         return sp.Float(value, precision=bits) if value else sp.S.Zero
 
-    def _pretty(self, printer: Any) -> Any:
+    def _pretty(self, printer: Printer) -> object:
         return printer._print(self.rewrite(sp.Integral, deep=False))
 
-    def _eval_rewrite_as_Integral(self, *args: sp.Expr, **hints: Any) -> sp.Expr:
+    def _eval_rewrite_as_Integral(self, *args: sp.Expr, **hints: object) -> sp.Expr:
         t = self.variable
         return sp.Integral(self.body * self.density(t), (t, self.lower, self.upper))
 
-    def _latex_body(self, printer: Any) -> str:
+    def _latex_body(self, printer: Printer) -> str:
         text = printer._print(self.body)
         return rf"\left({text}\right)" if self.body.is_Add else str(text)
 
@@ -78,7 +77,7 @@ class Average(Integrated):
     lower, upper = -sp.oo, sp.oo
     has_fixed_measure = True
 
-    def __new__(cls, body: Any, *variables: sp.Expr) -> sp.Expr:
+    def __new__(cls, body: sp.Expr, *variables: sp.Expr) -> sp.Expr:
         body = sp.sympify(body, strict=True) if not isinstance(body, str) else None
         if not isinstance(body, sp.Expr) or not variables:
             raise InputError("Average takes a SymPy expression and its variable: Average(f, t).")
@@ -97,7 +96,7 @@ class Average(Integrated):
     def density(self, at: sp.Expr) -> sp.Expr:
         return phi(at)
 
-    def doit(self, **hints: Any) -> sp.Expr:
+    def doit(self, **hints: object) -> sp.Expr:
         """The closed form of each term that has one."""
         closed, rest = [], []
         for term in sp.Add.make_args(self.body.doit(**hints)):
@@ -105,7 +104,7 @@ class Average(Integrated):
             rest.append(term) if mean is None else closed.append(mean)
         return sp.Add(*closed) + self.with_body(sp.Add(*rest))
 
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: Printer) -> str:
         t = printer._print(self.variable)
         return rf"\left[\int\! D{t}\, {self._latex_body(printer)}\right]"
 
@@ -132,10 +131,10 @@ class Area(Integrated):
 
         return past(self.lower, past(self.upper, 0, 1), past(self.upper, -1, 0))
 
-    def _eval_rewrite_as_Integral(self, *args: sp.Expr, **hints: Any) -> sp.Expr:
+    def _eval_rewrite_as_Integral(self, *args: sp.Expr, **hints: object) -> sp.Expr:
         return sp.Integral(self.body, self.args[1:])
 
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: Printer) -> str:
         x, lower, upper = map(printer._print, self.args[1:])
         return rf"\left[\int_{{{lower}}}^{{{upper}}}\! d{x}\, {self._latex_body(printer)}\right]"
 

@@ -1,7 +1,6 @@
 """The base of expressions that bind a variable, as an integral does."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import sympy as sp
 
@@ -66,7 +65,7 @@ class Binding(Replacing):
         return True
 
 
-def outermost(expr: sp.Basic, kind: type) -> list[Any]:
+def outermost(expr: sp.Basic, kind: type) -> list[sp.Basic]:
     """The subexpressions of this kind that lie inside no `Binding`, each once, in a fixed order."""
     found: dict[sp.Basic, None] = {}
     seen: set[sp.Basic] = set()

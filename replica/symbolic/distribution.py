@@ -1,8 +1,8 @@
 """Scalar distributions, read from `sympy.stats` into a mixture of three plain kinds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from itertools import product
-from typing import Any
 
 import sympy as sp
 
@@ -78,7 +78,7 @@ class Distribution:
     def xreplace(self, rule: dict[sp.Symbol, sp.Expr]) -> "Distribution":
         return self._mapped(lambda parameter: parameter.xreplace(rule))
 
-    def _mapped(self, change: Any) -> "Distribution":
+    def _mapped(self, change: Callable[[sp.Expr], sp.Expr]) -> "Distribution":
         changed = (
             replace(
                 component, **{f.name: change(getattr(component, f.name)) for f in fields(component)}

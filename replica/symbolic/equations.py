@@ -1,10 +1,10 @@
 """Equations, arranged and typeset as they would be printed."""
 
 from collections.abc import Collection
-from typing import Any
 
 import sympy as sp
 from sympy.printing.latex import LatexPrinter
+from sympy.printing.printer import Printer
 from sympy.printing.str import StrPrinter
 
 from replica.symbolic.binding import Binding
@@ -85,7 +85,7 @@ class Equations(tuple[sp.Eq, ...]):
     def _repr_latex_(self) -> str:
         return f"${self.latex()}$"
 
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: Printer) -> str:
         return self.latex()
 
 

@@ -26,16 +26,18 @@ class H(sp.Function):
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return -phi(self.args[0])
 
-    def _eval_rewrite_as_erfc(self, x: sp.Expr, **hints: Any) -> sp.Expr:
+    def _eval_rewrite_as_erfc(self, x: sp.Expr, **hints: object) -> sp.Expr:
         return sp.erfc(x / sp.sqrt(2)) / 2
 
-    def _eval_rewrite_as_tractable(self, x: sp.Expr, **hints: Any) -> sp.Expr:
+    def _eval_rewrite_as_tractable(self, x: sp.Expr, **hints: object) -> sp.Expr:
         return self.rewrite(sp.erfc).rewrite("tractable", deep=True, **hints)
 
     def _eval_evalf(self, bits: int) -> sp.Expr | None:
         return evalf_bits(self.rewrite(sp.erfc), bits) if self.args[0].is_number else None
 
-    def _eval_aseries(self, n: int, args0: list[sp.Expr], x: sp.Symbol, logx: Any) -> sp.Expr:
+    def _eval_aseries(
+        self, n: int, args0: list[sp.Expr], x: sp.Symbol, logx: sp.Expr | None
+    ) -> sp.Expr:
         u = self.args[0]
         if args0[0] == -sp.oo:
             return 1 - H(-u)._eval_aseries(n, [sp.oo], x, logx)
@@ -68,7 +70,7 @@ class phi(sp.Function):
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return -self.args[0] * self
 
-    def _eval_rewrite_as_exp(self, x: sp.Expr, **hints: Any) -> sp.Expr:
+    def _eval_rewrite_as_exp(self, x: sp.Expr, **hints: object) -> sp.Expr:
         return sp.exp(-(x**2) / 2) / sp.sqrt(2 * sp.pi)
 
     _eval_rewrite_as_tractable = _eval_rewrite_as_exp

@@ -1,8 +1,9 @@
 """Minima over one variable: what a thermal average becomes as T → 0."""
 
-from typing import Any
+from collections.abc import Callable
 
 import sympy as sp
+from sympy.printing.printer import Printer
 
 from replica.errors import UnsupportedError
 from replica.symbolic.binding import Binding
@@ -23,7 +24,7 @@ class Minimizer(Binding):
         slope = self.body.diff(self.variable)
         return (-slope.diff(symbol) / slope.diff(self.variable)).xreplace({self.variable: self})
 
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: Printer) -> str:
         h, f = printer._print(self.variable), printer._print(self.body)
         return rf"\left[\operatorname{{arg\,min}}_{{{h}}} \left({f}\right)\right]"
 
@@ -42,7 +43,7 @@ class Minimum(Binding):
             return sp.S.Zero
         return self.at_minimizer(self.body.diff(symbol))
 
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: Printer) -> str:
         h, f = printer._print(self.variable), printer._print(self.body)
         return rf"\left[\min_{{{h}}} \left({f}\right)\right]"
 
@@ -87,7 +88,7 @@ class Proximal:
 
         return self._in_cases(beyond)
 
-    def _in_cases(self, value: Any) -> sp.Expr:
+    def _in_cases(self, value: Callable[..., sp.Expr]) -> sp.Expr:
         parts = [(lower, sp.oo, value(point, cost)) for lower, point, cost in self._cases]
         return joined(parts, self._centre)
 

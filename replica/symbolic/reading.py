@@ -1,7 +1,6 @@
 """Checks what a user states as a theory, and makes it exact."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import sympy as sp
 
@@ -9,7 +8,7 @@ from replica.errors import InputError, unknown_name
 from replica.inputs import exact
 from replica.symbolic.statement import Domain, Statement
 
-Domains = Mapping[sp.Symbol, tuple[Any, Any]] | Iterable[sp.Symbol]
+Domains = Mapping[sp.Symbol, tuple[object, object]] | Iterable[sp.Symbol]
 
 MAX_PARAMETERS = 12
 
@@ -72,7 +71,9 @@ class Reader:
                 raise InputError(f"The name {name} is already taken: choose another.")
         return formulas
 
-    def assignment(self, given: Mapping[Any, Any], name: str) -> dict[Any, sp.Expr]:
+    def assignment(
+        self, given: Mapping[sp.Symbol | str, object], name: str
+    ) -> dict[sp.Symbol | str, sp.Expr]:
         return {self.symbols.get(str(k), k): self.formula(v, name) for k, v in given.items()}
 
 

@@ -9,6 +9,7 @@ import sympy as sp
 
 from replica.controls import Values
 from replica.errors import UnsupportedError
+from replica.symbolic.annotations import Hints, Labels
 from replica.symbolic.average import in_primitives
 from replica.symbolic.binding import Binding
 from replica.symbolic.equations import Equations, aligned, arranged, latex, latex_name
@@ -20,8 +21,8 @@ Derived = TypeVar("Derived")
 
 
 @dataclass(frozen=True, eq=False)
-class Statement:
-    """The fields are those of `replica.Theory`, which checks them for a user."""
+class _Mathematics:
+    """What the states are. The fields are those of `replica.Theory`, which checks them."""
 
     free_entropy: sp.Expr | None = None
     energy: sp.Expr | None = None
@@ -34,45 +35,25 @@ class Statement:
     observables: Mapping[str, sp.Expr] = field(default_factory=dict)
     extremum: Mapping[sp.Symbol, str] = field(default_factory=dict)
     conditions: Mapping[str, sp.Expr] = field(default_factory=dict)
-    kinds: Mapping[str, str] = field(default_factory=dict)
-    """The kind of transition at which a condition fails, if not the usual one for its name."""
     boundary: Mapping[str, "Statement"] = field(default_factory=dict)
     """States that compete with the saddle points, by name. Each is a formula."""
-    guesses: Sequence[Mapping[sp.Symbol, sp.Expr]] = ()
-    unique: bool = False
-    searched: bool = True
-    """False if the guesses suffice, and a wide search would cost too much."""
-    faces: bool | Mapping[sp.Symbol, sp.Expr] = True
-    """False if no parameter can rest at an end of its domain, which spares the look; or the one
-    value at which each can."""
     walls: bool = False
     """True if a state can also be pressed against an end, without solving its equation."""
-    units: Sequence[tuple[sp.Symbol, int]] = ()
-    """For a parameter with an unbounded domain, the power of ten in which it is measured."""
-    branch: str = "saddle point"
-    approximation: str = ""
-    notes: Sequence[str] = ()
-    exhaustive: bool = True
-    """False if phases are known to lie outside this ansatz: its solutions are then not ranked."""
-    yields: bool = False
-    """True if, without a saddle point, the next theory is in force whatever the boundary."""
+
+
+@dataclass(frozen=True, eq=False)
+class Statement(Labels, Hints, _Mathematics):
+    """A theory, with how to search it and what to call its results."""
+
     breaks: "Statement | None" = None
     """The more symmetric theory from whose unstable solutions this one's branch off."""
-    provisional: bool = False
-    """True if a solution counts only while its conditions hold. A provisional boundary state is
-    only a bound on the potential, which tells when a search has missed the dominant state."""
-    plain: bool = False
-    """True for a model's theory with a zero simply written in, among the regimes of that limit.
-    It is the one that is shown, and its transitions are those at which the others end."""
-    beyond: str = ""
-    """What it means, in a clause, if no solution exists."""
 
     def __post_init__(self) -> None:
         for name in ("order_parameters", "conjugates", "controls"):
             domains = {s: (sp.S(a), sp.S(b)) for s, (a, b) in getattr(self, name).items()}
             object.__setattr__(self, name, domains)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {f.name: getattr(self, f.name) for f in fields(self)}
 
     def remembered(self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
@@ -189,7 +170,7 @@ class Statement:
     def restricted(self, rule: Mapping[sp.Symbol, sp.Expr]) -> "Statement":
         """This statement on the subspace where some parameters take these values."""
 
-        def kept(mapping: Mapping[sp.Symbol, Any]) -> dict[sp.Symbol, Any]:
+        def kept(mapping: Mapping[sp.Symbol, Derived]) -> dict[sp.Symbol, Derived]:
             return {symbol: entry for symbol, entry in mapping.items() if symbol not in rule}
 
         narrowed = replace(
@@ -207,7 +188,7 @@ class Statement:
         """This statement with other symbols for some parameters."""
         keyed = ("order_parameters", "conjugates", "extremum")
         changes = {n: {rule.get(p, p): v for p, v in getattr(self, n).items()} for n in keyed}
-        return replace(self, **changes).substituted(dict(rule))
+        return replace(self, **changes).substituted(dict(rule))  # type: ignore[arg-type]
 
     def substituted(
         self,

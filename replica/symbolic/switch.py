@@ -1,9 +1,9 @@
 """Kinks and steps, all reduced to one primitive so that later passes meet a single case."""
 
 from functools import reduce
-from typing import Any
 
 import sympy as sp
+from sympy.printing.printer import Printer
 
 from replica.symbolic.binding import Binding
 
@@ -38,13 +38,13 @@ class Switch(sp.Function):
         x, above, below = self.args
         return self.func(x, above.diff(symbol), below.diff(symbol))
 
-    def _eval_rewrite_as_Piecewise(self, *args: sp.Expr, **hints: Any) -> sp.Expr:
+    def _eval_rewrite_as_Piecewise(self, *args: sp.Expr, **hints: object) -> sp.Expr:
         return sp.Piecewise((args[1], args[0] > 0), (args[2], True))
 
     def _eval_evalf(self, bits: int) -> None:
         return None
 
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: Printer) -> str:
         x, above, below = map(printer._print, self.args)
         if self.args[1:] == (1, 0):
             return rf"\Theta\left({x}\right)"

@@ -26,6 +26,12 @@ def test_random_problems_are_answered_rightly_or_refused(part):
         assert len(others) <= 1, others
 
 
+@pytest.mark.parametrize("seed", [50212, 50248, 51122, 51418, 51640, 51643])
+def test_draws_that_mislead_a_sampled_check(seed):
+    verdict, seen = draws.outcome(draws.draw(draws.part_of(seed), seed)[1])
+    assert verdict in (RIGHT, RIGHTLY_REFUSED, REFUSED), seen
+
+
 @pytest.mark.parametrize("integrand", closed.FORMS)
 def test_the_closed_forms_agree_with_the_integrator(integrand):
     s = "90" if integrand.startswith("exp(t**2") else "1.3"

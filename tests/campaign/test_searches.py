@@ -17,6 +17,8 @@ from campaign.searches.plants import FIRST_ORDER, SPINODAL, decimal
 
 # Quick ones, with every family among them.
 SEEDS = [0, 1, 2, 3, 4, 6, 8, 10, 12, 13, 17, 19, 20, 21, 27, 30, 37, 41, 50, 66, 98]
+# Crowded roots, narrow losses of stability and narrow peaks.
+SEEDS += [pytest.param(20000 + k, marks=pytest.mark.long) for k in (5, 28, 124, 182, 216, 261, 302)]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from replica import InputError
 from replica.cli.commands import derive as command
 from replica.derivations import derive, sollich
-from replica.derivations.framework import Compare, Step, result, routes
+from replica.derivations.framework import Compare, Stated, Step, result, routes
 from replica.derivations.framework.comparison import AGREES, DIFFERS, FAILS, shared_digits
 from replica.derivations.framework.report import Report, Section
 from replica.results.value import Value
@@ -29,9 +29,9 @@ ROOT_TWO = Value("1.41421356237309504880168872421", 30)
         (Compare("f", (x**2 - 1) / (x - 1), x + 1), AGREES),
         (Compare("f", x, x + sp.Rational(1, 10**40)), FAILS),
         (Compare("f", 1 + x + sp.O(x**2), 1 + x + sp.O(x**3)), FAILS),
-        (Compare("f", x, 2 * x, corrected=x), DIFFERS),
-        (Compare("f", x, 2 * x, corrected=3 * x), FAILS),
-        (Compare("f", 2 * x, 2 * x, corrected=x), FAILS),
+        (Compare("f", x, printed=2 * x, corrected=x), DIFFERS),
+        (Compare("f", x, printed=2 * x, corrected=3 * x), FAILS),
+        (Compare("f", 2 * x, printed=2 * x, corrected=x), FAILS),
         (Compare("f", ROOT_TWO, sp.sqrt(2), digits=30), AGREES),
         (Compare("f", ROOT_TWO, sp.sqrt(2), digits=33), FAILS),
         (Compare("f", 0.918, Decimal("0.92")), AGREES),
@@ -41,6 +41,8 @@ ROOT_TWO = Value("1.41421356237309504880168872421", 30)
         (Compare("f", [], []), FAILS),
         (Compare("f", np.True_, True), AGREES),
         (Compare("f", 1, True), FAILS),
+        (Compare("f", False), FAILS),
+        (Compare("f", 0, printed=0), AGREES),
     ],
 )
 def test_verdict_is_computed(comparison, verdict):
@@ -63,6 +65,16 @@ def test_a_result_that_raises_or_compares_nothing_fails():
     assert result("1", "")(lambda: iter([Compare("f", np.nan, 1)])).check().verdict == FAILS
 
 
+def test_a_report_names_each_side_and_always_shows_what_is_only_stated():
+    working = [Stated("Given."), Step("Next."), Compare("f", 1, 1), Compare("g", 2, printed=2)]
+    report = Report((Section("paper", "", (result("1", "")(lambda: iter(working)).check(),)),))
+    assert "Given." in repr(report) and "Next." not in repr(report)
+    assert report.document()["results"][0]["working"][2:] == [
+        {"quantity": "f", "derived": "1", "expected": "1"},
+        {"quantity": "g", "derived": "2", "printed": "2"},
+    ]
+
+
 def test_routes_must_all_agree_and_be_several():
     def check(**found):
         return routes("√2", 20)(lambda: found).check()
@@ -78,7 +90,7 @@ from replica.derivations.framework import *
 @result("9.10, 9.11", "Later.")
 def later():
     yield Step("A step.", 7)
-    yield Compare("f", {derived}, 2, corrected=1, how="a factor 2")
+    yield Compare("f", {derived}, printed=2, corrected=1, how="a factor 2")
 
 EARLIER = Definition("9.2", "Earlier.", figure)
 

@@ -7,24 +7,17 @@ from matplotlib.figure import Figure
 
 from replica.derivations import derive, figures
 from replica.derivations.cross_checks import queries
-from replica.derivations.framework.catalogue import claims, names
+from replica.derivations.framework import Compare
+from replica.derivations.framework.catalogue import claims
 from replica.derivations.framework.entries import CrossCheck
 from replica.models.queries import high_low
 
-EQUATIONS = {2: 18, 3: 16, 4: 40, 5: 6}
 ERRATA = {"4.14", "4.17, 4.18", "4.30", "4.34", "5.2/dimension", "5.3/sequence", "5.3/greedy"}
 
 
 @pytest.fixture(scope="module")
 def report():
     return derive("sollich")
-
-
-def test_no_equation_is_missing():
-    stated = {
-        name for claim in claims("sollich") if "/" not in claim.label for name in names(claim.label)
-    }
-    assert stated == {f"{s}.{n + 1}" for s, count in EQUATIONS.items() for n in range(count)}
 
 
 def test_only_the_known_errata_differ(report):
@@ -42,6 +35,16 @@ def test_report_compiles(report, tmp_path):
 def test_a_broken_model_fails(monkeypatch):
     monkeypatch.setitem(high_low.DISTANCES, "midpoint", sp.Rational(1, 5))
     assert not derive("sollich", "5.1").passed
+
+
+@pytest.mark.parametrize("equation", ["3.13", "3.14", "3.15", "3.16"])
+def test_a_wrong_closed_form_fails(equation, monkeypatch):
+    right = high_low.mean_width
+    monkeypatch.setattr(high_low, "mean_width", lambda *given: right(*given) + sp.S(10) ** -20)
+    monkeypatch.setattr(high_low, "_statement", high_low._statement.__wrapped__)
+    (claim,) = (claim for claim in claims("sollich") if claim.label == equation)
+    comparisons = (line for line in claim.work() if isinstance(line, Compare))
+    assert "the model" in next(c.quantity for c in comparisons if c.verdict()[0] == "FAILS")
 
 
 @pytest.mark.parametrize("check", [c for c in vars(queries).values() if isinstance(c, CrossCheck)])

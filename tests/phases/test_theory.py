@@ -285,3 +285,17 @@ def test_the_callers_precision_survives(monkeypatch, failure):
         with pytest.raises(failure):
             LEARNING.solve(alpha=1, digits=80)
         assert (mpmath.mp.dps, ctx.prec) == (33, before)
+
+
+def test_a_fold_in_twelve_coupled_unknowns():
+    # The rows of the coupling add up to 1, so every unknown obeys x = a exp(x).
+    xs, a = sp.symbols("x1:13"), sp.Symbol("a")
+    rows = [[1 + (i * j + i + 2 * j) % 5 for j in range(12)] for i in range(12)]
+    fields = [sum(w * x for w, x in zip(row, xs, strict=True)) / sum(row) for row in rows]
+    theory = Theory(
+        equations=[x - a * sp.exp(h) for x, h in zip(xs, fields, strict=True)],
+        order_parameters=dict.fromkeys(xs, (0, sp.oo)),
+        controls={a: (0, sp.oo)},
+    )
+    (fold,) = theory.transitions(a=(0.1, 1))
+    assert fold.kind == "spinodal" and agrees(fold["a"], sp.exp(-1), 15)

@@ -9,7 +9,9 @@ from sympy.stats import Normal
 
 from replica import InputError, PrecisionError, UnsupportedError
 from replica.models import Perceptron
-from replica.problem.problem import Classifier, RandomLabels, Regressor, Z
+from replica.problem.channel import RandomLabels
+from replica.problem.parts import Z
+from replica.problem.teachers import Classifier, Regressor
 from replica.symbolic.distribution import Distribution
 
 NOISY_LINE = Regressor(SPHERE, Distribution.of(Normal("y", Z, sp.S.Half)))

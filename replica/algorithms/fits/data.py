@@ -1,19 +1,20 @@
 """The same quantities, estimated from a training set."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import sympy as sp
+from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 
 from replica.algorithms.fits.conditioning import Columns, conditioned
 from replica.algorithms.fits.derivatives import Moments, Weights, integrands
 from replica.algorithms.fits.descent import descend, lowest, random_starts, require_minimum
 from replica.algorithms.trial import Array
-from replica.errors import InputError, NoSolutionError
+from replica.errors import InputError, NoSolutionError, unknown_name
 from replica.numerics.kernels.program import program
 from replica.results.record import Origin
 from replica.results.smooth import Fit
@@ -23,20 +24,45 @@ _ROWS_AT_ONCE = 16_384
 _NARROW = 1e-3
 
 
-def column_names(data: Any) -> list[Any]:
-    """The keys of a mapping or a frame, or the fields of a structured array."""
+class Table(Protocol):
+    """A mapping, a data frame or a structured array."""
+
+    def __getitem__(self, key: str | sp.Symbol, /) -> ArrayLike: ...
+
+
+def column_keys(data: Table) -> dict[str, str | sp.Symbol]:
+    """The keys of a mapping or a frame, or the fields of a structured array, by name."""
     names = data.keys() if hasattr(data, "keys") else getattr(getattr(data, "dtype", 0), "names", 0)
     if isinstance(names, int | None):
         raise InputError("Give the data as a frame, or as arrays by name: {'x': x, 'y': y}.")
-    return list(names)
+    return {getattr(key, "name", key): key for key in names}
 
 
-def read_column(data: Any, key: Any) -> Array:
+def read_columns(
+    data: Table,
+    keys: Mapping[str, str | sp.Symbol],
+    symbols: Sequence[sp.Symbol],
+    allowed: Mapping[sp.Symbol, Sequence[sp.Expr]],
+) -> Columns:
+    """The column of each symbol. Those in `allowed` may hold no other values."""
+    for symbol in symbols:
+        if symbol.name not in keys:
+            raise unknown_name("column", symbol.name, map(str, keys))
+    columns = {symbol: _column(data, keys[symbol.name]) for symbol in symbols}
+    if len(lengths := sorted({len(column) for column in columns.values()})) != 1:
+        raise InputError(f"The error must use columns of one length, not of {lengths}.")
+    for symbol, column in columns.items():
+        if symbol in allowed:
+            _require_among(symbol.name, column, allowed[symbol])
+    return columns
+
+
+def _column(data: Table, key: str | sp.Symbol) -> Array:
     try:
-        given = np.ma.asanyarray(data[key])
+        given: np.ma.MaskedArray = np.ma.asanyarray(data[key])
         if given.dtype.kind not in "biufO":
             raise TypeError(given.dtype)
-        column = np.asarray(given.astype(float).filled(np.nan))
+        column = np.asarray(np.ma.filled(given.astype(float), np.nan))
     except (TypeError, ValueError) as error:
         raise InputError(f"The column {key} must hold real numbers: convert it.") from error
     if column.ndim != 1:
@@ -47,7 +73,7 @@ def read_column(data: Any, key: Any) -> Array:
     return column
 
 
-def require_among(name: str, column: Array, values: Sequence[sp.Expr]) -> None:
+def _require_among(name: str, column: Array, values: Sequence[sp.Expr]) -> None:
     if len(bad := np.flatnonzero(~np.isin(column, np.array(values, dtype=float)))):
         raise InputError(
             f"The column {name} is {column[bad[0]]:g} in row {bad[0]}: recode it as one of "

@@ -16,18 +16,19 @@ Weights = tuple[sp.Symbol, ...]
 class Moments(NamedTuple):
     """The means over examples of the error, its gradient g, its Hessian, and g gᵀ."""
 
-    value: Any
-    gradient: Any
-    U: Any
-    V: Any
+    value: float | sp.Expr
+    gradient: np.ndarray
+    U: np.ndarray
+    V: np.ndarray
 
     @classmethod
-    def of(cls, flat: Sequence[Any] | np.ndarray, size: int, kind: Any = float) -> "Moments":
+    def of(cls, flat: Sequence[sp.Expr] | np.ndarray, size: int, kind: type = float) -> "Moments":
         """From the order of `integrands`. V is None if the list stops before it."""
-        entries, (rows, columns) = np.array(flat, dtype=kind), np.triu_indices(size)
+        entries: np.ndarray = np.array(flat, dtype=kind)
+        rows, columns = np.triu_indices(size)
         matrices: list[Any] = [None, None]
         for index, upper in enumerate(entries[1 + size :].reshape(-1, len(rows))):
-            matrices[index] = matrix = np.empty((size, size), dtype=kind)
+            matrices[index] = matrix = np.empty((size, size), dtype=entries.dtype)
             matrix[rows, columns] = matrix[columns, rows] = upper
         return cls(entries[0], entries[1 : 1 + size], *matrices)
 

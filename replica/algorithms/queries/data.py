@@ -1,15 +1,16 @@
 """Reads a user's arrays. Every complaint names the first row at fault, counted from 0."""
 
-from collections.abc import Sized
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from replica.algorithms.trial import Array
 from replica.errors import InputError
 from replica.inputs import exact
 
-Array = NDArray[Any]
+Vector = Sequence[float] | Array
 Seed = int | np.random.Generator | None
 
 
@@ -34,7 +35,7 @@ def rows(data: Any, name: str, width: int | None = None) -> Array:
     return matrix
 
 
-def column(data: Any, name: str, count: int) -> Array:
+def column(data: object, name: str, count: int) -> Array:
     """`data` as `count` finite floats, one for each input."""
     paired(data, name, count)
     values = _floats(data)
@@ -46,7 +47,7 @@ def column(data: Any, name: str, count: int) -> Array:
     return values.reshape(count)
 
 
-def paired(data: Any, name: str, count: int) -> None:
+def paired(data: object, name: str, count: int) -> None:
     """Insists that `data` has an entry for each of `count` inputs."""
     if (length := _length(data, name)) != count:
         raise InputError(
@@ -55,7 +56,7 @@ def paired(data: Any, name: str, count: int) -> None:
         )
 
 
-def refuse(faults: Any, name: str, complaint: str) -> None:
+def refuse(faults: NDArray[np.bool_] | np.bool_, name: str, complaint: str) -> None:
     if faults.any():
         raise InputError(f"Row {int(faults.argmax())} of {name} {complaint}.")
 
@@ -75,13 +76,13 @@ def generator(seed: Seed) -> np.random.Generator:
         raise InputError(f"seed must be a whole number from 0, not {seed!r}.") from error
 
 
-def _length(data: Any, name: str) -> int:
+def _length(data: object, name: str) -> int:
     if isinstance(data, str) or not isinstance(data, Sized) or getattr(data, "ndim", 1) == 0:
         raise InputError(f"{name} must be a list or an array, not {type(data).__name__}.")
     return len(data)
 
 
-def _items(data: Any) -> Any:
+def _items(data: Any) -> Iterable[object]:
     # A data frame would iterate over its column names.
     return np.asarray(data) if hasattr(data, "__array__") else data
 

@@ -1,19 +1,22 @@
 """A user's own problem, with finitely many teachers: Sollich's section II, summed term by term."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from replica.algorithms.queries.data import Array, paired
-from replica.algorithms.queries.posterior import ENTROPY, STUDENT_ENTROPY, Posterior
+from replica.algorithms.queries.data import paired
+from replica.algorithms.queries.posterior import ENTROPY, STUDENT_ENTROPY, Input, Posterior, Teacher
+from replica.algorithms.trial import Array
 from replica.errors import InputError, unknown_name
 
-Example = tuple[Any, Any]
-Rule = Callable[[Any, Any], Any]
-Learner = Callable[[list[Example]], Any]
+Example = tuple[Input, Any]
+Output = Hashable | Mapping[Any, float]
+Rule = Callable[[Teacher, Input], Output]
+Learner = Callable[[list[Example[Input]]], ArrayLike]
 
 MAX_TABLE = 20_000_000
 """The most teachers × inputs × distinct outputs."""
@@ -22,7 +25,7 @@ _LEARNERS = ("gibbs", "optimal")
 _ROUNDING = 1e-12
 
 
-class FiniteTeachers(Posterior):
+class FiniteTeachers(Posterior[Teacher, Input]):
     """A finite set of teachers, or a sample of an infinite one, with discrete outputs.
 
     `rule(teacher, x)` gives the output, or a mapping from outputs to their probabilities. `inputs`
@@ -36,14 +39,14 @@ class FiniteTeachers(Posterior):
 
     def __init__(
         self,
-        teachers: Iterable[Any],
-        rule: Rule,
-        inputs: Iterable[Any],
+        teachers: Iterable[Teacher],
+        rule: Rule[Teacher, Input],
+        inputs: Iterable[Input],
         *,
-        prior: Any = None,
-        learner: str | Learner = "gibbs",
-        students: Iterable[Any] | None = None,
-        error: Callable[[Any, Any], float] = operator.ne,
+        prior: ArrayLike | None = None,
+        learner: str | Learner[Input] = "gibbs",
+        students: Iterable[Teacher] | None = None,
+        error: Callable[..., float] = operator.ne,
     ) -> None:
         self._teachers, self._rule, self._inputs = list(teachers), rule, list(inputs)
         pupils = self._teachers if students is None else list(students)
@@ -54,7 +57,7 @@ class FiniteTeachers(Posterior):
         if learner == "gibbs" and students is not None:
             raise InputError("Gibbs learning draws a teacher: with students, give another learner.")
         self._learner = learner
-        self._seen: tuple[Example, ...] = ()
+        self._seen: tuple[Example[Input], ...] = ()
         weights = np.ones(len(self._teachers)) if prior is None else prior
         self._weights = _distribution(weights, len(self._teachers), "prior", "teacher")
 
@@ -74,7 +77,7 @@ class FiniteTeachers(Posterior):
         """The posterior probability of each teacher."""
         return self._weights.copy()
 
-    def observe_all(self, inputs: Any, outputs: Any) -> Self:
+    def observe_all(self, inputs: Iterable[Input], outputs: Iterable[Hashable]) -> Self:
         inputs = list(inputs)
         paired(outputs, "outputs", len(inputs))
         new = copy(self)
@@ -91,21 +94,21 @@ class FiniteTeachers(Posterior):
         new.examples = len(new._seen)
         return new
 
-    def draw_inputs(self, count: int, rng: np.random.Generator) -> list[Any]:
+    def draw_inputs(self, count: int, rng: np.random.Generator) -> list[Input]:
         return [self._inputs[index] for index in rng.integers(len(self._inputs), size=count)]
 
-    def draw_teachers(self, count: int, rng: np.random.Generator) -> list[Any]:
+    def draw_teachers(self, count: int, rng: np.random.Generator) -> list[Teacher]:
         drawn = rng.choice(len(self._teachers), size=count, p=self._weights)
         return [self._teachers[index] for index in drawn]
 
-    def answer(self, teacher: Any, x: Any, rng: np.random.Generator) -> Any:
+    def answer(self, teacher: Teacher, x: Input, rng: np.random.Generator) -> Hashable:
         chances = _chances(self._rule(teacher, x))
         return list(chances)[rng.choice(len(chances), p=np.array([*chances.values()], dtype=float))]
 
     def _value(self, objective: str) -> float:
         return self._objective(objective, self._weights, self._seen)
 
-    def _objective(self, objective: str, weights: Array, seen: Sequence[Example]) -> float:
+    def _objective(self, objective: str, weights: Array, seen: Sequence[Example[Input]]) -> float:
         if objective == ENTROPY:
             return _entropy(weights)
         errors = self._scores @ (weights @ self._says.reshape(len(weights), -1))
@@ -117,7 +120,7 @@ class FiniteTeachers(Posterior):
             students = weights
         return _entropy(students) if objective == STUDENT_ENTROPY else float(students @ errors)
 
-    def _gains(self, pool: Any, objective: str) -> Array:
+    def _gains(self, pool: Iterable[Input], objective: str) -> Array:
         now = self._value(objective)
         gains = []
         for row, x in enumerate(pool):
@@ -137,16 +140,16 @@ class FiniteTeachers(Posterior):
             gains.append(now - after)
         return np.array(gains, dtype=float)
 
-    def _best(self, objective: str, rng: np.random.Generator) -> Any:
+    def _best(self, objective: str, rng: np.random.Generator) -> Input:
         tied = _least(-self._gains(self._inputs, objective))
         return self._inputs[rng.choice(np.flatnonzero(tied))]
 
 
 def _tabulate(
-    machines: Sequence[Any], rule: Rule, inputs: Sequence[Any], name: str
-) -> tuple[list[Any], Array]:
+    machines: Sequence[Teacher], rule: Rule[Teacher, Input], inputs: Sequence[Input], name: str
+) -> tuple[list[Hashable], Array]:
     """The outputs that occur, and their probabilities by machine, input and output."""
-    layers: dict[Any, Array] = {}
+    layers: dict[Hashable, Array] = {}
     for row, x in enumerate(inputs):
         _refuse_nan(x, row, name)
         for index, machine in enumerate(machines):
@@ -162,7 +165,7 @@ def _tabulate(
     return list(layers), np.stack(list(layers.values()), axis=2)
 
 
-def _chances(output: Any) -> Mapping[Any, float]:
+def _chances(output: Output) -> Mapping[Hashable, float]:
     if isinstance(output, Mapping):
         if not (abs(sum(output.values()) - 1) < 1e-9 and min(output.values()) >= 0):
             raise InputError(f"rule gives {dict(output)}: probabilities must add up to 1.")
@@ -181,7 +184,7 @@ def _refuse_nan(x: Any, row: int, name: str) -> None:
         raise InputError(f"Row {row} of {name} holds NaN: drop or mend it.")
 
 
-def _distribution(weights: Any, count: int, name: str, each: str) -> Array:
+def _distribution(weights: ArrayLike, count: int, name: str, each: str) -> Array:
     try:
         values = np.asarray(weights, dtype=float)
     except (TypeError, ValueError):
@@ -196,6 +199,6 @@ def _entropy(weights: Array) -> float:
     return float(positive @ np.log(1 / positive))
 
 
-def _least(values: Array) -> Array:
+def _least(values: Array) -> NDArray[np.bool_]:
     """Which values are the least, but for rounding."""
     return values <= values.min() + _ROUNDING * np.abs(values).max()

@@ -1,16 +1,19 @@
 """The version space of the high-low game: a box (Sollich 1994, 3.1 to 3.12)."""
 
+from collections.abc import Hashable, Iterable
 from copy import copy
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from replica.algorithms.queries.data import Array, column, refuse, rows
+from replica.algorithms.queries.data import Vector, column, refuse, rows
 from replica.algorithms.queries.posterior import ERROR, STUDENT_ENTROPY, Posterior
+from replica.algorithms.trial import Array
 from replica.errors import InputError, PrecisionError, UnsupportedError
 
 
-class HighLowPosterior(Posterior):
+class HighLowPosterior(Posterior[Vector, Vector]):
     """N thresholds, each uniform between `lower` and `upper`.
 
     An input is a row (i, x), with i from 0 to N − 1 and x from 0 to 1. Its output is 1 if x is at
@@ -30,7 +33,7 @@ class HighLowPosterior(Posterior):
     def upper(self) -> Array:
         return self._upper.copy()
 
-    def observe_all(self, inputs: Any, outputs: Any) -> Self:
+    def observe_all(self, inputs: Iterable[Vector], outputs: Iterable[Hashable]) -> Self:
         components, places = self._read(inputs, "inputs")
         labels = column(outputs, "outputs", len(places))
         refuse((labels != 0) & (labels != 1), "outputs", "is neither 0 nor 1")
@@ -55,12 +58,12 @@ class HighLowPosterior(Posterior):
     def draw_teachers(self, count: int, rng: np.random.Generator) -> Array:
         return rng.uniform(self._lower, self._upper, size=(count, self._lower.size))
 
-    def answer(self, teacher: Any, x: Any, rng: np.random.Generator) -> int:
+    def answer(self, teacher: Vector, x: Vector, rng: np.random.Generator) -> int:
         if np.shape(teacher) != self._lower.shape:
             raise InputError(f"A teacher is a list of {self._lower.size} thresholds.")
         return int(x[1] >= teacher[int(x[0])])
 
-    def error(self, teacher: Any) -> float:
+    def error(self, teacher: Vector) -> float:
         """The generalization error for one teacher, averaged over students (3.6, 2.12)."""
         from_middle = np.abs(teacher - (self._lower + self._upper) / 2)
         if self._student == "midpoint":
@@ -75,7 +78,7 @@ class HighLowPosterior(Posterior):
             return float(self._distance * widths.mean())
         return float(np.log(widths).sum())
 
-    def _gains(self, pool: Any, objective: str) -> Array:
+    def _gains(self, pool: Iterable[Vector], objective: str) -> Array:
         from scipy.special import entr
 
         i, x = self._read(pool, "the pool")
@@ -99,7 +102,7 @@ class HighLowPosterior(Posterior):
             raise UnsupportedError("The midpoint student has no entropy: use student='gibbs'.")
         return objective == ERROR
 
-    def _read(self, inputs: Any, name: str) -> tuple[Array, Array]:
+    def _read(self, inputs: Iterable[Vector], name: str) -> tuple[NDArray[np.int_], Array]:
         i, x = rows(inputs, name, width=2).T
         last = self._lower.size - 1
         refuse((i % 1 != 0) | (i < 0) | (i > last), name, f"names no component from 0 to {last}")

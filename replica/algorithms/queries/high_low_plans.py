@@ -8,7 +8,6 @@ a grid; the cuts are then freed, and moved to their optimum one at a time.
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
-from typing import Any
 
 MAX_QUERIES = 5
 
@@ -16,7 +15,8 @@ _GRID = 64
 _SWEEPS = 200
 _DENOMINATOR = 10**6
 
-Widths = tuple[Any, ...]
+Number = float | Fraction
+Widths = tuple[Number, ...]
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Plan:
     below or above the cut, that holds the threshold."""
 
     component: int
-    cut: Any
+    cut: Number
     below: "Plan | None" = None
     above: "Plan | None" = None
 
@@ -42,7 +42,7 @@ def best_plan(size: int, queries: int, grid: int = _GRID) -> Plan | None:
     return min(plans, key=lambda plan: total_width(plan, (1,) * reached))
 
 
-def total_width(plan: Plan | None, widths: Widths) -> Any:
+def total_width(plan: Plan | None, widths: Widths) -> Number:
     """The mean sum of the widths after `plan`; exact if its cuts and `widths` are."""
     if plan is None:
         return sum(widths)
@@ -68,7 +68,7 @@ class _Search:
         if queries == 1:
             return float(sum(widths) - max(widths) / 2)
         if queries == 2:
-            return sum(widths) - _gain_of_two(*(0, *widths)[-2:])
+            return float(sum(widths) - _gain_of_two(*(0, *widths)[-2:]))
         return min(self._after(widths, queries, i, k) for i, k in self._moves(widths))
 
     def _after(self, widths: Widths, queries: int, i: int, k: int) -> float:
@@ -85,7 +85,7 @@ class _Search:
         return [(n / self._grid, (*widths[:i], n * step, *widths[i + 1 :])) for n in shares]
 
 
-def _gain_of_two(second: float, widest: float) -> float:
+def _gain_of_two(second: Number, widest: Number) -> Number:
     """The most that two queries take off the total width.
 
     They bisect one interval twice or two once; or the first cuts one at (1 + other / 2 one) / 3,
@@ -123,5 +123,5 @@ def _in_fractions(plan: Plan) -> Plan:
     return Plan(plan.component, Fraction(plan.cut).limit_denominator(_DENOMINATOR), below, above)
 
 
-def _scaled(widths: Widths, i: int, factor: Any) -> Widths:
+def _scaled(widths: Widths, i: int, factor: Number) -> Widths:
     return (*widths[:i], widths[i] * factor, *widths[i + 1 :])

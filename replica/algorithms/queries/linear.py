@@ -4,15 +4,17 @@ Inside, inputs are in units of σ_x √N, weights of σ_V and outputs of σ_x σ
 the correlation matrix plus `noise` and plus `decay`, and all three have the same eigenvectors.
 """
 
+from collections.abc import Hashable, Iterable
 from copy import copy
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from replica.algorithms.queries.data import Array, column, non_negative, refuse, rows
+from replica.algorithms.queries.data import Vector, column, non_negative, refuse, rows
 from replica.algorithms.queries.linear_gain import ErrorGain
 from replica.algorithms.queries.posterior import ENTROPY, ERROR, Posterior
 from replica.algorithms.queries.spectrum import Spectrum
+from replica.algorithms.trial import Array
 from replica.errors import InputError, NoSolutionError, unknown_name
 
 MAX_SIZE = 10_000
@@ -21,7 +23,7 @@ _NOISE_ON = ("output", "weights")
 _CHUNK = 2048
 
 
-class LinearPosterior(Posterior):
+class LinearPosterior(Posterior[Vector, Vector]):
     """Gaussian distributions of teachers and students, for outputs w·x/√N plus noise.
 
     Random inputs and constructed queries lie on the sphere x² = N `input_variance`. The error is
@@ -70,7 +72,7 @@ class LinearPosterior(Posterior):
         """Those of the inputs' correlation matrix, ascending, in units of `input_variance`."""
         return np.sort(self._correlation.values)
 
-    def observe_all(self, inputs: Any, outputs: Any) -> Self:
+    def observe_all(self, inputs: Iterable[Vector], outputs: Iterable[Hashable]) -> Self:
         x = self._read(inputs, "inputs")
         y = column(outputs, "outputs", len(x)) / self._output_unit
         refuse(np.abs(y) > 1e100, "outputs", "is too large for double precision: rescale it")
@@ -87,13 +89,13 @@ class LinearPosterior(Posterior):
         spread = np.sqrt(self._teacher_variances()) * rng.standard_normal((count, self._size))
         return self.teacher_mean + self._weight_unit * spread @ self._correlation.vectors.T
 
-    def answer(self, teacher: Any, x: Any, rng: np.random.Generator) -> float:
+    def answer(self, teacher: Vector, x: Vector, rng: np.random.Generator) -> float:
         weights, deviation = self._teacher(teacher), self._noise**0.5
         if self._noise_on == "weights":  # 4.5
             weights, deviation = weights + deviation * rng.standard_normal(self._size), 0
         return float(self._output_unit * (weights @ x / self._radius + rng.normal(0, deviation)))
 
-    def error(self, teacher: Any) -> float:
+    def error(self, teacher: Vector) -> float:
         """The generalization error for one teacher, averaged over students (4.11, 2.12)."""
         miss = self.student_mean / self._weight_unit - self._teacher(teacher)
         return float(np.mean(miss**2 + self._student_variances()))
@@ -109,7 +111,7 @@ class LinearPosterior(Posterior):
             raise NoSolutionError(f"The {objective} is −∞ at {cause} = 0: give a positive {cause}.")
         return float(np.log(2 * np.pi * np.e * self._weight_unit**2 * variances).sum() / 2)
 
-    def _gains(self, pool: Any, objective: str) -> Array:
+    def _gains(self, pool: Iterable[Vector], objective: str) -> Array:
         x = self._read(pool, "the pool")
         # In chunks, so that the work space does not grow with the pool.
         chunks = np.split(x, range(_CHUNK, len(x), _CHUNK))
@@ -158,10 +160,10 @@ class LinearPosterior(Posterior):
             )
         return 1 / shifted
 
-    def _teacher(self, teacher: Any) -> Array:
+    def _teacher(self, teacher: Vector) -> Array:
         return rows([teacher], "the teacher", self._size)[0] / self._weight_unit
 
-    def _read(self, inputs: Any, name: str) -> Array:
+    def _read(self, inputs: Iterable[Vector], name: str) -> Array:
         x = rows(inputs, name, self._size) / self._radius
         lengths = np.einsum("ij,ij->i", x, x)
         refuse(lengths > 1e100, name, "is too large for double precision: rescale it")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replica.algorithms.queries.data import Array
+from replica.algorithms.trial import Array
 from replica.errors import UnsupportedError
 
 _STARTS = 4

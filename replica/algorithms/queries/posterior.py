@@ -1,19 +1,24 @@
 """What is known after a training set, and what one more example is expected to bring."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from replica.algorithms.queries.data import Array, Seed, generator
+from replica.algorithms.queries.data import Seed, generator
+from replica.algorithms.trial import Array
 from replica.errors import unknown_name
 from replica.results.output.table import Table, Tabular
 
 ENTROPY, STUDENT_ENTROPY, ERROR = OBJECTIVES = ("entropy", "student-entropy", "error")
 
 _ROWS_SHOWN = 10
+
+Teacher = TypeVar("Teacher")
+Input = TypeVar("Input")
 
 
 def checked_objective(objective: str) -> str:
@@ -35,7 +40,7 @@ class Ranking(Tabular):
     """The rows of a pool, best first, and their expected gains in that order."""
 
     objective: str
-    order: Array
+    order: NDArray[np.intp]
     gains: Array
 
     def table(self) -> Table:
@@ -44,7 +49,7 @@ class Ranking(Tabular):
         return Table(title, ("row", "gain"), [[str(row), f"{gain:.6g}"] for row, gain in best])
 
 
-class Posterior(ABC):
+class Posterior(ABC, Generic[Teacher, Input]):
     """The distribution of teachers given the examples so far, with a learning algorithm.
 
     The objectives are "entropy" (of the teachers, in nats), "student-entropy" and "error". A
@@ -58,15 +63,15 @@ class Posterior(ABC):
         """The objective now, averaged over students and teachers (Sollich 2.7)."""
         return float(self._value(checked_objective(objective)))
 
-    def gains(self, pool: Any, objective: str = ENTROPY) -> Array:
+    def gains(self, pool: Iterable[Input], objective: str = ENTROPY) -> Array:
         """For each input of `pool`, the expected fall of the objective. It can be negative."""
         return self._gains(pool, checked_objective(objective))
 
-    def expected(self, pool: Any, objective: str = ENTROPY) -> Array:
+    def expected(self, pool: Iterable[Input], objective: str = ENTROPY) -> Array:
         """For each input of `pool`, the expected objective once it is answered (Sollich 2.8)."""
         return self.value(objective) - self.gains(pool, objective)
 
-    def rank(self, pool: Any, objective: str = ENTROPY) -> Ranking:
+    def rank(self, pool: Iterable[Input], objective: str = ENTROPY) -> Ranking:
         """The inputs of `pool` by their gain as the next query. Ties keep their order."""
         gains = self.gains(pool, objective)
         order = np.argsort(-gains, kind="stable")
@@ -77,36 +82,36 @@ class Posterior(ABC):
         best = self._best(checked_objective(objective), generator(seed))
         return Query(best, float(self._gains([best], objective)[0]))
 
-    def observe(self, x: Any, y: Any) -> Self:
+    def observe(self, x: Input, y: Hashable) -> Self:
         """The posterior after one more example."""
         return self.observe_all([x], [y])
 
     # What a problem says
 
     @abstractmethod
-    def observe_all(self, inputs: Any, outputs: Any) -> Self:
+    def observe_all(self, inputs: Iterable[Input], outputs: Iterable[Hashable]) -> Self:
         """The posterior after more examples, by Bayes' theorem (Sollich 2.2)."""
 
     @abstractmethod
-    def draw_inputs(self, count: int, rng: np.random.Generator) -> Sequence[Any] | Array:
+    def draw_inputs(self, count: int, rng: np.random.Generator) -> Sequence[Input] | Array:
         """Inputs from the distribution of random and test examples."""
 
     @abstractmethod
-    def draw_teachers(self, count: int, rng: np.random.Generator) -> Sequence[Any] | Array:
+    def draw_teachers(self, count: int, rng: np.random.Generator) -> Sequence[Teacher] | Array:
         """Teachers from this posterior."""
 
     @abstractmethod
-    def answer(self, teacher: Any, x: Any, rng: np.random.Generator) -> Any:
+    def answer(self, teacher: Teacher, x: Input, rng: np.random.Generator) -> Hashable:
         """The output of `teacher` for `x`, with its noise."""
 
     @abstractmethod
     def _value(self, objective: str) -> float: ...
 
     @abstractmethod
-    def _gains(self, pool: Any, objective: str) -> Array: ...
+    def _gains(self, pool: Iterable[Input], objective: str) -> Array: ...
 
     @abstractmethod
-    def _best(self, objective: str, rng: np.random.Generator) -> Any: ...
+    def _best(self, objective: str, rng: np.random.Generator) -> Input: ...
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} after {self.examples} examples>"

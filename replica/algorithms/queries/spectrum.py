@@ -3,8 +3,9 @@
 from copy import copy
 
 import numpy as np
+from numpy.typing import NDArray
 
-from replica.algorithms.queries.data import Array
+from replica.algorithms.trial import Array
 
 _ROUNDING = 8 * np.finfo(float).eps
 
@@ -60,7 +61,7 @@ class Spectrum:
         raised[pivot] += x @ x
         return raised, _plus_outer(vectors, vectors @ mirror, -2 * mirror / (mirror @ mirror))
 
-    def _beside(self, value: float) -> Array:
+    def _beside(self, value: float) -> NDArray[np.bool_]:
         return np.abs(self.values - value) <= _resolution(self.values)
 
     def _decomposed(self) -> tuple[Array, Array]:

@@ -1,18 +1,26 @@
 """Ways to pick the next input. A strategy is any function of a posterior and a generator."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from replica.algorithms.queries.data import Array, Seed, generator, non_negative
-from replica.algorithms.queries.posterior import ENTROPY, Posterior, checked_objective
+from replica.algorithms.queries.data import Seed, generator, non_negative
+from replica.algorithms.queries.posterior import (
+    ENTROPY,
+    Input,
+    Posterior,
+    Teacher,
+    checked_objective,
+)
+from replica.algorithms.trial import Array
 from replica.errors import InputError, NoSolutionError
 from replica.inputs import whole_number
 
-Strategy = Callable[[Posterior, np.random.Generator], Any]
+Strategy = Callable[[Posterior, np.random.Generator], Input]
 Known = TypeVar("Known", bound=Posterior)
 
 MAX_STREAM = 100_000
@@ -26,7 +34,7 @@ _BATCH = 64
 class RandomExamples:
     """Inputs from their natural distribution."""
 
-    def __call__(self, posterior: Posterior, rng: np.random.Generator) -> Any:
+    def __call__(self, posterior: Posterior[Teacher, Input], rng: np.random.Generator) -> Input:
         return posterior.draw_inputs(1, rng)[0]
 
 
@@ -36,7 +44,7 @@ class Construct:
 
     objective: str = ENTROPY
 
-    def __call__(self, posterior: Posterior, rng: np.random.Generator) -> Any:
+    def __call__(self, posterior: Posterior[Teacher, Input], rng: np.random.Generator) -> Input:
         return posterior._best(checked_objective(self.objective), rng)
 
 
@@ -47,7 +55,7 @@ class Pool:
     size: int
     objective: str = ENTROPY
 
-    def __call__(self, posterior: Posterior, rng: np.random.Generator) -> Any:
+    def __call__(self, posterior: Posterior[Teacher, Input], rng: np.random.Generator) -> Input:
         pool = posterior.draw_inputs(whole_number(self.size, "size", 1, MAX_POOL), rng)
         return pool[int(posterior.gains(pool, self.objective).argmax())]
 
@@ -56,10 +64,10 @@ class Pool:
 class Filter:
     """The first of a random stream to pass. `accept` maps an array of gains to probabilities."""
 
-    accept: Callable[[Array], Any]
+    accept: Callable[[Array], ArrayLike]
     objective: str = ENTROPY
 
-    def __call__(self, posterior: Posterior, rng: np.random.Generator) -> Any:
+    def __call__(self, posterior: Posterior[Teacher, Input], rng: np.random.Generator) -> Input:
         for batch in _stream(posterior, rng):
             chances = np.asarray(self.accept(posterior.gains(batch, self.objective)), dtype=float)
             if chances.shape not in ((), (_BATCH,)) or not ((chances >= 0) & (chances <= 1)).all():
@@ -76,7 +84,7 @@ class Committee:
 
     members: int = 2
 
-    def __call__(self, posterior: Posterior, rng: np.random.Generator) -> Any:
+    def __call__(self, posterior: Posterior[Teacher, Input], rng: np.random.Generator) -> Input:
         half = checked_members(self.members) // 2
         for batch in _stream(posterior, rng):
             for x in batch:
@@ -94,7 +102,7 @@ class Mixture:
     queries: Strategy
     fraction: float
 
-    def __call__(self, posterior: Posterior, rng: np.random.Generator) -> Any:
+    def __call__(self, posterior: Posterior[Teacher, Input], rng: np.random.Generator) -> Input:
         fraction = non_negative(self.fraction, "fraction")
         if fraction > 1:
             raise InputError(f"fraction must be from 0 to 1, not {self.fraction}.")
@@ -106,7 +114,7 @@ def learn(
     strategy: Strategy,
     count: int,
     *,
-    teacher: Any = None,
+    teacher: object = None,
     seed: Seed = None,
 ) -> Known:
     """The posterior after `count` more examples, with inputs from `strategy` (Sollich 2.14).
@@ -132,7 +140,9 @@ def checked_members(members: object) -> int:
     return count
 
 
-def _stream(posterior: Posterior, rng: np.random.Generator) -> Iterator[Any]:
+def _stream(
+    posterior: Posterior[Teacher, Input], rng: np.random.Generator
+) -> Iterator[Sequence[Input] | Array]:
     return (posterior.draw_inputs(_BATCH, rng) for _ in range(MAX_STREAM // _BATCH))
 
 

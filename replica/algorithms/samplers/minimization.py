@@ -9,7 +9,7 @@ import sympy as sp
 from replica.algorithms.samplers.training import Ensemble, TrainingSet
 from replica.algorithms.trial import Array
 from replica.problem.compiled import WIDTH, compiled, rounded
-from replica.problem.problem import FIELD, W, Y
+from replica.problem.parts import FIELD, W, Y
 
 # A kink is rounded, and then sharpened in stages that each start from the last minimum.
 _WIDTHS = (1, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5)

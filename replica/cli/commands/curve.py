@@ -3,14 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from replica.cli.arguments import (
-    add_budget,
-    add_digits,
-    add_forms,
-    add_model,
-    read_model,
-    searching,
-)
+from replica.cli.arguments import add_digits, add_model, add_search, read_model, searching
 from replica.cli.output import SUFFIXES, check_output, write_output
 from replica.cli.streams import complain, say
 from replica.errors import InputError
@@ -27,8 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--plot", metavar="NAME", help="the value that a figure shows (default eps_g)"
     )
-    add_budget(parser)
-    add_forms(parser)
+    add_search(parser)
 
 
 def run(arguments: Namespace) -> int:

@@ -60,7 +60,8 @@ def run(arguments: Namespace) -> int:
     if not complete:
         complain("some points were not averaged: see their notes.")
     try:
-        result = result.extrapolate() if arguments.extrapolate else result
+        if arguments.extrapolate and not isinstance(result, Simulation):
+            result = result.extrapolate()
     except BaseException:
         show(result, arguments)  # Whatever fails, a long run is not lost.
         raise

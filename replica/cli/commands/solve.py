@@ -2,15 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from replica.cli.arguments import (
-    add_budget,
-    add_digits,
-    add_forms,
-    add_model,
-    read_model,
-    searching,
-    show,
-)
+from replica.cli.arguments import add_digits, add_model, add_search, read_model, searching, show
 
 HELP = "solve a model at one setting of its controls"
 EXAMPLE = "replica solve perceptron alpha=1 --digits 50"
@@ -20,8 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
     add_digits(parser, "15, or fewer if out of reach")
     parser.add_argument("--all", action="store_true", help="list every coexisting solution")
-    add_budget(parser)
-    add_forms(parser)
+    add_search(parser)
 
 
 def run(arguments: Namespace) -> int:

@@ -1,7 +1,7 @@
 """Arithmetic at any precision, on NumPy arrays of Arb's balls, whose radii bound the rounding."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import lru_cache, partial
@@ -17,6 +17,8 @@ from replica.runtime.internals import evalf_bits, raw_of
 from replica.runtime.isolation import LOCK
 
 Array = Any
+"""A number or an array of numbers, in whichever arithmetic runs."""
+Operation = Callable[..., Array]
 
 
 @contextmanager
@@ -31,7 +33,7 @@ def precision(bits: int) -> Iterator[None]:
             ctx.prec = before
 
 
-def _each(function: Any, arguments: int = 1) -> Any:
+def _each(function: Callable[..., object], arguments: int = 1) -> Operation:
     return np.frompyfunc(function, arguments, 1)
 
 
@@ -141,11 +143,11 @@ class Balls:
         return _rounded(raw_of(evalf_bits(value, ctx.prec + 8)))
 
     @staticmethod
-    def function(name: str) -> Any:
+    def function(name: str) -> Operation:
         return _FUNCTIONS.get(name) or _each(getattr(arb, name))
 
     @staticmethod
-    def power(exponent: Fraction) -> Any:
+    def power(exponent: Fraction) -> Operation:
         count, index = abs(exponent.numerator), exponent.denominator
         root = _each(partial(_root, index=index))
 
@@ -157,7 +159,7 @@ class Balls:
         return raised
 
     @staticmethod
-    def special(kind: Any, indices: tuple[int, ...]) -> Any:
+    def special(kind: sp.FunctionClass, indices: tuple[int, ...]) -> Operation:
         def evaluate(*args: Array) -> Array:
             arrays = np.broadcast_arrays(*(np.asarray(arg, dtype=object) for arg in args))
             return np.asarray(kind.on_balls(*indices, *arrays), dtype=object)[()]
@@ -165,7 +167,7 @@ class Balls:
         return evaluate
 
     @staticmethod
-    def foreign(kind: Any) -> Any:
+    def foreign(kind: sp.FunctionClass) -> Operation:
         """A function that Arb lacks, by a private mpmath context."""
         context = mpmath.MPContext()
         function = in_mpmath(kind, context)

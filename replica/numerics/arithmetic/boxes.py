@@ -101,7 +101,7 @@ FUNCTIONS: dict[str, Callable[[Range], Range]] = {
 
 
 def anything(*arguments: Range) -> Range:
-    return Range(np.float64(-np.inf), np.float64(np.inf))
+    return Range(np.array(-np.inf), np.array(np.inf))
 
 
 class Boxes:
@@ -113,7 +113,7 @@ class Boxes:
 
     @staticmethod
     def number(value: Fraction) -> Range:
-        double = np.float64(np.clip(value, -_HUGE, _HUGE))
+        double = np.array(float(max(-_HUGE, min(value, _HUGE))))
         return Range(double, double)
 
     @staticmethod

@@ -7,15 +7,13 @@ ln(1 + eˣ) come out right however the user wrote them.
 
 from fractions import Fraction
 from functools import cache
-from typing import Any
 
 import numpy as np
 import sympy as sp
 from scipy import special
 
 from replica.numerics.arithmetic import balls
-
-Array = Any
+from replica.numerics.arithmetic.balls import Array, Operation
 
 _PLAIN_EXPONENT = 80.0
 PLAIN_BITS = 900
@@ -45,42 +43,45 @@ class Scaled:
     def __abs__(self) -> "Scaled":
         return Scaled(abs(self.mantissa), self.exponent)
 
-    def __mul__(self, other: Any) -> "Scaled":
+    def __mul__(self, other: "Number") -> "Scaled":
         if type(other) is Scaled:
             return Scaled(self.mantissa * other.mantissa, self.exponent + other.exponent)
         return Scaled(self.mantissa * other, self.exponent)
 
-    def __truediv__(self, other: Any) -> "Scaled":
+    def __truediv__(self, other: "Number") -> "Scaled":
         if type(other) is Scaled:
             return Scaled(self.mantissa / other.mantissa, self.exponent - other.exponent)
         return Scaled(self.mantissa / other, self.exponent)
 
-    def __rtruediv__(self, other: Any) -> "Scaled":
+    def __rtruediv__(self, other: "Number") -> "Scaled":
         return Scaled(other / self.mantissa, -self.exponent)
 
-    def __add__(self, other: Any) -> "Scaled":
+    def __add__(self, other: "Number") -> "Scaled":
         (a, e), (b, f) = _parts(self), _parts(other)
         top = np.maximum(e, f)
         return Scaled(a * np.exp(e - top) + b * np.exp(f - top), top)
 
-    def __sub__(self, other: Any) -> "Scaled":
+    def __sub__(self, other: "Number") -> "Scaled":
         return self + -other
 
-    def __rsub__(self, other: Any) -> "Scaled":
+    def __rsub__(self, other: "Number") -> "Scaled":
         return -self + other
 
     __radd__, __rmul__ = __add__, __mul__
 
 
-def _parts(x: Any) -> tuple[Array, Array]:
+Number = Scaled | np.ndarray | np.float64 | float
+
+
+def _parts(x: Number) -> tuple[Array, Array]:
     """Mantissa and exponent, with an exponent for zeros that loses every comparison."""
-    mantissa, exponent = (x.mantissa, x.exponent) if type(x) is Scaled else (x, 0.0)
+    mantissa, exponent = (x.mantissa, x.exponent) if isinstance(x, Scaled) else (x, 0.0)
     if np.all(mantissa):
         return mantissa, exponent
     return mantissa, np.where(mantissa == 0, _NOTHING, exponent)
 
 
-def plain(x: Any) -> Array:
+def plain(x: Number) -> Array:
     if type(x) is not Scaled:
         return x
     mantissa, exponent = _parts(x)
@@ -108,7 +109,7 @@ def signed_logs(x: Array) -> tuple[Array, Array]:
     return np.sign(x.mantissa if type(x) is Scaled else x) + np.zeros(np.shape(log)), log
 
 
-def _scaled(mantissa: Array, exponent: Array) -> Any:
+def _scaled(mantissa: Array, exponent: Array) -> Array:
     if _greatest(abs(exponent)) < _PLAIN_EXPONENT:
         return mantissa * np.exp(exponent)
     return Scaled(mantissa, exponent)
@@ -119,14 +120,14 @@ def _greatest(x: Array) -> Array:
     return x.flat[x.argmax()] if x.ndim else x
 
 
-def _density(x: Array, scale: Array = _PEAK) -> Any:
+def _density(x: Array, scale: Array = _PEAK) -> Array:
     square = x * x
     if _greatest(square) < 2 * _PLAIN_EXPONENT:
         return scale * np.exp(-0.5 * square)
     return Scaled(scale, -0.5 * square)
 
 
-def _tail(x: Array) -> Any:
+def _tail(x: Array) -> Array:
     if _greatest(x) < (2 * _PLAIN_EXPONENT) ** 0.5:
         return special.ndtr(-x)
     exponent = -0.5 * x * x
@@ -135,8 +136,8 @@ def _tail(x: Array) -> Any:
     return Scaled(np.where(upper, small, 1 - small * np.exp(exponent)), exponent * upper)
 
 
-def _log(x: Any) -> Array:
-    return np.log(x.mantissa) + x.exponent if type(x) is Scaled else np.log(x)
+def _log(x: Number) -> Array:
+    return np.log(x.mantissa) + x.exponent if isinstance(x, Scaled) else np.log(x)
 
 
 _OF_PLAIN = {
@@ -152,7 +153,7 @@ _OF_PLAIN = {
     "ceiling": np.ceil,
 }
 # NumPy's general power is many times slower than these.
-_POWERS: dict[float, Any] = {
+_POWERS: dict[float, Operation] = {
     -2: lambda x: 1.0 / (x * x),
     -1.5: lambda x: 1.0 / (x * np.sqrt(x)),
     -1: lambda x: 1.0 / x,
@@ -184,14 +185,14 @@ class Floats:
         return np.float64(float(value))
 
     @staticmethod
-    def function(name: str) -> Any:
+    def function(name: str) -> Operation:
         if name in ("log", "abs"):
             return _log if name == "log" else abs
         function = _OF_PLAIN.get(name) or getattr(np, name)
         return lambda x: function(plain(x))
 
     @staticmethod
-    def power(exponent: Fraction) -> Any:
+    def power(exponent: Fraction) -> Operation:
         e = float(exponent)
         raised = _POWERS.get(e, lambda x: x**e)
         return lambda x: (
@@ -199,14 +200,14 @@ class Floats:
         )
 
     @staticmethod
-    def special(kind: Any, indices: tuple[int, ...]) -> Any:
+    def special(kind: sp.FunctionClass, indices: tuple[int, ...]) -> Operation:
         return lambda *args: _scaled(
             *kind.on_floats(*indices, *np.broadcast_arrays(*map(plain, args)))
         )
 
     @staticmethod
-    def foreign(kind: Any) -> Any:
-        def evaluate(*args: Any) -> Array:
+    def foreign(kind: sp.FunctionClass) -> Operation:
+        def evaluate(*args: Number) -> Array:
             with balls.precision(64):
                 lifted = (balls.Balls.lift(plain(arg)) for arg in args)
                 return _scaled(*balls.in_logarithms(balls.Balls.foreign(kind)(*lifted)))
@@ -214,7 +215,7 @@ class Floats:
         return evaluate
 
     @staticmethod
-    def select(test: Any, above: Any, below: Any) -> Any:
+    def select(test: Array, above: Array, below: Array) -> Array:
         sign = test.mantissa if type(test) is Scaled else test
         upper = sign > 0
         # Not for more axes: chunks of one grid would come out in different shapes.
@@ -239,8 +240,8 @@ class Floats:
     most = staticmethod(abs)
 
     @staticmethod
-    def log_size(x: Any) -> Array:
-        return _log(abs(x))
+    def log_size(x: Number) -> Array:
+        return _log(abs(x) if isinstance(x, Scaled) else np.abs(x))
 
     @staticmethod
     def widened(x: Array, error: Array) -> Array:
@@ -251,7 +252,7 @@ class Floats:
         return 53
 
     @staticmethod
-    def normalised(terms: Any) -> tuple[Array, Any]:
+    def normalised(terms: Array) -> tuple[Array, Array]:
         """Plain terms, and the factor that their sum over the first axis is to be multiplied by."""
         if type(terms) is not Scaled:
             return terms, None
@@ -260,11 +261,11 @@ class Floats:
         return mantissa * np.exp(exponent - top), _scaled(np.float64(1), top)
 
     @staticmethod
-    def gaussians(nodes: Array, spacing: Array) -> Any:
+    def gaussians(nodes: Array, spacing: Array) -> Array:
         return _density(nodes, _PEAK * spacing)
 
     @staticmethod
-    def joined(chunks: list[Any]) -> Any:
+    def joined(chunks: list[Array]) -> Array:
         if not any(type(chunk) is Scaled for chunk in chunks):
             return np.concatenate(chunks)
         parts = zip(*(np.broadcast_arrays(*_parts(chunk)) for chunk in chunks), strict=True)

@@ -14,7 +14,7 @@ from replica.symbolic.functions import H, phi
 from replica.symbolic.switch import Switch
 
 # Both arithmetics provide these, under the same names.
-PRIMITIVES: dict[str, Any] = {
+PRIMITIVES: dict[str, sp.FunctionClass] = {
     kind.__name__: kind
     for kind in (
         *(H, phi, sp.erf, sp.erfinv, sp.exp, sp.log, sp.gamma, sp.loggamma, sp.floor, sp.ceiling),
@@ -65,7 +65,7 @@ def with_poles_shown(body: sp.Expr, t: sp.Symbol) -> sp.Expr:
 
 
 # Where SymPy does not simply call the mpmath function of the same name.
-_IN_MPMATH: dict[type, Callable[..., Any]] = {
+_IN_MPMATH: dict[type, Callable[..., mpmath.mpf]] = {
     sp.Ei: lambda mp, x: mp.ei(x),
     sp.assoc_laguerre: lambda mp, n, a, x: mp.laguerre(n, a, x),
     sp.atan2: lambda mp, y, x: mp.atan2(y, x),
@@ -77,7 +77,7 @@ _IN_MPMATH: dict[type, Callable[..., Any]] = {
 }
 
 
-def in_mpmath(kind: Any, context: mpmath.MPContext) -> Callable[..., Any]:
+def in_mpmath(kind: sp.FunctionClass, context: mpmath.MPContext) -> Callable[..., mpmath.mpf]:
     """The function of `context` that SymPy's `kind` stands for. It is NaN where it fails."""
     name = kind.__name__
     unknown = UnsupportedError(f"{name} cannot be evaluated: write it in other functions.")
@@ -89,7 +89,7 @@ def in_mpmath(kind: Any, context: mpmath.MPContext) -> Callable[..., Any]:
     elif not by_name or not callable(function) or isinstance(function, context.constant):
         raise unknown
 
-    def guarded(*args: Any) -> Any:
+    def guarded(*args: mpmath.mpf) -> mpmath.mpf:
         try:
             return function(*args)
         except TypeError:

@@ -1,6 +1,6 @@
 """Derivatives of a graph, as more nodes of the same graph."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
 import sympy as sp
@@ -202,12 +202,14 @@ class Polynomials:
         return None
 
 
-def determinant(graph: Graph, rows: list[list[Node]]) -> Node:
-    """By expansion in minors: the matrices here have a handful of rows."""
-    if not rows:
-        return graph.one
-    terms = []
-    for column, entry in enumerate(rows[0]):
-        minor = determinant(graph, [row[:column] + row[column + 1 :] for row in rows[1:]])
-        terms.append(graph.mul(graph.number((-1) ** column), entry, minor))
-    return graph.add(*terms)
+def last_pivot(graph: Graph, rows: list[list[Node]], pivots: Sequence[tuple[int, int]]) -> Node:
+    """What elimination leaves of a square matrix: its determinant over the other pivots."""
+    left = {(i, j): entry for i, row in enumerate(rows) for j, entry in enumerate(row)}
+    for p, q in pivots:
+        left = {
+            (i, j): graph.sub(entry, graph.mul(graph.div(left[i, q], left[p, q]), left[p, j]))
+            for (i, j), entry in left.items()
+            if i != p and j != q
+        }
+    (entry,) = left.values()
+    return entry

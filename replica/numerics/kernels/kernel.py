@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from replica.numerics.arithmetic.balls import Operation
 from replica.numerics.arithmetic.floats import Floats, in_floats, signed_logs
 from replica.numerics.arithmetic.spans import Reals, Signed
 from replica.numerics.graph.nodes import BINDING, Graph, Node
@@ -24,7 +25,7 @@ from replica.numerics.quadrature.monotone import monotone_root
 
 Values = dict[Node, Array]
 
-_OPERATORS: dict[str, Callable[..., Any]] = {
+_OPERATORS: dict[str, Operation] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -131,11 +132,11 @@ class _Block:
         return found
 
 
-def _operation(node: Node, arithmetic: Arithmetic) -> Callable[..., Any]:
+def _operation(node: Node, arithmetic: Arithmetic) -> Operation:
     if node.op in ("number", "constant"):
         make = getattr(arithmetic, node.op)
         return lambda: make(node.data)
-    makers: dict[str, Callable[[], Any]] = {
+    makers: dict[str, Callable[[], Operation]] = {
         "call": lambda: arithmetic.function(node.data),
         "power": lambda: arithmetic.power(node.data),
         "special": lambda: arithmetic.special(*node.data),
@@ -258,7 +259,7 @@ class _Integrals:
         rows = max(1, int(arithmetic.chunk / (batch * inner)))
         if rows >= len(nodes):
             return block.run({**outer, self._variable: nodes}, rule)
-        chunks, before = [], rule.work
+        chunks, before = list[list[Array]](), rule.work
         for start in range(0, len(nodes), rows):
             if len(chunks) == 1:
                 before = rule.work

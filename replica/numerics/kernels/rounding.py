@@ -99,7 +99,7 @@ class RoundingError:
     def _of_kinks(self, integral: Node) -> Node:
         """The share of a Gaussian average that moves with the rounding of its kinks."""
         graph, shares = self.graph, []
-        for kink in landmarks(graph, integral.args[:1], integral.data.variable).kinks:
+        for kink in landmarks(graph, [integral.args[0]], integral.data.variable).kinks:
             if integral.data.gaussian and not kink.free:
                 moved = graph.mul(self(kink), graph.add(graph.one, self._size(kink)))
                 near = graph.sub(graph.number(_GAUSSIAN_REACH), self._size(kink))

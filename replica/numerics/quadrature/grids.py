@@ -5,14 +5,15 @@ grid serves a whole batch, each member with breakpoints of its own.
 """
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-Array = Any
+from replica.numerics.arithmetic.balls import Array
+
 Arithmetic = Any
 
 LN10 = math.log(10)
@@ -152,7 +153,7 @@ def _trapezoid(terrain: Terrain, step: float, staggered: bool, anchored: Site | 
     return Grid(nodes, arithmetic.gaussians(nodes, abs(stretch) * spacing), table=table)
 
 
-def _rung(value: float, rounded: Any) -> float:
+def _rung(value: float, rounded: Callable[[float], float]) -> float:
     """The neighbour of `value` on a ladder of short binary fractions, which multiply exactly."""
     mantissa, exponent = math.frexp(value)
     return math.ldexp(rounded(mantissa * 2 * _STEPS_PER_OCTAVE) / (2 * _STEPS_PER_OCTAVE), exponent)

@@ -1,7 +1,7 @@
 """Seeks the narrow features that a curved argument makes, as b·(t³ - a) does inside a Gaussian."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -145,7 +145,7 @@ def _at(array: Array, index: Array) -> Array:
 
 def _zoomed(
     argument: Function, use: Use, lower: Array, upper: Array, terrain: Terrain
-) -> tuple[Any, Any]:
+) -> tuple[Array, Array]:
     """The centre and the width of the feature between two points; 0 if it has no width."""
     widest = np.ones(np.shape(lower))
     for _ in range(_MOST_ZOOMS):

@@ -5,12 +5,13 @@ difference measures the errors of quadrature and of Newton's method together. Ro
 by Arb's radii, or in floats by a running error analysis.
 """
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
+from flint import arb
 
 from replica.numerics.arithmetic.floats import Floats
+from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.quadrature.driver import Needs, Rule, corrections
 from replica.numerics.solvers.acceptance import MARGIN, contracts, lacking
 from replica.numerics.solvers.estimates import Estimate, Root
@@ -19,8 +20,6 @@ from replica.numerics.solvers.problem import Known, RootProblem
 from replica.numerics.solvers.refinement import Refinement
 from replica.results.point import ERROR_DIGITS
 from replica.results.value import FloatValues
-
-Array = Any
 
 FLOAT_DIGITS = 12
 """Up to this many digits, double precision is tried first."""
@@ -33,10 +32,10 @@ class FloatRoots:
         self,
         names: Sequence[str],
         digits: int,
-        x: Array,
-        values: Array,
-        errors: Array,
-        sound: Array,
+        x: Reals,
+        values: Reals,
+        errors: Reals,
+        sound: Reals,
     ) -> None:
         self.x, self.sound, self._digits = x, sound.tolist(), digits
         self._columns = {name: column for column, name in enumerate(names)}
@@ -54,7 +53,7 @@ class FloatRoots:
 
 
 def certified(
-    problem: RootProblem, known: Known, start: Sequence[Any], digits: int, depth: float = 0
+    problem: RootProblem, known: Known, start: Iterable[arb | float], digits: int, depth: float = 0
 ) -> Root:
     """The root near `start`, with every output right to `digits` digits, or told to be zero.
 
@@ -70,7 +69,7 @@ def certified(
 
 
 def certified_in_floats(
-    problem: RootProblem, known: Known, x: Array, digits: int, effort: float = 1.0
+    problem: RootProblem, known: Known, x: Reals, digits: int, effort: float = 1.0
 ) -> FloatRoots:
     """The root near each row of x."""
     needs: dict[Hashable, Needs] = {}
@@ -83,7 +82,7 @@ def certified_in_floats(
 def _twice(
     problem: RootProblem,
     known: Known,
-    x: Array,
+    x: Reals,
     digits: int,
     effort: float,
     needs: dict[Hashable, Needs],

@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import sympy as sp
 from flint import arb
 
 from replica.errors import NoSolutionError
 from replica.numerics.arithmetic.balls import raw
+from replica.numerics.arithmetic.spans import Reals
 from replica.results.point import ERROR_DIGITS
 from replica.results.value import Value
-
-Array = Any
 
 
 class Estimate(NamedTuple):
@@ -31,7 +31,7 @@ class Estimate(NamedTuple):
         return cls(Value(raw(value), digits), Value(raw(error.abs_upper()), ERROR_DIGITS))
 
     @classmethod
-    def infinite(cls, sign: Any, digits: int) -> "Estimate":
+    def infinite(cls, sign: arb | sp.Expr, digits: int) -> "Estimate":
         return cls(Value("+inf" if sign > 0 else "-inf", digits), Value(0, ERROR_DIGITS))
 
 
@@ -42,13 +42,13 @@ def split(estimates: Mapping[str, Estimate]) -> tuple[dict[str, Value], dict[str
 
 @dataclass(frozen=True)
 class Root:
-    x: Sequence[Any]
+    x: Sequence[arb] | Reals
     """The unknowns, as floats or balls."""
     estimates: dict[str, Estimate]
     is_multiple: bool = False
 
     @property
-    def floats(self) -> Array:
+    def floats(self) -> Reals:
         return np.array([float(entry) for entry in self.x])
 
 
@@ -67,5 +67,5 @@ class UndefinedValueError(NoSolutionError):
         )
         self.names = list(names)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.names,)

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import mpmath
 from flint import arb
 
 from replica.errors import NoSolutionError, PrecisionError
 from replica.numerics.arithmetic.balls import from_raw, log10, precision
+from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.acceptance import lacking
 from replica.numerics.solvers.estimates import Estimate, FalseRootError
 from replica.numerics.solvers.problem import Known, RootProblem, as_ball
@@ -23,7 +23,7 @@ _SHORTEST_STEP, _MOST_GUARD = 10, 11
 _SLOWEST_POWER = 1 / 8
 _RATES = (1 / 4, 1 / 3, 1 / 2, 2 / 3, 1, 3 / 2, 2, 3, 4)
 
-Sample = tuple[float, Sequence[Any]]
+Sample = tuple[float, Sequence[arb] | Reals]
 """A depth, which is minus the logarithm of the distance to the limit, and the unknowns there."""
 
 

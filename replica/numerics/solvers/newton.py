@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from replica.errors import ReplicaError
-from replica.numerics.arithmetic.balls import Balls, precision
+from replica.numerics.arithmetic.balls import Array, Balls, precision
 from replica.numerics.arithmetic.floats import Floats, Scaled, in_floats, plain
+from replica.numerics.arithmetic.spans import Flags, Reals
 from replica.numerics.kernels.kernel import Kernel
 from replica.numerics.quadrature.driver import Rule
 from replica.numerics.quadrature.failures import DivergentIntegralError, UnlocatedFeatureError
 from replica.numerics.solvers.problem import Known, RootProblem, as_ball, as_floats
 
-Array = Any
+Rows = slice | np.ndarray | list[np.intp]
 
 _LARGEST_RADIUS = 64.0
 _SHALLOW = 6.0
@@ -44,7 +45,9 @@ class Evaluator:
         self.failure: ReplicaError | None = None
         """Why an average had no value, at the last row where one had none."""
 
-    def __call__(self, kernel: Kernel, names: list[str], x: Array, rows: Any = None) -> Array:
+    def __call__(
+        self, kernel: Kernel, names: list[str], x: Reals, rows: np.ndarray | None = None
+    ) -> Reals:
         """A row of outputs for each row of x. `rows` says which members of the batch these are."""
         rows = np.arange(len(x)) if rows is None else rows
         table = np.full((len(x), kernel.size), np.nan)
@@ -58,7 +61,7 @@ class Evaluator:
                 pending += [([k], evaluate) for k in members if len(members) > 1]
         return table
 
-    def _groups(self, kernel: Kernel, x: Array) -> list[tuple[Array, Callable[..., Array]]]:
+    def _groups(self, kernel: Kernel, x: Reals) -> list[tuple[Rows, Callable[..., Reals]]]:
         """The rows that are evaluated together, and how."""
         alike = kernel.even or len(x) < _FEW_ROWS
         if alike and (kernel.costly or self.careful_beyond == np.inf):
@@ -73,7 +76,7 @@ class Evaluator:
             *((batch, self._in_floats) for batch in batches if len(batch)),
         ]
 
-    def _in_floats(self, kernel: Kernel, names: list[str], x: Array, rows: Array) -> Array:
+    def _in_floats(self, kernel: Kernel, names: list[str], x: Reals, rows: np.ndarray) -> Reals:
         # Scalars are several times as fast as arrays of one element.
         members, columns = (rows[0], x[0]) if len(x) == 1 else (rows, x.T)
         inputs = {name: v[members] if v.ndim else v for name, v in self.floats.items()}
@@ -84,7 +87,7 @@ class Evaluator:
                 table[k] = plain(value)
         return table.T
 
-    def _in_balls(self, kernel: Kernel, names: list[str], x: Array, rows: Array) -> Array:
+    def _in_balls(self, kernel: Kernel, names: list[str], x: Reals, rows: np.ndarray) -> Reals:
         depth = min(np.abs(x).max(initial=0), FARTHEST)
         # Averages may cancel against each other, and not only within themselves.
         rule = Rule(Balls, 8 + round(0.45 * min(depth, 100)), densest=2)
@@ -96,7 +99,9 @@ class Evaluator:
         with np.errstate(all="ignore"):
             return np.array(list(map(plain, doubles)))
 
-    def linearised(self, problem: RootProblem, x: Array, rows: Any = None) -> tuple[Array, Array]:
+    def linearised(
+        self, problem: RootProblem, x: Reals, rows: np.ndarray | None = None
+    ) -> tuple[Reals, Reals]:
         table, count = (
             self(problem.linearisation, problem.unknowns, x, rows),
             len(problem.residuals),
@@ -122,7 +127,7 @@ def _in_range(values: list[Array], equations: int) -> list[Array]:
     return values
 
 
-def solved(matrices: Array, vectors: Array) -> Array:
+def solved(matrices: Reals, vectors: Reals) -> Reals:
     """The solution of each linear system; NaN where it is singular or not finite."""
     with np.errstate(all="ignore"):
         if matrices.shape[1] == 1:
@@ -137,29 +142,29 @@ def solved(matrices: Array, vectors: Array) -> Array:
 
 
 class Outcome(NamedTuple):
-    x: Array
-    error: Array
+    x: Reals
+    error: Reals
     """The length of the last step for a row that converged, and infinity for one that did not."""
 
     @property
-    def converged(self) -> Array:
+    def converged(self) -> Flags:
         return np.isfinite(self.error)
 
     @property
-    def roots(self) -> Array:
+    def roots(self) -> Reals:
         return self.x[self.converged]
 
 
 def newton(
     problem: RootProblem,
-    starts: Array,
+    starts: Reals,
     evaluate: Evaluator,
     tolerance: float = 1e-7,
     most_steps: int = 40,
     *,
     merging: bool = False,
     farthest: float = FARTHEST,
-    steer: Callable[[Array, Array, Array], Array] | None = None,
+    steer: Callable[[Reals, Reals, Reals], Reals] | None = None,
     first_radius: float = 2.0,
 ) -> Outcome:
     """Steps are held inside a radius that shrinks when they turn back, or land on no value.
@@ -205,7 +210,7 @@ def newton(
     return Outcome(final, error)
 
 
-def _apart(x: Array, finished: Array, length: Array) -> Array:
+def _apart(x: Reals, finished: Reals, length: Reals) -> Flags:
     """Which rows are not about to end where an earlier one does."""
     others = np.concatenate([finished, x])
     distance = np.abs(x[:, None] - others[None]).max(axis=2)

@@ -3,20 +3,19 @@
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import sympy as sp
 from flint import arb
 
-from replica.numerics.arithmetic.balls import Balls
+from replica.numerics.arithmetic.balls import Array, Balls
 from replica.numerics.graph.calculus import Derivative
 from replica.numerics.graph.nodes import Graph, Node
 from replica.numerics.kernels.kernel import Kernel
 from replica.numerics.kernels.program import program
 from replica.numerics.kernels.rounding import RoundingError
 
-Known = Mapping[str, Any]
+Known = Mapping[str, sp.Expr | np.ndarray]
 """The inputs that are not solved for: exact SymPy numbers, or for a batch, arrays of floats."""
 
 
@@ -73,7 +72,7 @@ def derivative_along(graph: Graph, name: str) -> Derivative:
     return graph.derivatives[name]
 
 
-def as_ball(value: Any) -> arb:
+def as_ball(value: sp.Expr | float) -> arb:
     """An exact number at Arb's current precision."""
     if not isinstance(value, sp.Expr):
         return arb(value)
@@ -82,7 +81,7 @@ def as_ball(value: Any) -> arb:
     return program((value,), ())([], Balls)[0]
 
 
-def as_float(value: Any) -> float:
+def as_float(value: sp.Expr | float) -> float:
     if not isinstance(value, sp.Rational):
         return float(value)
     try:
@@ -91,7 +90,7 @@ def as_float(value: Any) -> float:
         return np.inf if value.p > 0 else -np.inf
 
 
-def as_floats(known: Known) -> dict[str, Any]:
+def as_floats(known: Known) -> dict[str, Array]:
     return {
         n: v if isinstance(v, np.ndarray) else np.float64(as_float(v)) for n, v in known.items()
     }

@@ -1,9 +1,8 @@
 """Newton's method in Arb, with the precision and the grids raised until the digits hold."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from flint import arb, arb_mat
@@ -44,7 +43,7 @@ class Refinement:
         self,
         problem: RootProblem,
         known: Known,
-        start: Sequence[Any],
+        start: Iterable[arb | float],
         digits: int,
         floor: float = -math.inf,
     ):
@@ -57,7 +56,7 @@ class Refinement:
         self.spare_bits = 36 + int(3 * min(max((abs(float(v)) for v in self.x), default=0), 5000))
         self.effort, self.cancelled = 1.0, 0
         self.accuracy = 13.0
-        self.needs: dict[Any, Needs] = {}
+        self.needs: dict[Hashable, Needs] = {}
         self.work = self._depth = 0.0
         self.is_multiple = False
         self._borrowed: arb_mat | None = None

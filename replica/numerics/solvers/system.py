@@ -3,20 +3,18 @@
 from collections.abc import Mapping
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from replica.errors import InputError
+from replica.numerics.arithmetic.balls import Array
 from replica.numerics.graph.calculus import Derivative
 from replica.numerics.graph.lowering import Lowering
 from replica.numerics.graph.nodes import Graph, Node
 from replica.numerics.kernels.kernel import Kernel
-from replica.numerics.solvers.problem import RootProblem
+from replica.numerics.solvers.problem import Known, RootProblem
 from replica.symbolic.statement import Domain, Statement
-
-Array = Any
 
 
 def coordinate_name(name: str, copy: int = 0) -> str:
@@ -149,7 +147,7 @@ class System:
             rows += map(Derivative(graph, rates), gradient)
         return Kernel(graph, [self.potential, *rows])
 
-    def coordinates(self, parameters: Mapping[str, sp.Expr], controls: Mapping[str, Any]) -> Array:
+    def coordinates(self, parameters: Mapping[str, sp.Expr], controls: Known) -> Array:
         """The coordinates of these values. One left out starts in the middle of its domain."""
         values, x = {c: controls[c.name] for c in self.statement.controls}, []
         for symbol in self.symbols:
@@ -178,11 +176,11 @@ def _terms(equation: sp.Expr) -> list[sp.Expr]:
     return terms
 
 
-def to_coordinate(value: Any, domain: Domain) -> Any:
+def to_coordinate(value: Array, domain: Domain) -> Array:
     """For a SymPy number or an array of floats. The ends of the domain are at ±infinity."""
     lower, upper = domain if isinstance(value, sp.Expr) else map(float, domain)
 
-    def log(gap: Any) -> Any:
+    def log(gap: Array) -> Array:
         with np.errstate(divide="ignore"):
             return np.log(float(gap) if isinstance(gap, sp.Expr) else gap)
 
@@ -192,7 +190,7 @@ def to_coordinate(value: Any, domain: Domain) -> Any:
     return below - (0.0 if domain[1].is_infinite else log(upper - value))
 
 
-def from_coordinate(x: Any, domain: Domain) -> Any:
+def from_coordinate(x: Array, domain: Domain) -> Array:
     lower, upper = map(float, domain)
     if np.isinf(lower):
         return np.sinh(x) if np.isinf(upper) else upper - np.exp(-x)

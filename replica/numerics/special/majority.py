@@ -2,10 +2,13 @@
 
 import math
 from functools import cache
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import sympy as sp
 from numpy import ndarray
+from sympy.polys.ring_series import rs_mul
+from sympy.polys.rings import PolyElement
+from sympy.printing.latex import LatexPrinter
 
 from replica.errors import OutOfReachError
 from replica.symbolic.functions import H, Special
@@ -50,10 +53,10 @@ class Vote(Special):
         return mu / sp.sqrt(sp.Rational(13, 10) / K + v)
 
     @classmethod
-    def on_floats(cls, *args: Any) -> tuple[Any, Any]:
+    def on_floats(cls, K: int, n: int, mu: ndarray, v: ndarray) -> tuple[ndarray, ndarray]:
         from replica.numerics.special.majority_values import on_floats
 
-        return on_floats(*args)
+        return on_floats(K, n, mu, v)
 
     @classmethod
     def measured_error(cls, K: int, n: int, mu: ndarray, v: ndarray) -> tuple[ndarray, ndarray]:
@@ -62,12 +65,12 @@ class Vote(Special):
         return float_errors(K, n, mu, v)
 
     @classmethod
-    def on_balls(cls, *args: Any) -> Any:
+    def on_balls(cls, K: int, n: int, mu: ndarray, v: ndarray) -> ndarray:
         from replica.numerics.special.majority_values import on_balls
 
-        return on_balls(*args)
+        return on_balls(K, n, mu, v)
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: LatexPrinter, exp: str | None = None) -> str:
         K, n, mu, v = map(printer._print, self.args)
         call = rf"Z_{{{K}}}{f'^{{({n})}}' if self.args[1] else ''}\left({mu},\, {v}\right)"
         return call if exp is None else rf"\left[{call}\right]^{{{exp}}}"
@@ -94,22 +97,16 @@ def _odd_derivative(K: sp.Expr, n: int) -> sp.Expr:
     K·pivotal·(1 - e²)^((K-1)/2)·φ(μ), where e = 2Φ(μ) - 1 is the mean of one vote.
     """
     ring, x, c, half = sp.ring("x, c, half", sp.QQ)
-
-    def cut(p: Any) -> Any:
-        return ring({monomial: value for monomial, value in p.items() if monomial[0] < n})
-
-    gaussian: Any = sum((-(x**2) / 2) ** k / math.factorial(k) for k in range(n // 2 + 1))
+    gaussian: PolyElement = sum((-(x**2) / 2) ** k / math.factorial(k) for k in range(n // 2 + 1))
     # e = √c·∫exp(-x²/2), with c = 2/π.
-    area: Any = sum(
+    area: PolyElement = sum(
         value * x ** (monomial[0] + 1) / (monomial[0] + 1) for monomial, value in gaussian.items()
     )
-    square, term, total = cut(c * area**2), ring(1), ring(1)
+    square, term, total = rs_mul(c * area, area, x, n), ring(1), ring(1)
     for k in range(1, n // 2 + 1):
-        term = cut(-term * square * (half - k + 1) / k)
+        term = rs_mul(-term * (half - k + 1) / k, square, x, n)
         total += term
-    coefficient = (
-        cut(total * gaussian).coeff_wrt(0, n - 1).as_expr(sp.S.One, 2 / sp.pi, (K - 1) / 2)
-    )
+    coefficient = (total * gaussian).coeff_wrt(0, n - 1).as_expr(sp.S.One, 2 / sp.pi, (K - 1) / 2)
     return K * pivotal(K) * sp.factorial(n - 1) * coefficient / sp.sqrt(2 * sp.pi)
 
 
@@ -134,13 +131,13 @@ class UnequalVotes(Special):
         return self.func(*counts, *self.args[3:])
 
     @classmethod
-    def on_floats(cls, *args: Any) -> tuple[Any, Any]:
+    def on_floats(cls, i: int, j: int, k: int, *args: ndarray) -> tuple[ndarray, ndarray]:
         from replica.numerics.special.majority_unequal import on_floats
 
-        return on_floats(cls.integrand, cls.float_error, *args)
+        return on_floats(cls.integrand, cls.float_error, i, j, k, *args)
 
     @classmethod
-    def on_balls(cls, *args: Any) -> Any:
+    def on_balls(cls, *args: object) -> ndarray:
         raise OutOfReachError(
             "The specialized committee is computed in double precision, which gives at most 10 "
             "digits, and fewer near a spinodal or at large alpha",

@@ -9,13 +9,12 @@ import math
 from collections.abc import Callable
 from functools import cache, lru_cache
 from itertools import pairwise, product
-from typing import Any
 
 import numpy as np
 import sympy as sp
 from scipy.special import eval_hermitenorm, eval_laguerre, ndtr
 
-Array = Any
+Array = np.ndarray
 
 _ORDER = 3
 _FIRST_STEP, _REFINEMENT, _MOST_GRIDS = 0.23, 1.13, 3

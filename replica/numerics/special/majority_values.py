@@ -12,7 +12,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
-from typing import Any
 
 import numpy as np
 from flint import acb, acb_poly, arb, arb_poly, ctx, fmpz_poly
@@ -21,7 +20,7 @@ from scipy.special import erfcx
 from replica.errors import OutOfReachError
 from replica.numerics.arithmetic.balls import log10, precision
 
-Array = Any
+Array = np.ndarray
 
 _FLOAT_NATS = 46.0
 _ORDERS_AT_ONCE = 4
@@ -37,7 +36,7 @@ _MOST_BALL_WORK = 3e5
 _UNIT_BALL = arb(0, 1)
 
 
-def _rule(K: int, v: Any, nats: float, shift: float = 0.0) -> tuple[Any, Any]:
+def _rule(K: int, v: Array, nats: float, shift: float = 0.0) -> tuple[Array, Array]:
     """The step in z, and the number of steps to either side, that leave an error exp(-nats)."""
     step = 2 * np.pi / (shift + np.sqrt(2 * nats * (1 + K * abs(v))))
     reach = np.sqrt(2 * nats / (1 + K * np.minimum(v, 0))) + shift * (v > 0)
@@ -213,7 +212,7 @@ class _Family:
         per_order = 2 - min(log10(self.v), 0) * math.log(10) / 2
         self.nats = bits * math.log(2) + _SHARED**2 / 2 + orders * per_order + K / 4 + 5
         with np.errstate(all="ignore"):
-            step, count = _rule(K, np.float64(float(self.v)), self.nats, _SHARED)
+            step, count = _rule(K, np.array(float(self.v)), self.nats, _SHARED)
         if not count * self.nats <= _MOST_BALL_WORK:
             raise OutOfReachError(
                 "A vote of such strongly correlated fields is too costly for so many digits",
@@ -227,7 +226,7 @@ class _Family:
         self.near = min(self.width, (_NEAR * self.deviation).mid())
         self._lines: dict[int, _Line] = {}
         self._taylor: list[arb_poly] = []
-        self._points: dict[Any, tuple[Callable[[int], arb], arb, arb]] = {}
+        self._points: dict[tuple[int, int], tuple[Callable[[int], arb], arb, arb]] = {}
 
     def lower_tail(self, n: int, mu: arb, v_radius: arb) -> arb:
         """The n-th derivative at -|μ|."""

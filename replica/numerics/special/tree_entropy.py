@@ -9,13 +9,13 @@ import math
 from collections import Counter, defaultdict
 from functools import cache, lru_cache
 from itertools import combinations, combinations_with_replacement, product
-from typing import Any
 
 import numpy as np
 import sympy as sp
 from flint import arb, arb_mat, arb_poly
 from scipy.special import erf, eval_hermitenorm, roots_hermitenorm
 from sympy.polys.ring_series import rs_mul
+from sympy.polys.rings import PolyElement
 
 from replica.errors import OutOfReachError
 from replica.numerics.arithmetic.balls import precision
@@ -23,7 +23,7 @@ from replica.numerics.solvers.problem import as_ball
 from replica.numerics.special.majority import walsh
 from replica.symbolic.functions import Special
 
-Array = Any
+Array = np.ndarray
 
 _ORDERS = 5
 # Below this variance the fixed grid is too coarse for the weight, and a grid is scaled to it.
@@ -97,14 +97,14 @@ def _tree_derivative(K: int, n: int) -> sp.Expr:
     for _ in range(n):
         power = rs_mul(power, c * area**2, x, 2 * n + 1)
         moments.append(ring({m: value * sp.factorial2(m[0] - 1) for m, value in power.items()}))
-    shares: dict[tuple[int, ...], Any] = defaultdict(int)
+    shares: dict[tuple[int, ...], sp.Rational] = defaultdict(int)
     power = units(1)
     for j in range(1, 2 * n + 1):
         power = units({m: value for m, value in (power * output).items() if sum(m) <= 2 * n})
         for monomial, value in power.items():
             if not any(degree % 2 for degree in monomial):
                 shares[tuple(sorted(monomial))] -= value / (j * (j - 1))
-    total: Any = sum(
+    total: PolyElement = sum(
         share * math.prod(moments[degree // 2] for degree in monomial)
         for monomial, share in shares.items()
     )
@@ -236,7 +236,7 @@ def _on_grid(A: arb, step: arb, count: int, bits: int) -> list[arb]:
     weights = list(map(arb_poly, rows))
     inner = (_ball_table(step.man_exp(), count, bits) * arb_mat(rows)).tolist()
     pairs = combinations_with_replacement(weights, 2)
-    total: Any = sum(a * b * arb_poly(row) for (a, b), row in zip(pairs, inner, strict=True))
+    total: arb_poly = sum(a * b * arb_poly(row) for (a, b), row in zip(pairs, inner, strict=True))
     return [total[n] * math.factorial(n) for n in range(_ORDERS + 1)]
 
 

@@ -93,7 +93,9 @@ class _Garden:
             hasty = statement.unique and (brief or bool(self.branches)) and self.search.budget <= 1
             if hasty:
                 found = roots(system, known, replace(self.search, brief=True))
-            elif (found := self.search.seen.get((system, u))) is None:
+            elif (system, u) in self.search.seen:
+                found = self.search.seen[system, u]
+            else:
                 found = self.search.seen[system, u] = roots(system, known, self.search, False)
             for x in found:
                 if np.abs(x).max() < deepest and not self._has(x, u, known):
@@ -155,7 +157,7 @@ class _Garden:
                 if not len(found := crossings(branch, watcher.forces(branch))[2]):
                     # Where the free parameters give way, only the stability shows it.
                     stable = self.sweep.is_stable(branch.phase, branch.path)
-                    found = crossings(branch, stable[:, None] - 0.5)[2]
+                    found = crossings(branch, np.where(stable, 0.5, -0.5)[:, None])[2]
                 yield from found[:, -1]
             turning = branch.tangents[:, -1]
             for step in branch.singular_steps:

@@ -1,25 +1,36 @@
 """The equations that define each kind of special point, as root problems of their own."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 import scipy
 
-from replica.numerics.graph.calculus import determinant
+from replica.numerics.arithmetic.spans import Reals
+from replica.numerics.graph.calculus import last_pivot
 from replica.numerics.graph.nodes import Node
 from replica.numerics.solvers.problem import RootProblem, derivative_along
 from replica.numerics.solvers.system import System, coordinate_name
 from replica.phases.branches.branch import swept_problem
 from replica.symbolic.statement import Statement
 
-Array = Any
-
 UNFOLDING = "the gap between two branches"
 
 
-def reversals(before: Array, after: Array) -> int:
+def _pivots(matrix: Reals) -> tuple[tuple[int, int], ...]:
+    """A row and a column for each step of elimination, by complete pivoting."""
+    left, found = np.nan_to_num(matrix), list[tuple[int, int]]()
+    for _ in matrix:
+        sizes = np.abs(left)
+        for p, q in found:
+            sizes[p] = sizes[:, q] = -1
+        found.append(divmod(int(sizes.argmax()), matrix.shape[1]))
+        p, q = found[-1]
+        left = left - np.outer(left[:, q], left[p]) / (left[p, q] or 1)
+    return tuple(found)
+
+
+def reversals(before: Reals, after: Reals) -> int:
     """In how many directions a Jacobian has changed sign, whatever the coordinates."""
     finite = np.isfinite(before + after).all()
     return int((scipy.linalg.eigvals(after, before).real < 0).sum()) if finite else 0
@@ -39,7 +50,7 @@ class Events:
             name: self.system.lower(control),
             **(self.system.outputs if detailed else {}),
         }
-        self._problems: dict[Any, RootProblem] = {}
+        self._problems: dict[Hashable, RootProblem] = {}
 
     @staticmethod
     def of(statement: Statement, name: str, detailed: bool) -> "Events":
@@ -48,7 +59,7 @@ class Events:
         )
 
     def _problem(
-        self, key: Any, more: Sequence[Node], unknowns: Sequence[str] = (), zero: str = ""
+        self, key: Hashable, more: Sequence[Node], unknowns: Sequence[str] = (), zero: str = ""
     ) -> RootProblem:
         if key not in self._problems:
             outputs = {n: self.graph.zero if n == zero else v for n, v in self.outputs.items()}
@@ -56,19 +67,20 @@ class Events:
             self._problems[key] = RootProblem(self.graph, names, residuals, outputs)
         return self._problems[key]
 
-    def fold(self) -> RootProblem:
-        square = [row[:-1] for row in self.swept.jacobian]
-        return self._problem("fold", [determinant(self.graph, square)])
+    def fold(self, jacobian: Reals) -> RootProblem:
+        """`jacobian` is that of the swept equations nearby, and chooses the pivots."""
+        square, pivots = [row[:-1] for row in self.swept.jacobian], _pivots(jacobian[:, :-1])[:-1]
+        return self._problem(("fold", pivots), [last_pivot(self.graph, square, pivots)])
 
     def zero_of(self, condition: str) -> RootProblem:
         return self._problem(("zero", condition), [self.system.outputs[condition]], zero=condition)
 
-    def stationary(self, observable: str) -> RootProblem:
+    def stationary(self, observable: str, jacobian: Reals) -> RootProblem:
         """The observable's gradient is normal to the branch."""
         node = self.system.outputs[observable]
         gradient = [derivative_along(self.graph, name)(node) for name in self.swept.unknowns]
-        condition = determinant(self.graph, [*self.swept.jacobian, gradient])
-        return self._problem(("stationary", observable), [condition])
+        condition = last_pivot(self.graph, [*self.swept.jacobian, gradient], _pivots(jacobian))
+        return self._problem(("stationary", condition), [condition])
 
     def crossing(self, other: Statement) -> RootProblem:
         """Two states of equal potential. The unknowns of the second come last."""
@@ -76,7 +88,7 @@ class Events:
         gap = self.graph.sub(self.system.potential, rival.potential)
         return self._problem(other, [*rival.residuals, gap], rival.names)
 
-    def bifurcation(self, y: Array, before: Array, after: Array) -> tuple[RootProblem, Array]:
+    def bifurcation(self, y: Reals, before: Reals, after: Reals) -> tuple[RootProblem, Reals]:
         """Where branches cross, the fold's equations are singular. Those of Moore (1980) are not:
 
         F + Ψμ = 0 and Ψᵀ∂F/∂(x, u) = 0, whose solution has μ = 0 unless the branches only pass

@@ -1,19 +1,21 @@
 """Finds, in floats, where something happens along the branches of one statement."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from replica.errors import PrecisionError
+from replica.numerics.arithmetic.balls import Array
+from replica.numerics.arithmetic.spans import Flags, Reals
 from replica.numerics.graph.nodes import Node
 from replica.numerics.solvers.certify import certified
 from replica.numerics.solvers.estimates import Estimate, FalseRootError
-from replica.numerics.solvers.limits import limit
+from replica.numerics.solvers.limits import Sample, limit
 from replica.numerics.solvers.newton import DEEP, Evaluator, newton
-from replica.numerics.solvers.problem import RootProblem
+from replica.numerics.solvers.problem import Known, RootProblem
 from replica.numerics.solvers.system import System, to_coordinate
 from replica.phases.branches.branch import Branch
 from replica.phases.branches.continuation import branches
@@ -28,12 +30,38 @@ from replica.phases.sweep import Sweep
 from replica.results.point import DOMINANT, METASTABLE
 from replica.symbolic.statement import Statement
 
-Array = Any
-
 _SAME_VALUE = 1e-6
 # Edges are located by the last step of a branch, less sharply than roots are.
 _SAME_EDGE = 5e-3
 _SAME_STATE = 1e-3
+
+
+class _Root(NamedTuple):
+    problem: RootProblem
+    known: Known
+    x: Reals
+
+    def estimates(self, digits: int) -> dict[str, Estimate]:
+        found = certified(self.problem, self.known, self.x, digits).estimates
+        if UNFOLDING in found and found.pop(UNFOLDING).value != 0:
+            raise FalseRootError
+        return found
+
+
+class _Runaway(NamedTuple):
+    """The roots as the coordinate `name` goes to infinity on one side."""
+
+    problem: RootProblem
+    known: Known
+    name: str
+    side: int
+    path: Sequence[Sample]
+
+    def estimates(self, digits: int) -> dict[str, Estimate]:
+        return limit(self.problem, self._known_at, self.path, digits)
+
+    def _known_at(self, depth: int) -> Known:
+        return {**self.known, self.name: sp.Integer(self.side * depth)}
 
 
 @dataclass
@@ -42,7 +70,7 @@ class Event:
     condition: str
     phase: Phase
     value: float
-    solve: Callable[[int], dict[str, Estimate]]
+    place: _Root | _Runaway
     status: str = DOMINANT
     slack: float = _SAME_VALUE
 
@@ -117,7 +145,7 @@ class Finder:
             self.search.doubt("A condition changes its sign more often than was followed")
         return watcher.branch
 
-    def _value(self, u: Array) -> Array:
+    def _value(self, u: Reals | float) -> Array:
         return self.sweep.at_coordinate(self.statement, u)
 
     def _events(self, phase: Phase) -> Events:
@@ -129,7 +157,7 @@ class Finder:
         condition: str,
         phase: Phase,
         problem: RootProblem,
-        start: Array,
+        start: Reals,
         twins: bool = False,
         reach: float = 1.0,
     ) -> Event | None:
@@ -146,14 +174,9 @@ class Finder:
         x = reached.x[0]
         if twins and np.abs(x[:count] - x[count + 1 :]).max(initial=0) < _SAME_STATE:
             return None
-
-        def solve(digits: int) -> dict[str, Estimate]:
-            estimates = certified(problem, self.known, x, digits).estimates
-            if UNFOLDING in estimates and estimates.pop(UNFOLDING).value != 0:
-                raise FalseRootError
-            return estimates
-
-        event = Event(kind, condition, phase, float(self._value(x[count])), solve)
+        event = Event(
+            kind, condition, phase, float(self._value(x[count])), _Root(problem, self.known, x)
+        )
         if kind != "first-order" and not self.rivalry.is_dominant(phase, x[: count + 1]):
             event.status = METASTABLE
         return event
@@ -166,7 +189,7 @@ class Finder:
             )
         return event
 
-    def _singular_points(self, branch: Branch, stable: Array) -> Iterator[Event]:
+    def _singular_points(self, branch: Branch, stable: Flags) -> Iterator[Event]:
         events, turning = self._events(branch.phase), branch.tangents[:, -1]
         losses = np.flatnonzero(np.diff(stable) & (len(branch.phase.system.names) > 1))
         for k in np.union1d(branch.singular_steps, losses):
@@ -180,22 +203,30 @@ class Finder:
             if k not in branch.singular_steps and reversals(before, after) < 2:
                 continue
             if turning[k] * turning[k + 1] < 0:
-                event = self._located("spinodal", "det J = 0", branch.phase, events.fold(), middle)
+                event = self._located(
+                    "spinodal",
+                    "det J = 0",
+                    branch.phase,
+                    events.fold(jacobians.mean(axis=0)),
+                    middle,
+                )
                 yield self._required(event, "spinodal", middle[-1])
                 continue
             problem, start = events.bifurcation(middle, before, after)
             reach = float(np.linalg.norm(branch.path[k + 1] - branch.path[k])) + _SAME_STATE
-            event = self._located("continuous", "det J = 0", branch.phase, problem, start, reach=reach)
+            event = self._located(
+                "continuous", "det J = 0", branch.phase, problem, start, reach=reach
+            )
             event = self._required(event, "continuous", middle[-1])
             event.kind = "continuous" if event.status == DOMINANT else "spinodal"
             yield event
 
-    def _is_noise(self, branch: Branch, k: Any) -> bool:
+    def _is_noise(self, branch: Branch, k: np.intp) -> bool:
         """Near an edge the control stands still, and rounding decides which way it seems to go."""
         still = np.abs(branch.tangents[k : k + 2, -1]).max() < 1e-3
         return bool(still and np.abs(branch.path[k, :-1]).max() > NEAR_EDGE)
 
-    def _conditions(self, branch: Branch) -> dict[str, Array]:
+    def _conditions(self, branch: Branch) -> dict[str, Reals]:
         watched = self._watched(branch)
         watch = Watcher(branch, self.sweep, self.search.budget).of(list(watched.values()))
         return dict(zip(watched, watch(branch).T, strict=True)) if watched else {}
@@ -204,7 +235,7 @@ class Finder:
         return self.statement.kinds.get(condition, "rsb" if condition == "replicon" else "capacity")
 
     def _failing_conditions(
-        self, branch: Branch, stable: Array, conditions: dict[str, Array]
+        self, branch: Branch, stable: Flags, conditions: dict[str, Reals]
     ) -> Iterator[Event]:
         for name, values in conditions.items():
             # What vanishes all along a branch has only rounding for a sign.
@@ -225,7 +256,7 @@ class Finder:
                     yield event
 
     def _edge(
-        self, branch: Branch, end: int, stable: Array, conditions: dict[str, Array]
+        self, branch: Branch, end: int, stable: Flags, conditions: dict[str, Reals]
     ) -> Iterator[Event]:
         """A branch that leaves the domain at a finite value of the control."""
         y, before = branch.path[end], branch.path[1 if end == 0 else -2]
@@ -255,20 +286,22 @@ class Finder:
         slopes = np.abs(branch.tangents[[1 if end == 0 else -2, end], -1]) + 1e-300
         rate = np.clip(np.log(slopes[0] / slopes[1]) / np.linalg.norm(y - before), 0.25, 4)
         value = float(self._value(y[-1] + np.sign(y[-1] - before[-1]) * slopes[1] / rate))
-        slack = min(_SAME_EDGE, 1e-4 + 10 * abs(self._value(y[-1]) / (value or 1e-6) - 1))
+        slack = min(_SAME_EDGE, 1e-4 + 10 * abs(float(self._value(y[-1])) / (value or 1e-6) - 1))
         path = [(abs(row[index]), list(np.delete(row, index))) for row in (before, y)]
-
-        def solve(digits: int) -> dict[str, Estimate]:
-            return limit(
-                problem, lambda d: {**self.known, given: sp.Integer(side * d)}, path, digits
-            )
-
         usual = self.statement.kinds.get(symbol.name, "capacity")
         status = METASTABLE if joins and not self.rivalry.is_dominant(branch.phase, y) else DOMINANT
         leads = stable[inner] and status == DOMINANT
         kind = usual if not joins else "continuous" if leads else "spinodal"
         condition = f"{symbol} → {branch.phase.statement.domains[symbol][side > 0]}"
-        yield Event(kind, condition, branch.phase, value, solve, status, slack)
+        yield Event(
+            kind,
+            condition,
+            branch.phase,
+            value,
+            _Runaway(problem, self.known, given, side, path),
+            status,
+            slack,
+        )
 
     def _jump(self, ties: list[Tie]) -> Event:
         potential = "free entropies" if self.statement.energy is None else "energies"

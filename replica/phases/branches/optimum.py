@@ -13,12 +13,15 @@ from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.certify import certified
 from replica.numerics.solvers.evaluate import evaluate
 from replica.numerics.solvers.newton import Evaluator, newton
+from replica.numerics.solvers.problem import RootProblem
 from replica.phases.branches.branch import Branch
 from replica.phases.branches.continuation import branches
 from replica.phases.branches.events import Events
 from replica.phases.branches.rivalry import Rivalry
 from replica.phases.branches.survey import survey
+from replica.phases.branches.units import measured
 from replica.phases.branches.watching import Watcher, crossings
+from replica.phases.phase import Phase
 from replica.phases.search.census import Search
 from replica.phases.states import CLOSE, TIE_DIGITS, State, best, bounds, point
 from replica.phases.sweep import Sweep
@@ -80,7 +83,7 @@ class _Goal:
         samples: dict[int, _Candidate] = {}
         basins: list[_Candidate] = []
         covered: list[tuple[float, float]] = []
-        for statement in filter(self.sweep.moves, self.sweep.statements):
+        for statement in filter(self.sweep.moves, measured(self.sweep)):
             traced = branches(statement, self.sweep, self.search)
             samples = self._samples(statement, traced) | samples
             rivalry = Rivalry(statement, traced, self.sweep)
@@ -115,25 +118,38 @@ class _Goal:
         if self.observable not in phase.system.outputs:
             return
         events, watcher = Events.of(phase.statement, sweep.name, True), self._watcher(branch)
-        node, problem = events.outputs[self.observable], events.stationary(self.observable)
+        node = events.outputs[self.observable]
         slope = watcher.slopes([node if self.sign > 0 else events.graph.neg(node)])
         watcher.visit_peaks(node)
-        if not any(residual.height for residual in problem.residuals):
-            watcher.separate(watcher.zeros(problem))
+        if phase.system.is_elementary and not node.height:
+            watcher.separate(
+                watcher.zeros(self._stationary(phase, branch.path[len(branch.path) // 2]))
+            )
         branch = watcher.resolved(slope)
         if not watcher.is_resolved:
             self.search.doubt(f"{self.observable} has more basins than were followed")
         steps, _, starts = crossings(branch, slopes := slope(branch))
-        steps, starts = steps[slopes[steps, 0] < 0], starts[slopes[steps, 0] < 0]
-        reached = newton(problem, starts, Evaluator(watcher.known), most_steps=80, first_radius=0.2)
-        reach = np.linalg.norm(branch.path[steps + 1] - branch.path[steps], axis=1)
-        bottoms = reached.x[
-            reached.converged & (np.linalg.norm(reached.x - starts, axis=1) <= reach)
-        ]
         lowest, highest = sweep.coordinates(phase.whole)
-        for y, cost in zip(bottoms, self._costs(branch, bottoms), strict=True):
-            if lowest <= y[-1] <= highest and np.isfinite(cost) and rivalry.is_dominant(phase, y):
-                yield _Candidate(cost, phase.whole, State(phase, y[:-1]), y[-1], None, True)
+        for k, start in zip(steps, starts, strict=True):
+            if not slopes[k, 0] < 0:
+                continue
+            problem, evaluate = self._stationary(phase, start), Evaluator(watcher.known)
+            for y in newton(problem, start[None], evaluate, most_steps=80, first_radius=0.2).roots:
+                near = np.linalg.norm(y - start) <= np.linalg.norm(
+                    np.diff(branch.path[k : k + 2], axis=0)
+                )
+                (cost,) = self._costs(branch, y[None])
+                sound = near and lowest <= y[-1] <= highest and np.isfinite(cost)
+                if sound and rivalry.is_dominant(phase, y):
+                    yield _Candidate(cost, phase.whole, State(phase, y[:-1]), y[-1], None, True)
+
+    def _stationary(self, phase: Phase, y: Reals) -> RootProblem:
+        events = Events.of(phase.statement, self.sweep.name, True)
+        evaluate = Evaluator(self.sweep.known(phase.statement, sp.S.Zero), 6)
+        jacobians = (
+            evaluate.linearised(events.swept, y[None])[1] if len(y) > 1 else np.zeros((1, 0, 1))
+        )
+        return events.stationary(self.observable, jacobians[0])
 
     def _watcher(self, branch: Branch) -> Watcher:
         return Watcher(branch, self.sweep, self.search.budget)
@@ -153,7 +169,7 @@ class _Goal:
         sweep, state = self.sweep, candidate.state
         if candidate.end is not None:
             return self._at_end(sweep.span[candidate.end], digits)
-        problem = Events.of(state.phase.statement, sweep.name, True).stationary(self.observable)
+        problem = self._stationary(state.phase, np.append(state.x, candidate.u))
         known = sweep.known(state.phase.statement, sp.S.Zero)
         state.estimates = certified(problem, known, [*state.x, candidate.u], digits).estimates
         note = (
@@ -163,7 +179,7 @@ class _Goal:
 
     def _at_end(self, end: sp.Expr, digits: int) -> Point:
         sweep = self.sweep
-        found: Point = sweep.model._solve(sweep.values(end), digits)
+        found = sweep.model._solve(sweep.values(end), digits)
         if end.is_infinite:
             return found
         ((value, error),) = evaluate([end], digits)

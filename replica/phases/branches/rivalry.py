@@ -1,10 +1,11 @@
 """Which of a statement's branches is dominant, and where the lead passes to another, in floats."""
 
 from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from replica.numerics.arithmetic.spans import Reals
 from replica.phases.branches.branch import Branch
 from replica.phases.branches.survey import survey
 from replica.phases.branches.tracing import NEAR_EDGE
@@ -12,8 +13,6 @@ from replica.phases.phase import UNSTABLE, Phase
 from replica.phases.states import CLOSE, State, are_close, best
 from replica.phases.sweep import Sweep
 from replica.symbolic.statement import Statement
-
-Array = Any
 
 _SAMPLES = 41
 _SHARPLY_CLOSE = 1e-11
@@ -42,7 +41,7 @@ class Rivalry:
         spans = [self.sweep.at_coordinate(self.statement, u) for u in inside]
         return [(span.min(), span.max()) for span in spans]
 
-    def is_dominant(self, phase: Phase, y: Array) -> bool:
+    def is_dominant(self, phase: Phase, y: Reals) -> bool:
         """`y` holds a state's coordinates and, last, the control's."""
         if not self._contested:
             return True
@@ -50,7 +49,7 @@ class Rivalry:
         own = State(phase, y[:-1], phase.ranking(y[None, :-1], known, 12)[0][0])
         return own in _leaders([own, *self._states(y[-1:])[0]])
 
-    def has_stable(self, phases: Collection[Phase], u: Array) -> bool:
+    def has_stable(self, phases: Collection[Phase], u: Reals) -> bool:
         """Whether one of these phases has a stable state at one of these coordinates."""
         found = (state for states in self._states(u) for state in states)
         return any(state.phase in phases and state.stability != UNSTABLE for state in found)
@@ -67,11 +66,11 @@ class Rivalry:
                 yield from filter(None, [self._ties(leader, leaders[0], u[k - 1], u[k])])
             leader = leaders[0] if leaders else None
 
-    def _states(self, u: Array) -> list[list[State]]:
+    def _states(self, u: Reals) -> list[list[State]]:
         at = self.sweep.at_coordinate(self.statement, u)
         return survey(self.statement, self.branches, self.sweep, at)
 
-    def _samples(self) -> Array:
+    def _samples(self) -> Reals:
         lowest, highest = self.sweep.coordinates(self.statement)
         # Between these, each state keeps its existence and its stability.
         ends = np.unique(

@@ -1,9 +1,8 @@
 """The states at many values of a control at once, read off the branches and then polished."""
 
-from typing import Any
-
 import numpy as np
 
+from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.newton import DEEP, Evaluator, newton
 from replica.numerics.solvers.system import to_coordinate
 from replica.phases.branches.branch import Branch, along
@@ -13,15 +12,13 @@ from replica.phases.states import State
 from replica.phases.sweep import Sweep
 from replica.symbolic.statement import Statement
 
-Array = Any
-
 _SCOUTS = 9
 # With one solution, a long step cannot land on the wrong one.
 _BOLD_STEP = 5.0
 
 
 def survey(
-    statement: Statement, traced: list[Branch], sweep: Sweep, at: Array, first_strand: int = 0
+    statement: Statement, traced: list[Branch], sweep: Sweep, at: Reals, first_strand: int = 0
 ) -> list[list[State]]:
     """For each value of the control, in floats, the states on these branches."""
     u = to_coordinate(at, sweep.domain(statement))
@@ -50,7 +47,7 @@ def survey(
     return found
 
 
-def survey_unique(phase: Phase, sweep: Sweep, at: Array, strand: int) -> list[list[State]]:
+def survey_unique(phase: Phase, sweep: Sweep, at: Reals, strand: int) -> list[list[State]]:
     """The same for a statement with one solution, which needs no branch. `at` ascends.
 
     Where extreme values are dear, a few are solved from afar, and the rest start between them.
@@ -58,7 +55,7 @@ def survey_unique(phase: Phase, sweep: Sweep, at: Array, strand: int) -> list[li
     problem, x = phase.system.balanced, np.zeros((len(at), len(phase.system.names)))
     reached = np.zeros(len(at), dtype=bool)
 
-    def solve(rows: Array) -> None:
+    def solve(rows: np.ndarray) -> None:
         evaluate = Evaluator(sweep.known(phase.statement, at[rows]), 4, densest=2)
         outcome = newton(problem, x[rows], evaluate, 3e-2, first_radius=_BOLD_STEP)
         x[rows], reached[rows] = outcome.x, outcome.converged

@@ -1,15 +1,14 @@
 """Follows one branch through its folds and junctions, by pseudo-arclength continuation."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.newton import DEEP, FARTHEST, Evaluator, solved
 from replica.numerics.solvers.problem import Known, RootProblem
 from replica.runtime.progress import advance
-
-Array = Any
 
 EDGE = 21.0
 """A coordinate this large is within 1e-9 of an end of its domain, as near as floats resolve."""
@@ -29,26 +28,26 @@ _NARROWEST_GAP, _CLEARANCE = 1e-5, 1e-3
 
 
 class _Step(NamedTuple):
-    y: Array
-    tangent: Array
+    y: Reals
+    tangent: Reals
     determinant: float
     orientation: float
     """The sign of det J with the tangent as a last row. It changes only where branches cross."""
 
     @classmethod
-    def at(cls, y: Array, tangent: Array, jacobian: Array) -> "_Step":
+    def at(cls, y: Reals, tangent: Reals, jacobian: Reals) -> "_Step":
         square, bordered = jacobian[:, :-1], np.vstack([jacobian, tangent])
         return cls(y, tangent, np.sign(np.linalg.det(square)), np.sign(np.linalg.det(bordered)))
 
 
-def is_at_edge(y: Array, tangent: Array) -> bool:
+def is_at_edge(y: Reals, tangent: Reals) -> bool:
     """Whether a branch leaves the domain at a finite control, and does not just near its edge
     as exp(-control) does."""
     depth = abs(y[runaway(y, tangent)])
     return bool(NEAR_EDGE < depth < 5 * EDGE and abs(tangent[-1]) * depth < 0.2)
 
 
-def runaway(y: Array, tangent: Array) -> int:
+def runaway(y: Reals, tangent: Reals) -> int:
     """The deepest of the coordinates that are moving."""
     rates = np.abs(tangent[:-1])
     return int(np.where(rates > rates.max() / 8, np.abs(y[:-1]), -1).argmax())
@@ -80,7 +79,7 @@ class Tracer:
             self.careful if self.farthest == FARTHEST else Evaluator(known, digits, densest=4)
         )
 
-    def through(self, y: Array) -> tuple[Array, Array, Array]:
+    def through(self, y: Reals) -> tuple[Reals, Reals, Reals]:
         """The path through a solution, its tangents, and the sign of det J along it."""
         advance("following branches")
         self.evaluate = self.quick
@@ -94,7 +93,7 @@ class Tracer:
         path, tangents, determinants, _ = map(np.array, zip(*steps, strict=True))
         return path, tangents, determinants
 
-    def _is_sharp(self, y: Array, within: float = NEAR_EDGE) -> bool:
+    def _is_sharp(self, y: Reals, within: float = NEAR_EDGE) -> bool:
         """Whether evaluations here are cheap and accurate enough to resolve fine detail."""
         return not self.problem.costly and bool(np.abs(y[:-1]).max() < within)
 
@@ -111,7 +110,7 @@ class Tracer:
         slopes = first + (last - first) * s + 3 * (2 * mean - first - last) * s * (1 - s)
         return bool((slopes * np.sign(first)).min() < slowest / 2)
 
-    def _linearised(self, y: Array) -> tuple[Array, Array]:
+    def _linearised(self, y: Reals) -> tuple[Reals, Reals]:
         residual, jacobian = self.evaluate.linearised(self.problem, y[None])
         with np.errstate(all="ignore"):
             scale = np.abs(jacobian[0]).max(axis=1)

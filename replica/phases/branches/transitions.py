@@ -1,7 +1,6 @@
 """The transitions of a model in an interval, each solved as an equation of its own."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -11,6 +10,8 @@ from replica.errors import NoSolutionError, PrecisionError, ReplicaError
 from replica.numerics.solvers.estimates import FalseRootError
 from replica.numerics.solvers.system import System
 from replica.phases.branches.finder import Event, Finder
+from replica.phases.branches.units import measured
+from replica.phases.protocol import Searchable
 from replica.phases.search.census import Search
 from replica.phases.states import State, point
 from replica.phases.sweep import Sweep
@@ -28,7 +29,7 @@ def transitions(sweep: Sweep, digits: int, detailed: bool = True) -> Transitions
     notes: list[str] = []
     covered: list[tuple[float, float]] = []
     search = Search(sweep.budget)
-    for statement in sweep.statements:
+    for statement in measured(sweep):
         if statement.breaks is not None:
             notes.append("These are the symmetric solution's: the broken one is not searched.")
         elif statement.plain and len(sweep.statements) > 1:
@@ -41,7 +42,7 @@ def transitions(sweep: Sweep, digits: int, detailed: bool = True) -> Transitions
     found: list[Transition] = []
     for event in _distinct(events):
         try:
-            estimates = event.solve(digits)
+            estimates = event.place.estimates(digits)
             state, value = (
                 State(event.phase, np.zeros(0), estimates=estimates),
                 estimates[sweep.name].value,
@@ -86,7 +87,7 @@ def _are_one(a: Value, b: Value, digits: int) -> bool:
     return abs(float(a) - float(b)) <= 10.0 ** -min(digits - 1, 13) * abs(float(a))
 
 
-def _inside(sweep: Sweep, value: Any) -> bool:
+def _inside(sweep: Sweep, value: Value) -> bool:
     lowest, highest = map(float, sweep.span)
     return bool(lowest - 1e-14 * abs(lowest) <= float(value) <= highest + 1e-14 * abs(highest))
 
@@ -107,7 +108,7 @@ def _distinct(events: list[Event]) -> list[Event]:
     return kept
 
 
-def with_capacity(error: NoSolutionError, model: Any, values: Values) -> NoSolutionError:
+def with_capacity(error: NoSolutionError, model: Searchable, values: Values) -> NoSolutionError:
     """The error that no solution exists, saying where the last one ended if that can be found."""
     try:
         control = next(iter(model.controls.values()))

@@ -1,7 +1,6 @@
 """Units for parameters that are far larger or smaller than 1, as steps are sized for those."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy as sp
@@ -12,17 +11,20 @@ from replica.phases.branches.continuation import scattered_on_branches
 from replica.phases.faces import interior
 from replica.phases.search.census import Search
 from replica.phases.search.roots import roots
+from replica.phases.sweep import Sweep
 from replica.symbolic.statement import Statement
-
-if TYPE_CHECKING:
-    from replica.phases.sweep import Sweep
 
 _STEEP, _FEW_POINTS = 3, 10
 _LEAST_DECADES = 1.2
 _NOISE = 1e-10
 
 
-def in_units(statement: Statement, sweep: "Sweep") -> Statement:
+def measured(sweep: Sweep) -> list[Statement]:
+    """The sweep's statements, each in units that suit it."""
+    return [_in_units(statement, sweep) for statement in sweep.statements]
+
+
+def _in_units(statement: Statement, sweep: Sweep) -> Statement:
     """A parameter's unit is its size where it changes steeply with the control."""
     unbounded = [p for p in statement.unknowns if any(e.is_infinite for e in statement.domains[p])]
     if statement.unique or not unbounded or not sweep.moves(statement) or statement.breaks:
@@ -52,4 +54,4 @@ def in_units(statement: Statement, sweep: "Sweep") -> Statement:
             units += [(parameter, round(decades))] * bool(abs(decades) > _LEAST_DECADES)
     if not units:
         return statement
-    return statement.remembered((in_units, *units), lambda: replace(statement, units=tuple(units)))
+    return statement.remembered((measured, *units), lambda: replace(statement, units=tuple(units)))

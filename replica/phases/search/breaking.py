@@ -1,24 +1,21 @@
 """Finds the solution that branches off an unstable, more symmetric one."""
 
-from typing import Any
-
 import numpy as np
 import sympy as sp
 
+from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.newton import Evaluator, newton
 from replica.numerics.solvers.problem import Known
 from replica.numerics.solvers.system import System
 from replica.phases.search.starts import guessed
 from replica.phases.search.steering import Steering
 
-Array = Any
-
 _FARTHEST_BEYOND = 11.0
 # The equation of a block's size is a small difference of the others, and cancels sooner.
 _DEEP = 15.0
 
 
-def broken_root(system: System, known: Known, symmetric: System, symmetric_roots: Array) -> Array:
+def broken_root(system: System, known: Known, symmetric: System, symmetric_roots: Reals) -> Reals:
     """One row, or none. The guesses are formulas in the symmetric solution."""
     evaluate = Evaluator(known, 9, _DEEP, 3)
     for x in symmetric_roots:

@@ -1,15 +1,12 @@
 """Carries a root from mild values of the controls to extreme ones, where no start is near."""
 
-from typing import Any
-
 import numpy as np
 import sympy as sp
 
+from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.newton import DEEP, Evaluator, newton
 from replica.numerics.solvers.problem import Known
 from replica.numerics.solvers.system import System, from_coordinate, to_coordinate
-
-Array = Any
 
 _MOST_STEPS = 150
 _SHORTEST = 1e-4
@@ -31,7 +28,7 @@ class Homotopy:
         }
         return {**self.known, **(moved if share < 1 else {})}
 
-    def carried(self, x: Array) -> Array:
+    def carried(self, x: Reals) -> Reals:
         """The root at the far end, as one row; or none if the path folds or leaves the domain."""
         share, step, velocity = 0.0, 0.5 / max(self.length, 1), np.zeros_like(x)
         for _ in range(_MOST_STEPS):

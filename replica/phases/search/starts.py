@@ -3,24 +3,22 @@
 import math
 from collections.abc import Mapping
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from replica.errors import InputError
+from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.newton import Evaluator
 from replica.numerics.solvers.problem import Known
 from replica.numerics.solvers.system import System
-
-Array = Any
 
 # Fine where order parameters are of order one, coarse where they are powers of the controls.
 _SCAN = np.sinh(np.linspace(-3.3, 3.3, 45) + 0.013) * 1.8
 _ZOOMS, _SHARES, _CLEAN_DEPTH = 2, np.arange(1, 6) / 6, 8
 
 
-def guessed(system: System, known: Known, rule: Mapping[sp.Symbol, sp.Expr] | None = None) -> Array:
+def guessed(system: System, known: Known, rule: Mapping[sp.Symbol, sp.Expr] | None = None) -> Reals:
     """The statement's own starting points, with `rule` applied, where they lie in the domain."""
     starts = []
     for guess in system.statement.guesses:
@@ -32,11 +30,11 @@ def guessed(system: System, known: Known, rule: Mapping[sp.Symbol, sp.Expr] | No
     return np.array(starts).reshape(len(starts), len(system.names))
 
 
-def scanned(system: System, evaluate: Evaluator, budget: float = 1) -> tuple[Array, Array]:
+def scanned(system: System, evaluate: Evaluator, budget: float = 1) -> tuple[Reals, Reals]:
     """Starts in each sign change, beside each dip that may hide two roots, and at both ends;
     and those in the sign changes alone. It is for one unknown."""
 
-    def residual(points: Array) -> Array:
+    def residual(points: Reals) -> Reals:
         return evaluate(system.balanced.residual, system.names, points[:, None])[:, 0]
 
     grid = _SCAN[5:-4:3] if system.saddle.costly else _SCAN
@@ -57,18 +55,18 @@ def scanned(system: System, evaluate: Evaluator, budget: float = 1) -> tuple[Arr
     return np.concatenate([between, beside, ends])[:, None], between[:, None]
 
 
-def _sign_changes(values: Array) -> Array:
+def _sign_changes(values: Reals) -> np.ndarray:
     return np.flatnonzero(np.sign(values[:-1]) * np.sign(values[1:]) < 0)
 
 
-def _dips(values: Array, ratio: float) -> Array:
+def _dips(values: Reals, ratio: float) -> np.ndarray:
     """The points below both neighbours in size, and below one of them by this ratio."""
     before, size, after = np.abs(values[:-2]), np.abs(values[1:-1]), np.abs(values[2:])
     lowest = size < np.minimum(before, after)
     return 1 + np.flatnonzero(lowest & (ratio * size < np.maximum(before, after)))
 
 
-def _where_roots_may_crowd(grid: Array, values: Array) -> Array:
+def _where_roots_may_crowd(grid: Reals, values: Reals) -> Reals:
     """More points in and beside each sign change and dip, short of where rounding makes those."""
     changes, dips = _sign_changes(values), _dips(values, 1.02)
     cells = np.unique(np.concatenate([changes - 1, changes, changes + 1, dips - 1, dips]))
@@ -77,19 +75,19 @@ def _where_roots_may_crowd(grid: Array, values: Array) -> Array:
     return (grid[cells, None] + np.diff(grid)[cells, None] * _SHARES).ravel()
 
 
-def scattered(count: int, number: int) -> Array:
+def scattered(count: int, number: int) -> Reals:
     """Points along the diagonal, on which overlaps grow together, and evenly spread around it."""
     diagonal = np.array([2.0, 5.0, 9.0, -3.0])[:, None] * np.ones(count)
     return np.concatenate([diagonal, 2.2 * np.sinh(3.4 * cube(count, number) - 1.5)])[:number]
 
 
-def central(count: int, number: int) -> Array:
+def central(count: int, number: int) -> Reals:
     """Points on all sides of the middle of the domain, in pairs that mirror each other."""
     half = 1.2 * np.sinh(2.6 * cube(count, number // 2) - 1.3)
     return np.concatenate([half, -half])
 
 
-def images(roots: Array) -> Array:
+def images(roots: Reals) -> Reals:
     """Under the reflection of one, two or all coordinates, and the exchange of two."""
     count = roots.shape[1]
     pairs = list(map(list, combinations(range(count), 2)))
@@ -102,7 +100,7 @@ def images(roots: Array) -> Array:
     return np.concatenate(found)
 
 
-def cube(count: int, number: int) -> Array:
+def cube(count: int, number: int) -> Reals:
     """Multiples of square roots of primes fill a cube evenly, and are the same in every run."""
     steps = np.sqrt([int(sp.prime(k + 1)) for k in range(count)])
     return np.modf(np.arange(1, number + 1)[:, None] * steps)[0]

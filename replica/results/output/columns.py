@@ -3,12 +3,15 @@
 import csv
 import io
 import re
-from typing import Any
+from typing import TYPE_CHECKING
 
 from replica.errors import UnsupportedError
 from replica.results.output.writing import FilePath, write_text
 from replica.results.record import Record
 from replica.results.value import Value
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Cell = Value | float | str | None
 
@@ -28,14 +31,14 @@ class Columnar(Record):
             write_text(path, buffer.getvalue())
         return buffer.getvalue()
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> "DataFrame":
         """The columns as a data frame, with numbers as floats."""
         try:
             import pandas
         except ImportError:
             raise UnsupportedError("to_pandas needs pandas: run `pip install pandas`.") from None
 
-        def column(cells: list[Cell]) -> Any:
+        def column(cells: list[Cell]) -> object:
             if all(isinstance(cell, str | int) for cell in cells):
                 return cells
             numbers = [None if cell is None else float(cell) for cell in cells]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from replica.results.output.writing import FilePath, write_atomically
 
@@ -38,21 +38,21 @@ def axes(ax: "Axes | None") -> "Axes":
     if ax is None:
         from matplotlib import pyplot
 
-        return _axes_on(pyplot.figure)
+        return _new_figure(pyplot.figure)[1]
     return ax
 
 
-def _axes_on(new_figure: Callable[..., "Figure"]) -> "Axes":
-    ax = new_figure(figsize=(6, 4), layout="constrained").subplots()
+def _new_figure(make: Callable[..., "Figure"]) -> tuple["Figure", "Axes"]:
+    figure = make(figsize=(6, 4), layout="constrained")
+    ax = figure.subplots()
     ax.set_prop_cycle(color=COLOURS)
-    return ax
+    return figure, ax
 
 
 def save_figure(draw: Callable[["Axes"], object], path: FilePath) -> None:
     """Not through pyplot, which would look for a display."""
     from matplotlib.figure import Figure
 
-    ax = _axes_on(Figure)
+    figure, ax = _new_figure(Figure)
     draw(ax)
-    figure: Any = ax.figure
     write_atomically(path, lambda file: figure.savefig(file, dpi=150))

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -11,17 +10,16 @@ from replica.algorithms.samplers.learner import MAX_CHAIN_WEIGHTS, TEMPERING, Le
 from replica.algorithms.samplers.training import TrainingSet, answers, missed, mutual_overlap
 from replica.errors import InputError, UnsupportedError
 from replica.problem.compiled import Wall, compiled
-from replica.problem.laws import draw_weights
 from replica.problem.named import BINARY
-from replica.problem.problem import FIELD, Sphere, Y
+from replica.problem.parts import FIELD, Y
+from replica.problem.priors import Sphere
 from replica.simulation.experiment import Array, Experiment, Setup, Trial, draw_count, mean_examples
 from replica.simulation.experiments.single_layer import TEST_EXAMPLES
-from replica.symbolic.distribution import Distribution
 
 _STEP = sp.Heaviside(-Y * FIELD)
 
 
-def fully_connected(K: Any, Kp: Any, alpha: sp.Expr, setup: Setup) -> Experiment:
+def fully_connected(K: sp.Expr, Kp: sp.Expr, alpha: sp.Expr, setup: Setup) -> Experiment:
     """Kp units learn from K orthonormal ones. `size` is the number of inputs, which all share."""
     K, Kp = _units(K, "K"), _units(Kp, "Kp")
     size = setup.checked_size(max(K, 2), MAX_CHAIN_WEIGHTS, default=max(40, K))
@@ -33,7 +31,7 @@ def fully_connected(K: Any, Kp: Any, alpha: sp.Expr, setup: Setup) -> Experiment
     return FullyConnected(size, learner.method, examples, learner, K)
 
 
-def tree(K: Any, weights: str, alpha: sp.Expr, setup: Setup) -> Experiment:
+def tree(K: sp.Expr, weights: str, alpha: sp.Expr, setup: Setup) -> Experiment:
     """K units that each see their own share of the `size` inputs."""
     K, binary = _units(K, "K"), weights == "binary"
     size = setup.checked_size(2 * K, MAX_CHAIN_WEIGHTS, default=K * (5 if binary else 20))
@@ -46,7 +44,7 @@ def tree(K: Any, weights: str, alpha: sp.Expr, setup: Setup) -> Experiment:
     return Tree(size, learner.method, examples, learner)
 
 
-def _units(count: Any, name: str) -> int:
+def _units(count: sp.Expr, name: str) -> int:
     if not sp.S(count).is_Integer:
         raise UnsupportedError(f"An experiment needs a finite number for {name}, as in {name}=3.")
     return int(count)
@@ -103,8 +101,7 @@ class FullyConnected(_Committee):
 class Tree(_Committee):
     def run(self, rng: np.random.Generator) -> Trial:
         units, width = self.learner.shape
-        assert isinstance(self.learner.prior, Sphere | Distribution)
-        teacher = draw_weights(self.learner.prior, (units, width), rng)
+        teacher = self.learner.prior.draw((units, width), rng)
         inputs = rng.standard_normal((units, draw_count(self.examples, rng), width))
         return self._learn(teacher, inputs, rng)
 

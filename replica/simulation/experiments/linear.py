@@ -36,7 +36,7 @@ class Regression(Experiment):
                 inputs = known.draw_inputs(count, rng)
             known = known.observe_all(inputs, [known.answer(teacher, x, rng) for x in inputs])
         student = known.student_mean
-        values = {"R": np.mean(student * teacher), "q": np.mean(student**2)}
+        values = {"R": float(np.mean(student * teacher)), "q": float(np.mean(student**2))}
         values["eps_g"] = known.error(teacher)
         if self.method == "isolated":
             pool = [Construct("entropy")(known, rng), *known.draw_inputs(_EXAMPLES_TRIED, rng)]

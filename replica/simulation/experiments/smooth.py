@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -28,7 +27,7 @@ _TAIL = 10
 def training(
     examples: Examples,
     weights: Weights,
-    centre: Sequence[Any],
+    centre: Sequence[float | sp.Expr],
     P: sp.Expr,
     T: sp.Expr,
     setup: Setup,

@@ -65,7 +65,8 @@ def exceptional(
         for end, side in zip(domains[symbol], (1, -1), strict=True):
             if not end.is_infinite:
                 yield side * (symbol - end), {symbol: end}, True
-    there, seen = _assumed(coefficients, domains, True)[0], set()
+    there = _assumed(coefficients, domains, True)[0]
+    seen: set[sp.Expr] = set()
     for factor in (f for c in coefficients for f in _factors(c)):
         inside = sp.factor_terms(sp.together(factor.xreplace(there)))
         if factor in seen or factor.free_symbols - domains.keys() or inside.is_nonzero:

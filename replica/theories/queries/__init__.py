@@ -1,1 +1,1 @@
-"""Learning from a filtered stream."""
+"""Learning from chosen examples: a filtered stream, and the linear student's baseline."""

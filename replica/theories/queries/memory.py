@@ -20,9 +20,11 @@ from dataclasses import dataclass
 import numpy as np
 from flint import acb_mat, arb, arb_mat
 
-from replica.algorithms.queries.data import Array
 from replica.errors import OutOfReachError
 from replica.numerics.arithmetic.balls import Balls
+
+Array = np.ndarray
+"""Of Arb's real or complex balls."""
 
 # Hermite coefficients fall as exp(−d√n), with d the distance to the nearest zero of H.
 _SINGULARITY = 2.8

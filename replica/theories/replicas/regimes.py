@@ -70,7 +70,7 @@ def is_convex(problem: Problem, values: Mapping[sp.Symbol, sp.Expr]) -> bool:
     penalty = problem.prior.penalty
     if problem.temperature != 0 and penalty is None:
         return False
-    for cost, x in [(problem.loss, FIELD), *[(penalty, W)] * (penalty is not None)]:
+    for cost, x in ((problem.loss, FIELD), (sp.S.Zero if penalty is None else penalty, W)):
         symbols = cost.free_symbols - {x, Y}
         for typical in (sp.Rational(3, 10), sp.Rational(17, 10)):
             known = {s: v for s in symbols if (v := values.get(s, s)).is_number and v.is_finite}

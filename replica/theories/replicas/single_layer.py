@@ -1,14 +1,15 @@
 """The base of every model that is a prior, a source of examples and a loss."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import sympy as sp
 
 from replica.controls import Control, Given, Values, by_name
 from replica.errors import InputError, UnsupportedError, unknown_name
 from replica.model import Model
+from replica.phases.solutions import NothingFoundError, solutions
 from replica.problem.problem import Problem
 from replica.results.point import Point
 from replica.symbolic.statement import Domain, Statement, gaps
@@ -18,6 +19,9 @@ from replica.theories.replicas.posterior import posterior
 from replica.theories.replicas.regimes import calculations, is_convex, theories
 from replica.theories.replicas.ridgeless import vanishing_strength
 from replica.theories.replicas.steps import Steps
+
+if TYPE_CHECKING:
+    from replica.simulation.experiment import Experiment, Setup
 
 ALPHA = Control(names.alpha, sp.S.Zero)
 TEMPERATURE = Control(names.T, sp.S.Zero, default=sp.S.Zero)
@@ -54,14 +58,14 @@ class SingleLayer(Model):
         self._general = problem.xreplace({symbol: known[symbol.name].symbol for symbol in symbols})
         used = {ALPHA.name, *(symbol.name for symbol in symbols)}
         controls = [control for name, control in known.items() if name in used]
-        self._cache: dict[Any, Sequence[Statement]] = {}
+        self._cache: dict[Hashable, Sequence[Statement]] = {}
         shown = {**structure, **({} if ansatz.lower() == "rs" else {"ansatz": ansatz.lower()})}
         super().__init__(shown, controls, settings)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_cache": {}}
 
-    def replicas(self, controls: Given | None = None, /, **keywords: Any) -> Steps:
+    def replicas(self, controls: Given | None = None, /, **keywords: object) -> Steps:
         """The steps from ln⟨Zⁿ⟩ to the free entropy, for the first theory at these controls."""
         values = self._request(by_name(controls, keywords), {}).fixed
         problem, domains = self._posed(values)
@@ -96,8 +100,6 @@ class SingleLayer(Model):
 
     def _solutions(self, values: Values, digits: int, start: Values | None) -> Iterable[Point]:
         """Where no regime is derived for it, a zero is neared from above."""
-        from replica.phases.solutions import NothingFoundError, solutions
-
         try:
             return super()._solutions(values, digits, start)
         except NothingFoundError as error:
@@ -118,7 +120,7 @@ class SingleLayer(Model):
             {c.symbol: values[c.name] for c in self._controls.values()}
         )
 
-    def _experiment(self, values: Values, setup: Any) -> Any:
+    def _experiment(self, values: Values, setup: "Setup") -> "Experiment":
         from replica.simulation.experiments.single_layer import experiment
 
         if self._ansatz == HIGH_TEMPERATURE:

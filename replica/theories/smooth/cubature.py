@@ -7,7 +7,6 @@ charts show that it misses something, the engine's nested integrals take over.
 """
 
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -17,7 +16,7 @@ from replica.numerics.arithmetic.balls import Balls, precision
 from replica.numerics.arithmetic.floats import Floats
 from replica.numerics.kernels.program import Program
 from replica.numerics.quadrature.driver import Needs, Rule
-from replica.numerics.quadrature.grids import LN10, Array
+from replica.numerics.quadrature.grids import LN10
 from replica.problem.examples import Examples, Law
 from replica.symbolic.distribution import Density
 from replica.symbolic.switch import switched
@@ -25,6 +24,10 @@ from replica.theories.smooth import grids
 from replica.theories.smooth.closed import reduced
 from replica.theories.smooth.fields import fields_of, split_at_kinks
 from replica.theories.smooth.integrals import Integrals, with_parts
+
+Arithmetic = type[Floats] | type[Balls]
+Array = np.ndarray
+"""Of doubles or of balls, as the arithmetic has it."""
 
 _MOST_NODES = 2e6
 _MOST_OPERATIONS = {Floats: 4e8, Balls: 1e8}
@@ -43,13 +46,15 @@ class Cubature:
         self._fields = Program([entry for field in fields for entry in field], weights)
         self._program = Program(found, [*weights, *self._others, *gaussians])
         self._count = len(found)
-        self._kept: tuple[object, Any] = (None, None)
+        self._kept: tuple[object, grids.Grid] | None = None
         self._exprs, self._weights, self._gaussians = found, weights, gaussians
         self._densities = {s: law for s, law in self._others.items() if isinstance(law, Density)}
         self._made: dict[Hashable, Integrals] = {}
         self._needs: dict[Hashable, Needs] = {}
 
-    def __call__(self, weights: Any, step: float, depth: float, arithmetic: Any = Floats) -> Any:
+    def __call__(
+        self, weights: Array, step: float, depth: float, arithmetic: Arithmetic = Floats
+    ) -> Array:
         """The means on the product grid. With `Balls`, call it inside `precision`."""
         rank, basis = self._basis(weights, arithmetic)
         nodes, masses = self._grid(rank, step, depth, arithmetic)
@@ -64,7 +69,9 @@ class Cubature:
                 totals = totals + [np.sum(value * mass) for value in values]
         return totals
 
-    def nested(self, weights: Array, step: float, depth: float, arithmetic: Any = Floats) -> Array:
+    def nested(
+        self, weights: Array, step: float, depth: float, arithmetic: Arithmetic = Floats
+    ) -> Array:
         """The same by nested integrals, at each node of the choices and of the exact rule."""
         rank, basis = self._basis(weights, arithmetic)
         basis = arithmetic.lift(np.eye(self._size)) if basis is None else basis
@@ -126,14 +133,14 @@ class Cubature:
             rule = grids.axis(law, self._cuts.get(symbol, []), step, _AUDIT_DEPTH)
             return grids.Grid(*map(Balls.floats, rule))
 
-    def _basis(self, weights: Any, arithmetic: Any) -> tuple[int, Any]:
+    def _basis(self, weights: Array, arithmetic: Arithmetic) -> tuple[int, Array | None]:
         """How many directions need a grid, and an orthonormal basis that begins with them."""
         if not self._size or self._degree > grids.HIGHEST_EXACT_DEGREE:
             return self._size, None
         fields = np.array(self._fields(list(weights), arithmetic)).reshape(-1, self._size)
-        basis: list[Any] = []
+        basis: list[Array] = []
 
-        def extend(vectors: Any, tolerance: float) -> None:
+        def extend(vectors: Array, tolerance: float) -> None:
             for vector in vectors:
                 rest = vector
                 for unit in [*basis, *basis]:  # Twice, to remove what rounding left.
@@ -146,19 +153,19 @@ class Cubature:
         extend(arithmetic.lift(np.eye(self._size)), 1e-3)
         return rank, None if rank == self._size else np.array(basis)
 
-    def _grid(self, rank: int, step: float, depth: float, arithmetic: Any) -> grids.Grid:
-        key, grid = self._kept
-        if key == (rank, step, depth, arithmetic.bits()):
-            return grid
+    def _grid(self, rank: int, step: float, depth: float, arithmetic: Arithmetic) -> grids.Grid:
+        key = rank, step, depth, arithmetic.bits()
+        if (kept := self._kept) and kept[0] == key:
+            return kept[1]
         with precision(max(arithmetic.bits(), int(depth / np.log(2)) + 64)):
             axes = [grids.axis(law, self._cuts[s], step, depth) for s, law in self._others.items()]
             axes += [grids.axis(None, [], step, depth)] * rank
         grid = self._product(axes, rank, depth, arithmetic)
-        self._kept = ((rank, step, depth, arithmetic.bits()), grid)
+        self._kept = key, grid
         return grid
 
     def _product(
-        self, axes: list[grids.Grid], rank: int, depth: float, arithmetic: Any
+        self, axes: list[grids.Grid], rank: int, depth: float, arithmetic: Arithmetic
     ) -> grids.Grid:
         """With the exact rule for the directions past `rank`."""
         most = min(_MOST_NODES, _MOST_OPERATIONS[arithmetic] / self._program.cost)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations, pairwise, product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -20,9 +20,9 @@ HIGHEST_EXACT_DEGREE = 5
 
 
 class Grid(NamedTuple):
-    nodes: Any
+    nodes: np.ndarray
     """nodes[variable, point]."""
-    weights: Any
+    weights: np.ndarray
 
 
 def axis(law: Law, cuts: Sequence[sp.Expr], step: float, depth: float) -> Grid:
@@ -41,12 +41,14 @@ def axis(law: Law, cuts: Sequence[sp.Expr], step: float, depth: float) -> Grid:
     return Grid(nodes[None], lengths * program((law.pdf,), (X,))([nodes], Balls)[0])
 
 
-def _lattice(step: float, reach: float) -> Any:
+def _lattice(step: float, reach: float) -> np.ndarray:
     count = int(reach / step) + 1
     return Balls.lift(np.arange(-count, count + 1)) * arb(step)
 
 
-def _piece(law: Density, lower: sp.Expr, upper: sp.Expr, step: float, depth: float) -> Any:
+def _piece(
+    law: Density, lower: sp.Expr, upper: sp.Expr, step: float, depth: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Nodes and the lengths that they stand for."""
     a, b = (None if end.is_infinite else as_ball(end) for end in (lower, upper))
     if a is not None and b is not None and law.pdf.is_polynomial(X):

@@ -1,6 +1,6 @@
 """The optimal weights and the matrices U and V: exactly if the averages close, else in digits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
@@ -96,7 +96,7 @@ def _linear_solution(slopes: list[sp.Expr] | None, weights: Weights) -> Place | 
     return None
 
 
-def _vanish(slopes: Sequence[sp.Expr], weights: Weights, place: Place) -> bool:
+def _vanish(slopes: Iterable[sp.Expr], weights: Weights, place: Place) -> bool:
     rule = dict(zip(weights, place, strict=True))
     return all(sp.simplify(slope.xreplace(rule)) == 0 for slope in slopes)
 

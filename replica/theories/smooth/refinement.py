@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -77,7 +76,9 @@ class Landscape:
                 "lighter tails or an error that grows more slowly."
             )
 
-    def refine(self, point: Sequence[Any], digits: int, fixed: bool) -> list[Estimate]:
+    def refine(
+        self, point: Sequence[float | sp.Expr | arb], digits: int, fixed: bool
+    ) -> list[Estimate]:
         """The weights, eps_min, the trace, and the upper triangles of U and V.
 
         Each grid is finer and reaches further than the last, and gets one step of Newton's

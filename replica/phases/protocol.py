@@ -1,0 +1,26 @@
+"""All that this layer asks of a model."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
+
+from replica.controls import Control, Values
+from replica.results.point import Point
+from replica.results.record import Origin
+from replica.symbolic.statement import Statement
+
+
+class Searchable(Protocol):
+    """The underscores keep these from users: they are the methods that a subclass overrides."""
+
+    _budget: float
+
+    @property
+    def controls(self) -> Mapping[str, Control]: ...
+
+    def _statements(self, values: Values) -> Sequence[Statement]: ...
+
+    def _solutions(self, values: Values, digits: int, start: Values | None) -> Iterable[Point]: ...
+
+    def _solve(self, values: Values, digits: int, start: Values | None = None) -> Point: ...
+
+    def _origin(self, values: Values) -> Origin: ...

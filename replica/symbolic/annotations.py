@@ -1,0 +1,43 @@
+"""What a statement carries besides its mathematics."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import sympy as sp
+
+
+@dataclass(frozen=True, eq=False)
+class Hints:
+    """How the search should go about a statement, and when the next one takes over."""
+
+    guesses: Sequence[Mapping[sp.Symbol, sp.Expr]] = ()
+    unique: bool = False
+    searched: bool = True
+    """False if the guesses suffice, and a wide search would cost too much."""
+    faces: bool | Mapping[sp.Symbol, sp.Expr] = True
+    """False if no parameter can rest at an end of its domain; or the one value where each can."""
+    units: Sequence[tuple[sp.Symbol, int]] = ()
+    """For a parameter with an unbounded domain, the power of ten in which it is measured."""
+    exhaustive: bool = True
+    """False if phases are known to lie outside this ansatz: its solutions are then not ranked."""
+    yields: bool = False
+    """True if, without a saddle point, the next theory is in force whatever the boundary."""
+    provisional: bool = False
+    """True if a solution counts only while its conditions hold. A provisional boundary state is
+    only a bound on the potential, which tells when a search has missed the dominant state."""
+    plain: bool = False
+    """True for a model's theory with a zero simply written in, among the regimes of that limit.
+    It is the one that is shown, and its transitions are those at which the others end."""
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The words that results and errors use. None changes a number."""
+
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    """The kind of transition at which a condition fails, if not the usual one for its name."""
+    branch: str = "saddle point"
+    approximation: str = ""
+    notes: Sequence[str] = ()
+    beyond: str = ""
+    """What it means, in a clause, if no solution exists."""

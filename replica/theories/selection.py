@@ -1,0 +1,210 @@
+"""Compares students of several sizes: which one learning selects, and which generalizes best."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+import numpy as np
+import sympy as sp
+
+from replica.errors import InputError, NoSolutionError, PrecisionError, UnsupportedError
+from replica.inputs import as_text, checked_digits, exact
+from replica.model import Model
+from replica.results.curve import Curve
+from replica.results.output.style import COLOURS, axes, label
+from replica.results.output.table import Table, Tabular
+from replica.results.point import UNSTABLE, Point
+from replica.results.transition import Transition
+from replica.results.value import Value
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_DIGITS = 8
+
+_SAMPLES = 12
+_DECIDING_DIGITS = (10, 30)
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Tabular):
+    """The sizes at one `alpha`. One whose version space has closed is left out."""
+
+    title: str
+    points: Mapping[int, Point]
+    selected: int
+    """The size of largest entropy + u·size, which dominates the sum 4.11."""
+    best: int
+    """The size of least `eps_g`."""
+    window: tuple[float, float] | None
+    """The u between which learning selects the best size, if there are any."""
+
+    def table(self) -> Table:
+        rows = [
+            [str(size), str(point["entropy"]), str(point["eps_g"]), point.branch, self._role(size)]
+            for size, point in self.points.items()
+        ]
+        window = "no u" if self.window is None else "{:.6g} < u < {:.6g}".format(*self.window)
+        notes = [f"The best size is selected for {window}.", "Symmetric states are compared."]
+        return Table(self.title, ["Kp", "entropy", "eps_g", "branch", ""], rows, notes)
+
+    def _role(self, size: int) -> str:
+        return ", ".join(role for role in ("selected", "best") if getattr(self, role) == size)
+
+
+class Selection(ABC):
+    """Models that compete to learn one rule. Only that of size 1 may fail to fit it."""
+
+    models: Mapping[int, Model]
+    """By size, in ascending order."""
+
+    @abstractmethod
+    def _fits(self, size: int, alpha: sp.Expr) -> bool:
+        """Whether some student of this size fits all examples."""
+
+    @abstractmethod
+    def _closes(self, digits: int) -> Value:
+        """The alpha at which size 1 ceases to fit."""
+
+    def curves(self, alpha: object, *, digits: int = 6) -> dict[int, Curve]:
+        """Each size along a grid, as far as it has a solution."""
+        grids = {
+            size: [a for a in self._grid(alpha) if self._fits(size, a)] for size in self.models
+        }
+        return {k: self.models[k].curve(alpha=g, digits=digits) for k, g in grids.items() if g}
+
+    def _grid(self, alpha: object) -> list[sp.Expr]:
+        request = self.models[1]._request(None, {"alpha": alpha})
+        request.expect("A comparison along alpha", grids=1)
+        return request.grids["alpha"]
+
+    def compare(self, alpha: float | sp.Expr, u: float | sp.Expr = 0) -> Comparison:
+        """`u` is the prior of 4.11: the logarithm of its weight per unit and per input."""
+        alpha, u = exact(alpha, "alpha"), exact(u, "u")
+        if not (alpha.is_number and 0 < alpha < sp.oo and u.is_number and u.is_finite):
+            raise InputError("Give finite numbers for u and alpha > 0: at 0 all sizes are alike.")
+        for digits in _DECIDING_DIGITS:
+            points = self._points(alpha, digits)
+            selected = _largest(points, "entropy", 1, u)
+            best = _largest(points, "eps_g", -1, sp.S.Zero)
+            if selected and best:
+                title = f"{self!r} alpha={as_text(alpha)} u={as_text(u)}"
+                entropies = {size: _rational(point["entropy"]) for size, point in points.items()}
+                return Comparison(title, points, selected, best, _window(entropies, best))
+        raise PrecisionError("Two sizes cannot be told apart here: move alpha or u slightly.")
+
+    def _points(self, alpha: sp.Expr, digits: int) -> dict[int, Point]:
+        points = {}
+        for size, model in self.models.items():
+            if not self._fits(size, alpha):
+                continue
+            point = model.solutions(alpha=alpha, digits=digits)[0]
+            if point.status == UNSTABLE or point.violated or point.branch == "specialized":
+                raise UnsupportedError(
+                    f"At alpha = {as_text(alpha)} a committee of {size} has left its "
+                    "symmetric state, so the sizes cannot be compared: `limit` says up to where."
+                )
+            points[size] = point
+        if not points:
+            raise NoSolutionError("No size fits all examples at this alpha: raise K0.")
+        return points
+
+    def limit(self, alpha: tuple[object, object], *, digits: int = 6) -> Transition | None:
+        """The first transition in an interval at which some size leaves its symmetric state.
+
+        Only K = Kp = 3 has a specialized theory. For the other sizes this is where the
+        symmetric state turns unstable, and a first-order transition may come sooner.
+        """
+        found = [
+            transition
+            for model in list(self.models.values())[1:]
+            for transition in model.transitions(alpha=alpha, digits=digits)
+            if transition.condition != "det J = 0"  # Where a rival first appears.
+        ]
+        return min(found, key=lambda transition: transition.value, default=None)
+
+    def changes(self, alpha: tuple[object, object], *, digits: int = 6) -> list[Transition]:
+        """Where the best size changes: at a crossing of two errors, or as a size drops out."""
+        if checked_digits(digits) > MAX_DIGITS:
+            raise InputError(f"A change of size is located to at most {MAX_DIGITS} digits.")
+        if not isinstance(alpha, tuple) or len(alpha) != 2:
+            raise InputError("Give alpha as an interval, such as alpha=(0.5, 8).")
+        lowest, highest = sorted(float(exact(end, "alpha")) for end in alpha)
+        if not 0 < lowest < highest < np.inf:
+            raise InputError("The interval of alpha must be finite, and lie above 0.")
+        found = [(a, self.compare(a)) for a in np.geomspace(lowest, highest, _SAMPLES)]
+        return [
+            self._change(before.best, after, (a, b), digits)
+            for (a, before), (b, after) in zip(found, found[1:], strict=False)
+            if before.best != after.best
+        ]
+
+    def _change(
+        self, old: int, after: Comparison, ends: tuple[float, float], digits: int
+    ) -> Transition:
+        from scipy.optimize import brentq
+
+        def gap(alpha: float, finer: int = digits + 5) -> float:
+            a, b = (self.models[k].solve(alpha=alpha, digits=finer) for k in (old, after.best))
+            return float(_rational(a["eps_g"]) - _rational(b["eps_g"]))
+
+        story = f"Kp = {after.best} takes over from Kp = {old}"
+        if old not in after.points:
+            capacity = self._closes(max(digits, 6))
+            ends = ends[0], float(capacity) * (1 - 1e-4)
+            if gap(ends[1], 4) < 0:
+                return Transition("capacity", story, "alpha", Value(capacity, digits))
+        slack = 10.0**-digits / 4
+        root = brentq(gap, *ends, rtol=slack / 10)
+        if not gap(root * (1 - slack)) < 0 < gap(root * (1 + slack)):
+            raise PrecisionError("Two errors cross too flatly for these digits: ask for fewer.")
+        return Transition("crossing", story, "alpha", Value(root, digits))
+
+    def plot(self, alpha: object, u: tuple[float, float], ax: "Axes | None" = None) -> "Axes":
+        """The selected size in the α–u plane, hatched where it also generalizes best."""
+        values = self._grid(alpha)
+        self.compare(max(values))
+        if self._fits(1, min(values)) and not self._fits(1, max(values)):
+            # The map changes abruptly where the perceptron drops out.
+            values += [exact(self._closes(6)) + sp.Rational(side, 200) for side in (-1, 1)]
+        curves, ax = self.curves(values, digits=8), axes(ax)
+        grid = sorted({float(sample.value) for c in curves.values() for sample in c.samples})
+        rows: dict[float, dict[int, Point]] = {value: {} for value in grid}
+        for size, curve in curves.items():
+            for sample in curve.samples:
+                rows[float(sample.value)][size] = sample.point
+        entropies = [{k: _rational(p["entropy"]) for k, p in row.items()} for row in rows.values()]
+        best = np.array([min(row, key=lambda k: row[k]["eps_g"]) for row in rows.values()])
+        for index, size in enumerate(curves):
+            # A size that is never selected has an empty band, where its region last was.
+            windows = [(size in row and _window(row, size)) or (u[0], u[0]) for row in entropies]
+            lower, upper = np.clip(windows, *u).T
+            colour = COLOURS[index % len(COLOURS)]
+            ax.fill_between(grid, lower, upper, color=colour, alpha=0.4, label=f"$K'$ = {size}")
+            ax.fill_between(grid, lower, upper, best == size, facecolor="none", hatch="//", lw=0)
+        ax.fill_between([], [], facecolor="none", hatch="//", lw=0, label="generalizes best")
+        ax.set(xlabel=label("alpha"), ylabel=label("u"), xlim=(grid[0], grid[-1]), ylim=u)
+        ax.legend(loc="lower right", framealpha=1)
+        return ax
+
+
+def _rational(value: Value) -> Fraction:
+    return Fraction(str(value))
+
+
+def _largest(points: Mapping[int, Point], name: str, sign: int, u: sp.Expr) -> int | None:
+    """The size with the largest sign·value + u·size, unless the digits leave that open."""
+    merits = {k: sign * sp.Rational(str(p[name])) + u * k for k, p in points.items()}
+    first, *rest = sorted(merits, key=merits.__getitem__, reverse=True)
+    slack = sum(2 * abs(float(p[name])) * 10.0 ** (1 - p.digits) for p in points.values())
+    return first if not rest or merits[first] - merits[rest[0]] > slack else None
+
+
+def _window(entropies: Mapping[int, Fraction], size: int) -> tuple[float, float] | None:
+    """The u for which this size has the largest entropy + u·size."""
+    ties = {k: float((s - entropies[size]) / (size - k)) for k, s in entropies.items() if k != size}
+    lower = max((tie for k, tie in ties.items() if k < size), default=-np.inf)
+    upper = min((tie for k, tie in ties.items() if k > size), default=np.inf)
+    return (lower, upper) if lower < upper else None
