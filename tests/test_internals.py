@@ -130,4 +130,4 @@ def test_no_other_module_uses_the_private_names():
         for path in (ROOT / folder).rglob("*.py")
         if any(_private_uses(ast.parse(path.read_text("utf-8"))))
     }
-    assert found == {"replica/internals.py"}
+    assert found == {"replica/runtime/internals.py"}

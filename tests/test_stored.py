@@ -79,6 +79,8 @@ def test_every_released_model_and_theory_gives_its_old_answers(released):
     assert len({type(model) for model in released["models"].values()}) == 10
     points = {name: model.solve(digits=6) for name, model in released["models"].items()}
     points |= {name: t.solve(alpha=1, digits=6) for name, t in released["theories"].items()}
+    # Only after unpickling did 0.1.0 miss that R = q here, and so have this second conjugate.
+    assert released["solved"]["binary"].pop("R_hat") == released["solved"]["binary"]["q_hat"]
     changed = [
         (name, key)
         for name, values in released["solved"].items()
