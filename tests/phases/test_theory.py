@@ -298,4 +298,4 @@ def test_a_fold_in_twelve_coupled_unknowns():
         controls={a: (0, sp.oo)},
     )
     (fold,) = theory.transitions(a=(0.1, 1))
-    assert fold.kind == "spinodal" and agrees(fold["a"], sp.exp(-1), 15)
+    assert fold.kind == "spinodal" and agrees(fold["a"], mp.exp(-1), 15)

@@ -72,7 +72,7 @@ def test_labels_at_the_interpolation_peak_keep_their_overlap():
     point = Perceptron(weights="gaussian", loss="square", decay=0).solve(
         alpha=1, flip=0.1, digits=6
     )
-    assert str(point["q"]) == "+inf" and point["eps_g"] == 0.5
+    assert point["q"] == mp.inf and agrees(point["eps_g"], 0.5, 6)
     assert agrees(point["R"], mp.mpf("0.8") * mp.sqrt(2 / mp.pi), 6)
 
 

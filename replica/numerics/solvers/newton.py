@@ -155,6 +155,16 @@ class Outcome(NamedTuple):
         return self.x[self.converged]
 
 
+def shortest(x: Reals, residual: Reals, jacobian: Reals, weights: Reals | float = 1.0) -> Reals:
+    """Steps for more unknowns than equations, or fewer: the least, and by least squares."""
+    with np.errstate(all="ignore"):
+        scale = np.abs(jacobian).max(axis=2, keepdims=True) / np.reshape(weights, (-1, 1))
+        matrix, vector = jacobian / scale, residual[:, :, None] / scale
+    steps, sound = np.full(x.shape, np.nan), np.isfinite(matrix + vector).all(axis=(1, 2))
+    steps[sound] = (np.linalg.pinv(matrix[sound]) @ vector[sound])[:, :, 0]
+    return steps
+
+
 def newton(
     problem: RootProblem,
     starts: Reals,

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from replica.numerics.arithmetic.spans import Flags, Reals
-from replica.numerics.solvers.newton import Evaluator, Outcome, newton
+from replica.numerics.solvers.newton import Evaluator, Outcome, newton, shortest
 from replica.numerics.solvers.problem import RootProblem
 from replica.numerics.solvers.system import System, coordinate_name
-from replica.phases.branches.tracing import NEAR_EDGE, STILL
+from replica.phases.branches.tracing import EDGE, NEAR_EDGE, STILL
 from replica.phases.phase import Phase
 from replica.symbolic.statement import Statement
 
@@ -31,6 +31,13 @@ class Branch:
     def singular_steps(self) -> np.ndarray:
         """The rows after which the determinant changes sign."""
         return np.flatnonzero(self.determinants[:-1] * self.determinants[1:] < 0)
+
+    @property
+    def clear_steps(self) -> Flags:
+        """Those that are not lost to rounding near an edge. A value that is merely large is not."""
+        depths = np.abs(self.path[:-1, :-1]).max(axis=1, initial=0)
+        moving = (np.abs(self.tangents[:-1, -1]) > 0.1) & self.phase.system.is_elementary
+        return np.asarray(depths < np.where(moving, EDGE, NEAR_EDGE))
 
     def between(self, steps: np.ndarray, shares: Reals) -> Reals:
         """Points part of the way along these steps, by cubic Hermite interpolation."""
@@ -103,13 +110,4 @@ def onto_branch(
     problem: RootProblem, points: Reals, evaluate: Evaluator, tolerance: float = 1e-9
 ) -> Outcome:
     """Newton's method with the shortest steps, since one unknown is to spare."""
-
-    def shortest(x: Reals, residual: Reals, jacobian: Reals) -> Reals:
-        with np.errstate(all="ignore"):
-            scale = np.abs(jacobian).max(axis=2, keepdims=True)
-            matrix, vector = jacobian / scale, residual[:, :, None] / scale
-        steps, sound = np.full(x.shape, np.nan), np.isfinite(matrix + vector).all(axis=(1, 2))
-        steps[sound] = (np.linalg.pinv(matrix[sound]) @ vector[sound])[:, :, 0]
-        return steps
-
     return newton(problem, points, evaluate, tolerance, 16, steer=shortest, farthest=70)

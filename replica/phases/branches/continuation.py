@@ -15,6 +15,7 @@ import sympy as sp
 from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.newton import FARTHEST, Evaluator, newton
 from replica.numerics.solvers.problem import Known
+from replica.numerics.solvers.system import System
 from replica.phases.branches.branch import Branch, along, directions, onto_branch, swept_problem
 from replica.phases.branches.tracing import EDGE, NEAR_EDGE, Tracer
 from replica.phases.branches.watching import Watcher, crossings
@@ -23,6 +24,7 @@ from replica.phases.phase import Phase
 from replica.phases.search.cells import REACH, cover
 from replica.phases.search.census import Search
 from replica.phases.search.roots import roots
+from replica.phases.search.starts import summits
 from replica.phases.solutions import are_exclusive, listed
 from replica.phases.sweep import Sweep
 from replica.symbolic.statement import Statement
@@ -49,8 +51,9 @@ def branches(statement: Statement, sweep: Sweep, search: Search) -> list[Branch]
             garden.sow_within_bounds()
     junctions = [u for garden in gardens for u in garden.junctions()]
     for u in junctions:
-        beside = np.clip([u - _BESIDE, u + _BESIDE], lowest, highest)
-        if not any(garden.ends_near(u) for garden in gardens):
+        gap = min([_BESIDE, *(abs(v - u) / 2 for v in junctions if abs(v - u) > 1e-7)])
+        beside = np.clip([u - gap, u + gap], lowest, highest)
+        if not any(garden.ends_near(u, gap / 4) for garden in gardens):
             for garden in gardens:
                 garden.sow(beside)
     return [branch for garden in gardens for branch in garden.branches]
@@ -159,15 +162,17 @@ class _Garden:
                     stable = self.sweep.is_stable(branch.phase, branch.path)
                     found = crossings(branch, np.where(stable, 0.5, -0.5)[:, None])[2]
                 yield from found[:, -1]
+            if self.phase.system.names and self.phase.system.is_elementary:
+                watcher = Watcher(branch, self.sweep, self.search.budget)
+                self.branches[k] = branch = watcher.with_every_singularity()
             turning = branch.tangents[:, -1]
             for step in branch.singular_steps:
-                shallow = np.abs(branch.path[step, :-1]).max() < NEAR_EDGE
-                if turning[step] * turning[step + 1] > 0 and shallow:
+                if turning[step] * turning[step + 1] > 0 and branch.clear_steps[step]:
                     yield branch.path[step : step + 2, -1].mean()
 
-    def ends_near(self, u: float) -> bool:
+    def ends_near(self, u: float, reach: float) -> bool:
         ends = (strand[k, -1] for b in self.branches for strand in b.strands for k in (0, -1))
-        return any(abs(end - u) < _BESIDE / 4 for end in ends)
+        return any(abs(end - u) < reach for end in ends)
 
 
 def scattered_on_branches(phase: Phase, sweep: Sweep, search: Search) -> Reals:
@@ -181,7 +186,11 @@ def scattered_on_branches(phase: Phase, sweep: Sweep, search: Search) -> Reals:
     search.cells += covered.cells
     search.is_bounded &= covered.is_whole
     doubtful = covered.doubtful[: math.ceil(_DOUBTFUL_CELLS * search.budget)]
-    seeds = onto_branch(problem, np.concatenate([covered.sure, doubtful]), Evaluator(known)).roots
+    starts = [covered.sure, doubtful]
+    if not covered.is_whole:
+        starts.append(summits(System.of(phase.statement, sweep.name), problem.unknowns, known))
+        starts[-1][:, -1] = np.clip(starts[-1][:, -1], lowest + 1e-9, highest - 1e-9)
+    seeds = onto_branch(problem, np.concatenate(starts), Evaluator(known)).roots
     seeds = seeds[(lowest < seeds[:, -1]) & (seeds[:, -1] < highest)]
     jacobians = Evaluator(known).linearised(problem, seeds)[1]
     depth, rates = np.abs(seeds[:, :-1]).max(axis=1), np.abs(directions(jacobians)[:, -1])

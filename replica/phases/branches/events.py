@@ -17,16 +17,19 @@ from replica.symbolic.statement import Statement
 UNFOLDING = "the gap between two branches"
 
 
-def _pivots(matrix: Reals) -> tuple[tuple[int, int], ...]:
-    """A row and a column for each step of elimination, by complete pivoting."""
-    left, found = np.nan_to_num(matrix), list[tuple[int, int]]()
-    for _ in matrix:
-        sizes = np.abs(left)
+def _pivots(before: Reals, after: Reals) -> tuple[tuple[int, int], ...]:
+    """A row and a column for each step of elimination: entries that are large in their rows, and
+    that change little between the two matrices. So what vanishes between them comes last."""
+    both, found = np.nan_to_num([before, after]), list[tuple[int, int]]()
+    scales = np.abs(both).max(axis=(0, 2), initial=0)[:, None]
+    for _ in before:
+        change = np.abs(both[0] - both[1]) + 1e-3 * scales + 1e-300
+        merits = np.abs(both.sum(axis=0)) / change
         for p, q in found:
-            sizes[p] = sizes[:, q] = -1
-        found.append(divmod(int(sizes.argmax()), matrix.shape[1]))
+            merits[p] = merits[:, q] = -1
+        found.append(divmod(int(merits.argmax()), before.shape[1]))
         p, q = found[-1]
-        left = left - np.outer(left[:, q], left[p]) / (left[p, q] or 1)
+        both = np.array([m - np.outer(m[:, q], m[p]) / (m[p, q] or 1) for m in both])
     return tuple(found)
 
 
@@ -67,9 +70,9 @@ class Events:
             self._problems[key] = RootProblem(self.graph, names, residuals, outputs)
         return self._problems[key]
 
-    def fold(self, jacobian: Reals) -> RootProblem:
-        """`jacobian` is that of the swept equations nearby, and chooses the pivots."""
-        square, pivots = [row[:-1] for row in self.swept.jacobian], _pivots(jacobian[:, :-1])[:-1]
+    def fold(self, before: Reals, after: Reals) -> RootProblem:
+        """∂F/∂x on either side chooses the pivots."""
+        square, pivots = [row[:-1] for row in self.swept.jacobian], _pivots(before, after)[:-1]
         return self._problem(("fold", pivots), [last_pivot(self.graph, square, pivots)])
 
     def zero_of(self, condition: str) -> RootProblem:
@@ -79,7 +82,9 @@ class Events:
         """The observable's gradient is normal to the branch."""
         node = self.system.outputs[observable]
         gradient = [derivative_along(self.graph, name)(node) for name in self.swept.unknowns]
-        condition = last_pivot(self.graph, [*self.swept.jacobian, gradient], _pivots(jacobian))
+        condition = last_pivot(
+            self.graph, [*self.swept.jacobian, gradient], _pivots(jacobian, jacobian)
+        )
         return self._problem(("stationary", condition), [condition])
 
     def crossing(self, other: Statement) -> RootProblem:

@@ -140,7 +140,8 @@ class Finder:
                 watcher.visit_peaks(node)
                 watcher.separate(watcher.zeros(self._events(branch.phase).zero_of(name)))
         if watched:
-            watcher.resolved(watcher.of(list(watched.values())))
+            watcher.resolved(watch := watcher.of(list(watched.values())))
+            watcher.narrow(watch, halvings=5 * branch.phase.system.is_elementary)
         if not watcher.is_resolved:
             self.search.doubt("A condition changes its sign more often than was followed")
         return watcher.branch
@@ -207,7 +208,7 @@ class Finder:
                     "spinodal",
                     "det J = 0",
                     branch.phase,
-                    events.fold(jacobians.mean(axis=0)),
+                    events.fold(before, after),
                     middle,
                 )
                 yield self._required(event, "spinodal", middle[-1])

@@ -125,7 +125,8 @@ class _Goal:
             watcher.separate(
                 watcher.zeros(self._stationary(phase, branch.path[len(branch.path) // 2]))
             )
-        branch = watcher.resolved(slope)
+        watcher.resolved(slope)
+        branch = watcher.narrow(slope, halvings=5 * phase.system.is_elementary)
         if not watcher.is_resolved:
             self.search.doubt(f"{self.observable} has more basins than were followed")
         steps, _, starts = crossings(branch, slopes := slope(branch))

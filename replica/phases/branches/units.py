@@ -6,11 +6,13 @@ import numpy as np
 import sympy as sp
 
 from replica.numerics.solvers.newton import Evaluator
+from replica.numerics.solvers.system import System
 from replica.phases.branches.branch import directions, swept_problem
 from replica.phases.branches.continuation import scattered_on_branches
 from replica.phases.faces import interior
 from replica.phases.search.census import Search
 from replica.phases.search.roots import roots
+from replica.phases.search.starts import summits
 from replica.phases.sweep import Sweep
 from replica.symbolic.statement import Statement
 
@@ -41,6 +43,8 @@ def _in_units(statement: Statement, sweep: Sweep) -> Statement:
     evaluate = Evaluator(sweep.known(statement, 0))
     jacobians = evaluate.linearised(swept_problem(statement, sweep.name), points)[1]
     tangents, units = np.abs(directions(jacobians)), []
+    names = swept_problem(statement, sweep.name).unknowns
+    tops = summits(System.of(statement, sweep.name), names, sweep.known(statement, 0))
     for parameter in unbounded:
         lower, upper = statement.domains[parameter]
         x, rate = (table[:, statement.unknowns.index(parameter)] for table in (points, tangents))
@@ -50,7 +54,9 @@ def _in_units(statement: Statement, sweep: Sweep) -> Statement:
         if whole and not (steep & (size > _NOISE)).any() and size.max(initial=0) < 1:
             steep = size > _NOISE
         if (steep := steep & (size > _NOISE)).any():
-            decades = np.log10(np.quantile(size[steep], 0.95))
+            # The far tail of a bump moves a state steeply, but by nothing that matters.
+            top = np.abs(np.sinh(tops[:, statement.unknowns.index(parameter)])).max(initial=0)
+            decades = np.log10(max(np.quantile(size[steep], 0.95), top * whole / 3))
             units += [(parameter, round(decades))] * bool(abs(decades) > _LEAST_DECADES)
     if not units:
         return statement

@@ -15,7 +15,6 @@ from replica.numerics.kernels.kernel import Kernel
 from replica.numerics.solvers.newton import DEEP, Evaluator, newton
 from replica.numerics.solvers.problem import RootProblem, derivative_along
 from replica.phases.branches.branch import Branch, directions, onto_branch, swept_problem
-from replica.phases.branches.tracing import NEAR_EDGE
 from replica.phases.search.cells import REACH, cover
 from replica.phases.sweep import Sweep
 
@@ -26,6 +25,7 @@ _MOST_POINTS, _ROUNDS, _SHORTEST, _SHARE = 3000, 14, 1e-4, 0.47
 _FORCE_DEPTH, _HALVINGS, _NARROW = 12.0, 10, 0.02
 _AROUND = np.append(0, np.outer([-1, 1], 4.0 ** -np.arange(1, 6)))
 _NOISE = 1e-9
+_FEW_HALVINGS = 4
 
 
 def crossings(branch: Branch, table: Reals) -> tuple[np.ndarray, np.ndarray, Reals]:
@@ -68,14 +68,38 @@ class Watcher:
 
     def narrow_losses(self) -> None:
         """A long step over a loss of stability may hold two, or lead Newton's method to another."""
-        narrow = _NARROW / (10 if self.phase.system.is_elementary else 1)
-        for _ in range(_HALVINGS):
-            path, stable = self.branch.path, self.sweep.is_stable(self.phase, self.branch.path)
-            shallow = np.abs(path[:-1, :-1]).max(axis=1) < NEAR_EDGE
-            long = np.linalg.norm(np.diff(path, axis=0), axis=1) > narrow
-            steps = np.flatnonzero(np.diff(stable) & shallow & long)
+
+        def stability(branch: Branch) -> Reals:
+            return self.sweep.is_stable(self.phase, branch.path)[:, None] - np.float64(0.5)
+
+        self.narrow(stability, _NARROW / (10 if self.phase.system.is_elementary else 1))
+
+    def narrow(self, watch: Watch, least: float = 0.0, halvings: int = _HALVINGS) -> Branch:
+        """Halves each step over a change of sign, so that the zero in it is the nearest."""
+        for _ in range(halvings):
+            path, signs = self.branch.path, np.sign(watch(self.branch))
+            shallow = self.branch.clear_steps
+            long = np.linalg.norm(np.diff(path, axis=0), axis=1) > least
+            steps = np.flatnonzero((signs[:-1] * signs[1:] < 0).any(axis=1) & shallow & long)
             if not self._insert(steps, np.full(len(steps), _SHARE)):
                 break
+        return self.branch
+
+    def with_every_singularity(self) -> Branch:
+        """Where a symmetric state stands still, two changes of det J can share a long step."""
+        if np.abs(self.branch.tangents[:, :-1]).max() > 1e-9:
+            return self.branch
+        for k, row in enumerate(self.problem.jacobian):
+            self.visit_peaks(row[k])
+
+        def determinant(branch: Branch) -> Reals:
+            square = self.evaluate.linearised(self.problem, branch.path)[1][:, :, :-1]
+            with np.errstate(all="ignore"):
+                found = np.linalg.det(square)[:, None]
+                return np.asarray(found / np.median(np.abs(found)))
+
+        self.resolved(determinant)
+        return self.narrow(determinant, halvings=_FEW_HALVINGS)
 
     def slopes(self, nodes: Sequence[Node], relative: bool = False) -> Watch:
         """The rate at which each node, or its logarithm, changes along the branch."""
@@ -93,7 +117,8 @@ class Watcher:
 
     def visit_peaks(self, node: Node) -> None:
         """A narrow peak shows from afar in the logarithm of its term, however small that is."""
-        terms = [term for term in _terms(node) if term.args and not term.height]
+        terms = [term for term in dict.fromkeys([*_terms(node), *_bells(node)]) if term.args]
+        terms = [term for term in terms if not term.height]
         slopes = self.slopes(terms, relative=True)
         for _ in range(_HALVINGS if terms else 0):
             lengths = np.linalg.norm(np.diff(self.branch.path, axis=0), axis=1)[:, None]
@@ -120,7 +145,7 @@ class Watcher:
         for _ in range(_ROUNDS):
             path = self.branch.path
             lengths = np.linalg.norm(np.diff(path, axis=0), axis=1)
-            shallow = np.abs(path[:-1, :-1]).max(axis=1, initial=0) < NEAR_EDGE
+            shallow = self.branch.clear_steps
             rough = _is_rough(watch(self.branch), lengths) & shallow & (lengths > _SHORTEST)
             if len(path) > math.ceil(_MOST_POINTS * self.budget):
                 self.is_resolved = not rough.any()
@@ -158,6 +183,15 @@ class Watcher:
 def _terms(node: Node) -> list[Node]:
     adds = node.op in ("add", "sub", "neg")
     return [term for arg in node.args for term in _terms(arg)] if adds else [node]
+
+
+def _bells(node: Node) -> list[Node]:
+    found, waiting = {node: None}, [node]
+    while waiting:
+        fresh = [arg for arg in waiting.pop().args if arg not in found]
+        found |= dict.fromkeys(fresh)
+        waiting += fresh
+    return [n for n in found if n.op == "call" and n.data in ("exp", "phi") and not n.free]
 
 
 def _is_rough(table: Reals, lengths: Reals) -> Flags:

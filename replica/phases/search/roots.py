@@ -22,7 +22,7 @@ from replica.phases.search.breaking import broken_root
 from replica.phases.search.cells import REACH, cover
 from replica.phases.search.census import Search, adds_up
 from replica.phases.search.homotopy import Homotopy
-from replica.phases.search.starts import central, guessed, images, scanned, scattered
+from replica.phases.search.starts import central, guessed, images, scanned, scattered, summits
 from replica.phases.search.steering import Steering
 from replica.runtime.progress import advance
 
@@ -171,7 +171,8 @@ class _Look:
         search.cells += covered.cells
         search.is_bounded &= covered.is_whole
         doubtful = covered.doubtful[: math.ceil(_DOUBTFUL_CELLS * search.budget)]
-        starts = np.concatenate([covered.sure, doubtful])
+        tops = [] if covered.is_whole else [summits(self.system, self.system.names, self.known)]
+        starts = np.concatenate([covered.sure, doubtful, *tops])
         reached = newton(self.system.saddle, starts, Evaluator(self.known), 1e-10, farthest=REACH)
         # Around a multiple root, Newton's method stops all over a cloud.
         sharp = reached.error < 1e-10

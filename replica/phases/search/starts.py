@@ -1,7 +1,8 @@
 """Where Newton's method sets out from, in a system's coordinates."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -9,12 +10,15 @@ import sympy as sp
 
 from replica.errors import InputError
 from replica.numerics.arithmetic.spans import Reals
-from replica.numerics.solvers.newton import Evaluator
-from replica.numerics.solvers.problem import Known
-from replica.numerics.solvers.system import System
+from replica.numerics.solvers.newton import Evaluator, newton, shortest
+from replica.numerics.solvers.problem import Known, RootProblem
+from replica.numerics.solvers.system import System, coordinate_name
+from replica.symbolic.functions import phi
+from replica.symbolic.passes.derivative import derivative
 
 # Fine where order parameters are of order one, coarse where they are powers of the controls.
 _SCAN = np.sinh(np.linspace(-3.3, 3.3, 45) + 0.013) * 1.8
+_MOST_SUMMITS = 12
 _ZOOMS, _SHARES, _CLEAN_DEPTH = 2, np.arange(1, 6) / 6, 8
 
 
@@ -28,6 +32,32 @@ def guessed(system: System, known: Known, rule: Mapping[sp.Symbol, sp.Expr] | No
         except InputError:
             continue
     return np.array(starts).reshape(len(starts), len(system.names))
+
+
+def summits(system: System, names: Sequence[str], known: Known) -> Reals:
+    """The top of each term with exponentials in it, which shows in the exponent from afar.
+
+    The other directions are set by the equations. `names` may end in a swept control's.
+    """
+    statement, found = system.statement, [np.zeros((0, len(names)))]
+    moving = [*system.symbols, *(c for c in statement.controls if coordinate_name(c.name) in names)]
+    stated = statement.implicit if statement.potential is None else [statement.potential]
+    terms = (term for expr in stated for term in sp.Add.make_args(expr))
+    exponents = [e for e in dict.fromkeys(map(_exponent, terms)) if e.has(*system.symbols)]
+    for exponent in exponents[:_MOST_SUMMITS]:
+        slopes = [system.lower(derivative(exponent, p)) for p in moving if exponent.has(p)]
+        weights = np.append(np.full(len(slopes), 1e4), np.ones(len(system.residuals)))
+        problem = RootProblem(system.graph, names, [*slopes, *system.residuals])
+        steer = partial(shortest, weights=weights)
+        found.append(newton(problem, np.zeros((1, len(names))), Evaluator(known), steer=steer).x)
+    starts = np.concatenate(found)
+    return starts[np.isfinite(starts).all(axis=1)]
+
+
+def _exponent(term: sp.Expr) -> sp.Expr:
+    return sp.Add(
+        *(f.exp for f in sp.Mul.make_args(term.rewrite(phi, sp.exp)) if isinstance(f, sp.exp))
+    )
 
 
 def scanned(system: System, evaluate: Evaluator, budget: float = 1) -> tuple[Reals, Reals]:
