@@ -20,8 +20,8 @@ from replica.version import __version__
 if TYPE_CHECKING:
     import sympy as sp
 
-    from replica.results.files import load
     from replica.results.value import Value
+    from replica.storage import load
     from replica.symbolic.average import Average
     from replica.symbolic.functions import H
     from replica.theory import Theory
@@ -44,7 +44,7 @@ _HOMES = {
     "Average": "replica.symbolic.average",
     "H": "replica.symbolic.functions",
     "Theory": "replica.theory",
-    "load": "replica.results.files",
+    "load": "replica.storage",
 }
 
 

@@ -2,7 +2,9 @@
 
 from abc import ABCMeta
 
-from replica.controls import Given
+import sympy as sp
+
+from replica.controls import Given, by_name
 from replica.solvable import Solvable
 from replica.theory import Theory
 
@@ -22,6 +24,17 @@ class Model(Solvable, metaclass=ABCMeta):
     def theory(self, controls: Given | None = None, /, **keywords: object) -> Theory:
         """The theory in force at these controls; those left out stay symbolic."""
         return Theory._of(self._in_force(controls, keywords))
+
+    def line(
+        self,
+        kind: str,
+        control: str | sp.Symbol,
+        controls: Given | None = None,
+        /,
+        **keywords: object,
+    ) -> Theory:
+        """The transitions of this kind, as a theory that has `control` among its unknowns."""
+        return Theory._of(*self._line(kind, control, by_name(controls, keywords)))
 
 
 Model.register(Theory)

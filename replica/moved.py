@@ -37,6 +37,7 @@ MOVED = {
     "replicas.ansatz": "theories.replicas.ansatz",
     "replicas.single_layer": "theories.replicas.single_layer",
     "replicas.steps": "theories.replicas.steps",
+    "results.files": "storage",
     "results.simulations": "results.simulation",
     "smooth": "",
     "smooth.derivatives": "algorithms.fits.derivatives",

@@ -7,7 +7,7 @@ from contextlib import suppress
 from copy import copy
 from functools import partial
 from types import MappingProxyType
-from typing import ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
 
 import sympy as sp
 
@@ -19,7 +19,7 @@ from replica.errors import (
     ReplicaError,
     UnsupportedError,
 )
-from replica.inputs import MAX_BUDGET, MAX_ORDER, as_text, checked_digits, exact
+from replica.inputs import MAX_BUDGET, as_text, checked_digits, exact
 from replica.phases.branches.optimum import optimum
 from replica.phases.branches.transitions import transitions, with_capacity
 from replica.phases.curves import curve
@@ -32,12 +32,16 @@ from replica.results.diagram import PhaseDiagram
 from replica.results.output.writing import FilePath
 from replica.results.point import INCOMPLETE, Point
 from replica.results.record import Origin
-from replica.results.simulation import Simulation
-from replica.results.simulations import Simulations
+from replica.results.simulation import Simulation, Simulations
 from replica.results.transition import Transitions
 from replica.runtime.progress import working
 from replica.symbolic.equations import Equations
 from replica.symbolic.statement import Statement
+
+if TYPE_CHECKING:
+    from replica.series.calls import Asked
+    from replica.series.derivation import Derivation
+    from replica.series.expansion import Expansion
 
 Result = TypeVar("Result")
 
@@ -76,6 +80,8 @@ class Solvable:
     name: ClassVar[str] = "model"
     """The name on the command line."""
     _budget: float = 1
+    _usual_series: ClassVar[tuple[int, sp.Expr]] = (2, sp.S.Zero)
+    """The order of a series, and where it is taken, unless a call says otherwise."""
 
     def __init__(
         self, structure: Mapping[str, object], controls: Sequence[Control], settings: Given
@@ -254,38 +260,119 @@ class Solvable:
         controls: Given | None = None,
         /,
         *,
-        order: object = 2,
-        at: object = 0,
+        order: object = None,
+        at: object = None,
         control: str | sp.Symbol | None = None,
         digits: int | None = None,
+        side: object = None,
         **keywords: object,
     ) -> sp.Expr:
-        """The exact expansion about `control` = `at` (0 or oo), through the exponent `order`.
+        """What `expand` finds, as a SymPy expression with its `O` term."""
+        from replica.series.derivation import in_sympy
 
-        `control` defaults to the model's first. With `digits`, coefficients are evaluated.
-        """
-        from replica.series.expansion import expansion
-
-        reach, centre = exact(order, "order"), exact(at, "at")
-        if not (reach.is_Rational and 0 <= reach <= MAX_ORDER):
-            raise InputError(f"order must be from 0 to {MAX_ORDER}, not {as_text(reach)}.")
-        if centre not in (0, sp.oo):
-            raise InputError(f"at must be 0 or oo, not {as_text(centre)}.")
-        if not self._controls:
-            raise UnsupportedError("This theory has no control to expand in.")
-        name = getattr(control, "name", control) or next(iter(self._controls))
         given = by_name(controls, keywords)
-        if name in given:
-            raise InputError(f"{name} is the variable of the series: leave it out.")
-        symbol = self._controls[name].symbol if name in self._controls else sp.Symbol(name)
-        request = self._request(given, {name: symbol})
-        if request.grids or request.intervals:
-            raise InputError("series takes one value for each control, not a sweep.")
-        wanted = getattr(observable, "name", observable)
-        shown = None if digits is None else checked_digits(digits)
-        with working("series"):
-            statements = self._statements(request.fixed)
-            return expansion(statements, wanted, request.fixed, name, centre, reach, shown)
+        _, found = self._derived("series", observable, given, order, at, control, side, digits)
+        return in_sympy(found.centre, found.terms, found.omitted)
+
+    def expand(
+        self,
+        observable: str | sp.Symbol,
+        controls: Given | None = None,
+        /,
+        *,
+        order: object = None,
+        at: object = None,
+        control: str | sp.Symbol | None = None,
+        digits: int | None = None,
+        side: object = None,
+        **keywords: object,
+    ) -> "Expansion":
+        """The exact expansion about `control` = `at`, through the exponent `order`.
+
+        `at` is a number, oo or a transition, and by default 0. `side` is "above" or "below", and
+        is needed only where the two differ. `control` defaults to the model's first, and `order`
+        to 2. With `digits`, the coefficients are evaluated.
+        """
+        from replica.series.expansion import Expansion
+
+        given = by_name(controls, keywords)
+        asked, found = self._derived("expand", observable, given, order, at, control, side, digits)
+        fixed = {name: v for name, v in asked.values.items() if name != asked.variable.name}
+        domains = {v: self._controls[name] for name, v in fixed.items() if v.is_Symbol}
+        return Expansion.of(
+            self._origin(fixed),
+            asked.observable,
+            found,
+            {symbol: (control.lower, control.upper) for symbol, control in domains.items()},
+            partial(self._beside_series, asked),
+        )
+
+    def _derived(
+        self,
+        call: str,
+        observable: str | sp.Symbol,
+        given: dict[str, object],
+        order: object,
+        at: object,
+        control: str | sp.Symbol | None,
+        side: object,
+        digits: int | None,
+    ) -> tuple["Asked", "Derivation"]:
+        from replica.series import calls, derivation
+
+        digits = None if digits is None else checked_digits(digits)
+        order, at = (
+            u if v is None else v for v, u in zip((order, at), self._usual_series, strict=True)
+        )
+        with working(call):
+            asked = calls.asked(self, observable, given, order, at, control, side)
+            return asked, derivation.to_digits(self._derivation(asked, digits), digits)
+
+    def _derivation(self, asked: "Asked", digits: int | None) -> "Derivation":
+        return asked.of(self._statements(asked.values))
+
+    def _beside_series(
+        self, asked: "Asked", sample: Mapping[sp.Symbol, sp.Expr], grid: Sequence[float]
+    ) -> Curve | None:
+        """The curve of the statements that were expanded, in which even K can take a value."""
+        stated = [statement.at(asked.values) for statement in self._statements(asked.values)]
+        given = [
+            s.substituted(dict(sample), controls={asked.variable: s.controls[asked.variable]})
+            for s in stated
+        ]
+        model = _Stated(given, self._controls[asked.variable.name])
+        return model.curve({asked.variable: grid}, digits=5, branches=bool(asked.place.ending))
+
+    def _line(
+        self, kind: str, control: str | sp.Symbol, given: Given
+    ) -> tuple[Statement, dict[str, sp.Expr]]:
+        """The statement of a line of transitions, and the defaults of its controls."""
+        from replica.series import calls
+
+        name = getattr(control, "name", control)
+        opened, defaults = calls.open_values(self, {**given, name: None})
+        del opened[name]
+        with working("line"):
+            return calls.line(self, kind, name, {**opened, **given}), defaults
+
+    def export(
+        self,
+        library: str = "numpy",
+        controls: Given | None = None,
+        /,
+        *,
+        path: FilePath | None = None,
+        **keywords: object,
+    ) -> str:
+        """The equations as a module for "numpy" or "mpmath" that does not import replica.
+
+        It defines `residuals` and `solve(**controls)`, and checks no errors. The source is
+        returned, and written to `path` if one is given.
+        """
+        from replica.export.module import exported
+
+        with working("export"):
+            return exported(self, library, by_name(controls, keywords), path)
 
     def simulate(
         self,
@@ -370,3 +457,12 @@ class Solvable:
             return self._in_force(None, {}).latex()
         except ReplicaError:
             return None
+
+
+class _Stated(Solvable):
+    def __init__(self, statements: Sequence[Statement], control: Control) -> None:
+        super().__init__({}, [control], {})
+        self._given = statements
+
+    def _statements(self, values: Values) -> Sequence[Statement]:
+        return self._given

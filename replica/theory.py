@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import sympy as sp
 
-from replica.controls import Control, Given, Values
+from replica.controls import Control, Given, Values, by_name
 from replica.errors import unknown_name
 from replica.phases.limiting import boundary_state, scaling_limit
 from replica.runtime.progress import working
 from replica.solvable import Solvable
+from replica.symbolic.equations import Equations
 from replica.symbolic.reading import Domains, Reader, check_determined, read_extremum, read_kinds
 from replica.symbolic.statement import Domain, Statement
 
@@ -99,14 +100,17 @@ class Theory(Solvable):
         }
         self._adopt(replace(statement, boundary=states))
 
-    def _adopt(self, statement: Statement) -> None:
-        super().__init__({}, [Control(c, *ends) for c, ends in statement.controls.items()], {})
+    def _adopt(self, statement: Statement, defaults: Values | None = None) -> None:
+        ranges = statement.controls.items()
+        super().__init__(
+            {}, [Control(c, *ends, (defaults or {}).get(c.name)) for c, ends in ranges], {}
+        )
         self._statement = statement
 
     @classmethod
-    def _of(cls, statement: Statement) -> "Theory":
+    def _of(cls, statement: Statement, defaults: Values | None = None) -> "Theory":
         theory = cls.__new__(cls)
-        theory._adopt(statement)
+        theory._adopt(statement, defaults)
         return theory
 
     def _statements(self, values: Values) -> Sequence[Statement]:
@@ -115,6 +119,22 @@ class Theory(Solvable):
     def theory(self, controls: Given | None = None, /, **keywords: object) -> "Theory":
         """This theory with values for some of its controls."""
         return Theory._of(self._in_force(controls, keywords))
+
+    def line(
+        self,
+        kind: str,
+        control: str | sp.Symbol,
+        controls: Given | None = None,
+        /,
+        **keywords: object,
+    ) -> "Theory":
+        """The transitions of this kind, as a theory that has `control` among its unknowns."""
+        return Theory._of(*self._line(kind, control, by_name(controls, keywords)))
+
+    def _in_force(self, controls: Given | None, keywords: Given) -> Statement:
+        """A default, such as a line has from its model, stays a symbol in the formulas."""
+        unset = {name: control.symbol for name, control in self._controls.items()}
+        return super()._in_force(unset | by_name(controls, keywords), {})
 
     @property
     def order_parameters(self) -> dict[sp.Symbol, Domain]:
@@ -172,5 +192,7 @@ class Theory(Solvable):
     def __repr__(self) -> str:
         statement = self._statement
         shown = ("free_entropy", "energy") if statement.domains else statement.outputs
-        lines = [f"{name} = {expr}" for name, expr in statement.outputs.items() if name in shown]
-        return "\n".join([*lines, *filter(None, [repr(statement.equations)])])
+        rows = [(sp.Symbol(name), e) for name, e in statement.outputs.items() if name in shown]
+        return repr(
+            Equations([*(sp.Eq(*row, evaluate=False) for row in rows), *statement.equations])
+        )

@@ -6,7 +6,7 @@ least threshold i. The version space is a box, and the error is proportional to 
 
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import sympy as sp
 
@@ -19,6 +19,10 @@ from replica.inputs import as_text, exact, whole_number
 from replica.model import Model
 from replica.simulation.experiment import Experiment, Setup
 from replica.symbolic.statement import Statement
+
+if TYPE_CHECKING:
+    from replica.series.calls import Asked
+    from replica.series.derivation import Derivation
 
 alpha = sp.Symbol("alpha")
 
@@ -117,12 +121,12 @@ class HighLow(Model):
         queries = self._queries(self._numbers("best_plan", None, controls))
         return _planned(self._size(), queries)[0]
 
-    def series(self, *arguments: Any, **keywords: Any) -> sp.Expr:
+    def _derivation(self, asked: "Asked", digits: int | None) -> "Derivation":
         if self._inputs in ("error", "global"):
             raise UnsupportedError(
                 "This error has a kink at every whole alpha: use solve or curve."
             )
-        return super().series(*arguments, **keywords)
+        return super()._derivation(asked, digits)
 
     def _statements(self, values: Values) -> list[Statement]:
         if self._inputs == "global":

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import sympy as sp
 
@@ -20,7 +20,7 @@ from replica.errors import (
     UnsupportedError,
     unknown_name,
 )
-from replica.inputs import exact, whole_number
+from replica.inputs import whole_number
 from replica.models.queries import linear_queries
 from replica.phases.solutions import solutions
 from replica.problem import named
@@ -34,7 +34,10 @@ from replica.symbolic.statement import Statement
 from replica.theories.replicas.names import T
 from replica.theories.replicas.single_layer import ALPHA, SingleLayer
 from replica.theories.replicas.steps import Steps
-from replica.theory import Theory
+
+if TYPE_CHECKING:
+    from replica.series.calls import Asked
+    from replica.series.derivation import Derivation
 
 MAX_FRAME_ENTRIES = 10**8
 MAX_PEAK_NOISE = 10**12
@@ -124,20 +127,11 @@ class LinearPerceptron(SingleLayer):
             {**values, "alpha": places[bisect_left(places, True, key=falling)]}, digits=digits
         )
 
-    def series(
-        self, observable: str | sp.Symbol, controls: Given | None = None, /, **keywords: Any
-    ) -> sp.Expr:
-        """As for any model. For chosen inputs, a series in 1/α holds `Delta_alpha` = α − ⌊α⌋."""
-        if self._inputs == "random" or str(keywords.get("control") or "alpha") != "alpha":
-            return super().series(observable, controls, **keywords)
-        options = {
-            k: keywords.pop(k) for k in ("order", "at", "control", "digits") if k in keywords
-        }
-        if "alpha" in by_name(controls, keywords):
-            raise InputError("alpha is the variable of the series: leave it out.")
-        formulas = self.theory(by_name(controls, keywords), alpha=ALPHA.symbol)._statement
-        piece = linear_queries.smooth_piece(formulas, exact(options.get("at", 0), "at"))
-        return Theory._of(piece).series(observable, **{**options, "control": "alpha"})
+    def _derivation(self, asked: "Asked", digits: int | None) -> "Derivation":
+        """For chosen inputs, a series in 1/α holds `Delta_alpha` = α − ⌊α⌋."""
+        if self._inputs == "random" or asked.variable != ALPHA.symbol or asked.place.point != sp.oo:
+            return super()._derivation(asked, digits)
+        return asked.of([linear_queries.smooth_piece(self._in_force(asked.values, {}))])
 
     def replicas(self, controls: Given | None = None, /, **keywords: object) -> Steps:
         if self._inputs in ("queries", "global"):

@@ -62,11 +62,7 @@ def statement(inputs: str, ground_state: Statement, matched: bool, cold: bool) -
     )
 
 
-def smooth_piece(formulas: Statement, end: sp.Expr) -> Statement:
-    """The formulas without their kinks, as they are near α = 0, or for large α at a fixed Δα."""
-    large = end == sp.oo
-    rule = {
-        sp.floor(alpha): alpha - FRACTION if large else sp.S.Zero,
-        alpha < 1: sp.S(not large),
-    }
+def smooth_piece(formulas: Statement) -> Statement:
+    """The formulas without their kinks, as they are for large α at a fixed Δα."""
+    rule = {sp.floor(alpha): alpha - FRACTION, alpha < 1: sp.false}
     return formulas.substituted(rule, controls={**formulas.controls, FRACTION: (0, 1)})

@@ -1,7 +1,9 @@
 """Smooth networks (Sompolinsky 1993, section 3.1)."""
 
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy as sp
@@ -20,6 +22,10 @@ from replica.simulation.experiment import Experiment, Setup
 from replica.symbolic.distribution import is_random
 from replica.theories.smooth.optimum import Expansion, Place, expansion, search
 from replica.theories.smooth.propagation import propagated
+
+if TYPE_CHECKING:
+    from replica.series.calls import Asked
+    from replica.series.derivation import Derivation
 
 MAX_WEIGHTS = 40
 
@@ -55,6 +61,7 @@ class SmoothNetwork(Model):
     """
 
     name = "smooth-network"
+    _usual_series = (1, sp.oo)
     _allowed: Mapping[sp.Symbol, Sequence[sp.Expr]] = {}
     """The only values at which the error means anything, for some columns of data."""
 
@@ -117,34 +124,25 @@ class SmoothNetwork(Model):
             exact=found.estimates is None,
         )
 
-    def series(
-        self,
-        observable: str | sp.Symbol,
-        controls: Given | None = None,
-        /,
-        *,
-        order: object = 1,
-        at: object = sp.oo,
-        control: str | sp.Symbol | None = None,
-        digits: int | None = None,
-        **keywords: object,
-    ) -> sp.Expr:
+    def _derivation(self, asked: "Asked", digits: int | None) -> "Derivation":
         """The law in 1/P: exact if the averages close, unless `digits` is given."""
-        order, name = exact(order, "order"), getattr(observable, "name", observable)
-        if exact(at, "at") != sp.oo or order not in (0, 1) or control not in (None, "P", P):
+        from replica.series.approach import Centre
+        from replica.series.derivation import Derivation
+
+        if asked.place.point != sp.oo or asked.order not in (0, 1) or asked.variable != P:
             raise UnsupportedError("The law is the term in 1/P: ask for order=1, at=oo.")
-        if "P" in by_name(controls, keywords):
-            raise InputError("P is the variable of the series: leave it out.")
-        values = self._single(controls, keywords)
-        found = self._expansion(values, checked_digits(15 if digits is None else digits))
+        found = self._expansion(asked.values, digits or 15)
         laws = law(found.eps_min, found.trace, len(self._weights))
-        if name not in laws:
-            raise unknown_name("observable", name, laws)
-        terms = sp.expand(laws[name].xreplace({T: values["T"]}))
-        kept = sp.Add(*(terms.coeff(P, -n) / P**n for n in range(int(order) + 1)))
-        return (kept if digits is None else kept.evalf(digits)) + sp.O(
-            P ** -(order + 1), (P, sp.oo)
-        )
+        if asked.observable not in laws:
+            raise unknown_name("observable", asked.observable, laws)
+        whole = sp.expand(laws[asked.observable].xreplace({T: asked.values["T"]}))
+        terms = {Fraction(n): c for n in range(asked.order + 1) if (c := whole.coeff(P, -n))}
+        return Derivation(Centre(P, sp.oo, -1), terms, Fraction(asked.order + 1))
+
+    def _beside_series(
+        self, asked: "Asked", sample: Mapping[sp.Symbol, sp.Expr], grid: Sequence[float]
+    ) -> None:
+        """The law is all that is known."""
 
     def fit(self, data: rows.Table, controls: Given | None = None, /, **keywords: object) -> Fit:
         """Trains on `data`, whose columns are named like the symbols, and applies 3.5."""

@@ -13,6 +13,8 @@ from replica.cli.streams import say
 from replica.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
+    from argparse import _MutuallyExclusiveGroup
+
     from replica.model import Model
     from replica.results.record import Record
 
@@ -57,16 +59,17 @@ def searching(model: "Model", arguments: Namespace) -> dict[str, Any]:
     return {} if arguments.budget is None else {"budget": arguments.budget}
 
 
-def add_forms(parser: ArgumentParser, latex: bool = False) -> None:
+def add_forms(parser: ArgumentParser, latex: bool = False) -> "_MutuallyExclusiveGroup":
     forms = parser.add_mutually_exclusive_group()
     forms.add_argument("--json", action="store_true", help="print JSON")
     if latex:
         forms.add_argument("--latex", action="store_true", help="print LaTeX")
+    return forms
 
 
 def is_document(arguments: Namespace) -> bool:
     """Whether the output is for a program to read."""
-    return any(getattr(arguments, form, False) for form in ("json", "latex"))
+    return any(getattr(arguments, form, False) for form in ("json", "latex", "export"))
 
 
 def show(result: "Record", arguments: Namespace) -> int:
@@ -159,7 +162,10 @@ def _from_file(reference: str) -> "Model":
     path, _, name = reference.rpartition(":")
     if not path.lower().endswith(".py"):
         raise InputError(f"Name the model in the file, as in {reference.rstrip(':')}:model.")
-    found = {key: value for key, value in run_file(path).items() if isinstance(value, Model)}
+    defined = run_file(path)
+    found = {key: value for key, value in defined.items() if isinstance(value, Model)}
+    if isinstance(kind := defined.get(name), type) and issubclass(kind, Model):
+        raise InputError(f"{name} is a class: add model = {name}() to the file, and name that.")
     if name not in found:
         raise unknown_name(f"model in {path},", name, found)
     return found[name]

@@ -82,6 +82,7 @@ def face_state(
     found = {n: e for n, e in limits.items() if e is not None}
     return replace(
         statement,
+        identities=(),
         free_entropy=potentials.get("free_entropy"),
         energy=potentials.get("energy"),
         given_equations=equations,
@@ -157,6 +158,7 @@ def scaling_limit(
     lost = [name for name in stated if name not in limits]
     return replace(
         statement,
+        identities=(),
         notes=(*statement.notes, *_left_out(lost)),
         free_entropy=potentials.get("free_entropy"),
         energy=potentials.get("energy"),

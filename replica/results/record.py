@@ -75,7 +75,7 @@ class Record(Tabular):
     """A result. A subclass gives its table and its document, and `replica.load` opens it again."""
 
     kind: ClassVar[str]
-    """The document's "kind". A new one is also listed in `replica.results.files`."""
+    """The document's "kind". A new one is also listed in `replica.storage`."""
 
     def document(self) -> Document:
         raise NotImplementedError

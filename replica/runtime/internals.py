@@ -20,6 +20,11 @@ def raw_of(number: mpmath.mpf | sp.Float) -> Raw:
     return number._mpf_
 
 
+def precision_of(number: sp.Float) -> int:
+    """In bits."""
+    return number._prec
+
+
 def set_raw(number: mpmath.mpf, raw: Raw) -> None:
     """Fills a new instance of a subclass of `mpf`, whose own constructor would round."""
     number._mpf_ = raw
@@ -66,6 +71,11 @@ def real_arguments(call: sp.Function, bits: int) -> list[Raw] | None:
 def from_mpmath(number: mpmath.mpf | mpmath.mpc, bits: int) -> sp.Expr:
     """A number of any mpmath context, which is not rounded to the global precision."""
     return sp.Expr._from_mpmath(number, bits)
+
+
+def imported(printer: sp.printing.codeprinter.CodePrinter, name: str) -> str:
+    """How printed code calls this dotted name, which `lambdify` then imports."""
+    return printer._module_format(name)
 
 
 class Replacing(sp.Expr):

@@ -1,34 +1,25 @@
 """Evaluates a SymPy expression on series."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from fractions import Fraction
 from functools import lru_cache
+from typing import Self
 
 import sympy as sp
 
-from replica.errors import ReplicaError, UnsupportedError
 from replica.series.field import Element, Field
 from replica.series.power_series import UNIT, Series, TooShortError, combination, constant
-from replica.symbolic.average import Area, Average
+from replica.series.setting import LOG, NoSeriesError
+from replica.symbolic.average import Average, Integrated
 from replica.symbolic.binding import Binding, outermost
 from replica.symbolic.functions import H, phi
 from replica.symbolic.minimum import Minimizer, Minimum
-from replica.symbolic.passes.breakpoints import at_breakpoints, on_side
-from replica.symbolic.passes.gaussian import closed_mean
+from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.switch import Switch
 
-LOG = sp.Dummy("log")
-"""Stands for the logarithm of the small quantity."""
-
+_SHORT = 16
 _ARGUMENTS = sp.symbols("x:8", cls=sp.Dummy)
-
-
-class NoSeriesError(UnsupportedError):
-    def __init__(self, cause: str) -> None:
-        super().__init__(
-            f"No expansion was found, as {cause}: solve at a small or large value instead."
-        )
 
 
 class _ExponentialError(NoSeriesError):
@@ -40,11 +31,25 @@ class _Mills(sp.Function):
     """H(1/y)/φ(1/y), which has a series in y."""
 
 
-class Expander:
-    """`known` gives the series of some symbols. Nothing is expanded past `reach` relative terms."""
+class _Stirling(sp.Function):
+    """What Stirling's formula lacks of ln Γ(1/y), which has a series in y too."""
 
-    def __init__(self, field: Field, known: Mapping[sp.Expr, Series], reach: int) -> None:
-        self.field, self.reach = field, reach
+
+class Expander:
+    """`known` gives the series of some symbols. Nothing is expanded past `reach` relative terms.
+
+    `shifts` has formulas such as q = 1 - c·s², which are put into sums before those are expanded,
+    so that 1 - q loses no orders. Integrals are left to a subclass.
+    """
+
+    def __init__(
+        self,
+        field: Field,
+        known: Mapping[sp.Expr, Series],
+        reach: int,
+        shifts: Mapping[sp.Symbol, sp.Expr] | None = None,
+    ) -> None:
+        self.field, self.reach, self.shifts = field, reach, shifts or {}
         self.symbols = {symbol for symbol in known if symbol.is_Symbol}
         self._series = dict(known)
         self._powers: dict[sp.Expr, list[Series]] = {}
@@ -52,46 +57,52 @@ class Expander:
     def __call__(self, expr: sp.Expr) -> Series:
         if expr not in self._series:
             try:
-                self._series[expr] = self._new(expr)
+                series = self._new(expr)
             except (ZeroDivisionError, _ExponentialError):
-                if expr.is_Mul or expr.is_Pow or expr.is_Add or isinstance(expr, sp.log):
-                    self._series[expr] = self._beyond_powers(expr)
-                else:
+                if not (expr.is_Mul or expr.is_Pow or expr.is_Add or isinstance(expr, sp.log)):
                     raise
+                series = self._beyond_powers(expr)
+            self._series[expr] = series if expr.is_Mul or expr.is_Pow else series.trimmed()
         return self._series[expr]
 
-    def _with(self, variable: sp.Symbol, series: Series) -> "Expander":
-        kept = {e: s for e, s in self._series.items() if variable not in e.free_symbols}
-        return Expander(self.field, {**kept, variable: series}, self.reach)
+    def given(self, variable: sp.Symbol, series: Series) -> Self:
+        kept = {e: s for e, s in self._series.items() if not e.has(variable)}
+        return type(self)(self.field, {**kept, variable: series}, self.reach, self.shifts)
+
+    def _integral(self, integral: Integrated) -> Series:
+        raise NoSeriesError("the tail of an integrand holds another integral")
 
     def _new(self, expr: sp.Expr) -> Series:
         field = self.field
         if not expr.free_symbols & self.symbols:
-            odd = (a for a in outermost(expr, Average) if _cancels(a.body, a.variable))
+            odd = (a for a in outermost(expr, Average) if cancels(a.body, a.variable))
             return constant(field.element(expr.xreplace(dict.fromkeys(odd, sp.S.Zero))))
         if expr.is_Add:
-            return combination(field, [(field.one, self(term)) for term in expr.args])
+            terms = sp.Add.make_args(_shifted(expr, tuple(self.shifts.items())))
+            return combination(field, [(field.one, self(term)) for term in terms])
         if expr.is_Mul:
             factors = sorted(map(self, expr.args), key=lambda series: len(series.terms))
             return math.prod(factors[1:], start=factors[0])
         if expr.is_Pow:
             if not expr.exp.is_Rational:
                 return self._exponential(self(expr.exp) * self(sp.log(expr.base)))
-            return self._finite(self(expr.base)) ** Fraction(expr.exp.p, expr.exp.q)
-        if isinstance(expr, Average):
-            return self._average(expr)
-        if isinstance(expr, Binding):
-            return self._binding(expr)
+            return self.finite(self(expr.base)) ** Fraction(expr.exp.p, expr.exp.q)
+        if isinstance(expr, Integrated):
+            return self._integral(expr)
+        if isinstance(expr, Minimum | Minimizer):
+            return self._least(expr)
+        if not isinstance(expr, sp.Function):
+            raise NoSeriesError(f"{expr} is known only by its definition")
         if isinstance(expr, Switch):
-            return self(expr.args[1 if self._sign(self(expr.args[0])) > 0 else 2])
+            return self(expr.args[1 if self.sign(self(expr.args[0])) > 0 else 2])
         if isinstance(expr, sp.exp):
             return self._exponential(self(expr.args[0]))
         if isinstance(expr, sp.log):
-            return self._logarithm(self(expr.args[0]))
+            return self.logarithm(self(expr.args[0]))
         return self._function(expr)
 
-    def _logarithm(self, series: Series) -> Series:
-        field, series = self.field, self._finite(series)
+    def logarithm(self, series: Series) -> Series:
+        field, series = self.field, self.finite(series)
         lead = sp.expand_log(sp.log(field.expression(series.leading)))
         head = field.element(lead + LOG * sp.Rational(series.valuation, UNIT))
         return constant(head) + series.relative().log1p()
@@ -100,7 +111,7 @@ class Expander:
         """For parts that are exponentially large or small, as in ln H(x) and φ(x)/H(x)."""
         if isinstance(expr, sp.log):
             exponent, rest = self._scaled(expr.args[0])
-            return self(exponent) + self._logarithm(self(rest))
+            return self(exponent) + self.logarithm(self(rest))
         exponent, rest = self._scaled(expr)
         if rest == expr:
             raise ZeroDivisionError
@@ -109,6 +120,8 @@ class Expander:
 
     def _scaled(self, expr: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
         """E and S with expr = exp(E)·S to every power, where S has a series."""
+        if not expr.free_symbols & self.symbols:
+            return sp.S.Zero, expr
         if expr.is_Mul:
             exponents, rests = zip(*map(self._scaled, expr.args), strict=True)
             return sp.Add(*exponents), sp.Mul(*rests)
@@ -125,6 +138,10 @@ class Expander:
             return top, total
         if expr.is_Pow:
             expr = sp.exp(expr.exp * sp.log(expr.base), evaluate=False)
+        if isinstance(expr, sp.binomial | sp.factorial):
+            return self._scaled(expr.rewrite(sp.gamma))
+        if isinstance(expr, sp.gamma) and self._heading(x := expr.args[0]) > 0:
+            return (x - sp.S.Half) * sp.log(x) - x + _Stirling(1 / x), sp.sqrt(2 * sp.pi)
         if isinstance(expr, sp.erfc):
             return self._scaled(2 * H(sp.sqrt(2) * expr.args[0]))
         if isinstance(expr, sp.exp | sp.cosh | sp.sinh | phi | H):
@@ -142,12 +159,12 @@ class Expander:
     def _heading(self, expr: sp.Expr) -> int:
         """The sign of the infinity that `expr` runs to as a power, or 0."""
         series = self(expr)
-        return self._sign(series) if series.terms and series.valuation < 0 else 0
+        return self.sign(series) if series.terms and series.valuation < 0 else 0
 
-    def _finite(self, series: Series) -> Series:
+    def finite(self, series: Series) -> Series:
         return series.cut(series.valuation + self.reach) if len(series.terms) > 1 else series
 
-    def _sign(self, series: Series) -> int:
+    def sign(self, series: Series) -> int:
         sign = self.field.sign(series.leading)
         if sign is None:
             lead = self.field.expression(series.leading)
@@ -164,7 +181,7 @@ class Expander:
 
     def _exponential(self, series: Series) -> Series:
         if series.terms and series.valuation < 0:
-            if self._sign(series) > 0:
+            if self.sign(series) > 0:
                 raise _ExponentialError
             return Series(self.field, {})
         head, rest = self._split(series)
@@ -176,27 +193,45 @@ class Expander:
 
     def _function(self, expr: sp.Function) -> Series:
         x, argument = expr.args[-1], self(expr.args[-1])
-        if isinstance(expr, _Mills):
+        if isinstance(expr, _Mills | _Stirling):
             powers = self._powers_of(x)
-            moments = (self.field.number(_mills_coefficient(k)) for k in range(len(powers)))
+            law = _mills_coefficient if isinstance(expr, _Mills) else _stirling_coefficient
+            moments = (self.field.number(law(k)) for k in range(len(powers)))
             order = self._split(argument)[1].order
             return combination(self.field, list(zip(moments, powers, strict=True)), order)
         if argument.terms and argument.valuation < 0:
-            sign = self._sign(argument)
+            sign = self.sign(argument)
             if isinstance(expr, sp.atan):
                 return self(sign * sp.pi / 2 - sp.atan(1 / x))
             if isinstance(expr, H | phi | sp.tanh | sp.erf | sp.erfc):
                 # The rest is smaller than any power.
                 return self(expr.func(sign * sp.oo))
-            if isinstance(expr, sp.cosh | sp.sinh):
+            if isinstance(expr, sp.asinh | sp.acosh):
+                size = sign * x + sp.sqrt(x**2 + (1 if isinstance(expr, sp.asinh) else -1))
+                return self(sign * sp.log(size))
+            if isinstance(expr, sp.floor | sp.ceiling):
+                raise NoSeriesError("it has ever more steps")
+            if isinstance(expr, sp.loggamma):
+                return self._beyond_powers(sp.log(sp.gamma(x)))
+            if isinstance(expr, sp.cosh | sp.sinh | sp.gamma | sp.factorial | sp.binomial):
                 raise _ExponentialError
         if any(self(a).terms and self(a).valuation < 0 for a in expr.args):
             raise NoSeriesError(f"the argument of {expr.func} grows without bound")
+        if isinstance(expr, sp.floor | sp.ceiling):
+            head, rest = self._split(argument)
+            nudge = self.sign(rest) * sp.S.Half if head.is_Integer else 0
+            return constant(self.field.element(expr.func(head + nudge)))
+        if isinstance(expr, sp.atanh) and self._split(argument)[0] in (1, -1):
+            return self((sp.log(1 + x) - sp.log(1 - x)) / 2)
         if isinstance(expr, sp.acos | sp.asin) and (end := self._split(argument)[0]) in (1, -1):
             gap = 2 * sp.asin(sp.sqrt((1 - end * x) / 2))
             rest = self(gap)
             sign = -end if isinstance(expr, sp.asin) else end
             return self(expr.func(end)) + (rest if sign > 0 else -rest)
+        if len(expr.args) == 1 and not (slope := expr.func(_ARGUMENTS[0]).fdiff()).has(
+            sp.Function, sp.Derivative
+        ):
+            return self._from_slope(expr, slope)
         varying = [k for k, a in enumerate(expr.args) if a.free_symbols & self.symbols]
         template = expr.func(
             *(_ARGUMENTS[k] if k in varying else a for k, a in enumerate(expr.args))
@@ -207,6 +242,20 @@ class Expander:
             template, [(_ARGUMENTS[k], expr.args[k]) for k in varying], heads, order
         )
 
+    def _from_slope(self, call: sp.Function, slope: sp.Expr) -> Series:
+        """For an inverse function, whose derivative is algebraic."""
+        field, (head, rest) = self.field, self._split(self(call.args[0]))
+        powers = self._powers_of(call.args[0])
+        moved = Series(field, {0: field.element(head), UNIT: field.one})
+        rates = Expander(field, {_ARGUMENTS[0]: moved}, len(powers) * UNIT)(slope)
+        if any(k < 0 or k % UNIT for k in rates.terms):
+            raise NoSeriesError("a function is not smooth where it is needed")
+        parts = [(self._value(call.func(head), {}), powers[0])] + [
+            (rates.terms.get((k - 1) * UNIT, field.zero) * Fraction(1, k), power)
+            for k, power in list(enumerate(powers))[1:]
+        ]
+        return combination(field, parts, rest.order)
+
     def _taylor(
         self, f: sp.Expr, arguments: list[tuple[sp.Symbol, sp.Expr]], heads: dict, order: int
     ) -> Series:
@@ -215,15 +264,13 @@ class Expander:
         for k, power in enumerate(self._powers_of(argument)):
             if power.valuation >= order:
                 break
-            derivative = _derivative(f, symbol, k) / math.factorial(k)
-            if len(heads) == 1 and _is_singular(derivative, heads):
-                derivative = _coefficient(f, symbol, heads[symbol], k)
+            rate = _derivative(f, symbol, k) / math.factorial(k)
+            if len(heads) == 1 and _is_singular(rate, heads):
+                rate = _coefficient(f, symbol, heads[symbol], k)
             if others:
-                total += (
-                    self._taylor(derivative, others[::-1], heads, order - power.valuation) * power
-                )
+                total += self._taylor(rate, others[::-1], heads, order - power.valuation) * power
             else:
-                parts.append((self._value(derivative, heads), power))
+                parts.append((self._value(rate, heads), power))
         return total + combination(self.field, parts, order)
 
     def _value(self, f: sp.Expr, heads: dict) -> Element:
@@ -239,89 +286,40 @@ class Expander:
             self._powers[argument] = powers
         return self._powers[argument]
 
-    # Bound variables
+    def _least(self, expr: Minimum | Minimizer) -> Series:
+        """Newton's method on the slope, from the minimizer of the leading term."""
+        h, field = expr.variable, self.field
+        if isinstance(expr, Minimum):
+            return self.given(h, self(Minimizer(*expr.args)))(expr.body)
+        slope, level = derivative(expr.body, h), constant(field.element(h))
+        whole = self.given(h, level)(slope)
+        leading, shift = field.expression(whole.leading), -whole.valuation
+        curvature = derivative(leading, h)
+        if curvature == 0:
+            raise NoSeriesError("a minimizer grows without bound")
+        if not curvature.has(h):
+            head = -leading.xreplace({h: sp.S.Zero}) / curvature
+        else:
+            stated = field.expression(self.given(h, level)(expr.body).terms[-shift])
+            head = Minimizer(sp.expand_mul(stated).as_independent(h, as_Add=True)[1], h)
+            field.relate(leading.xreplace({h: head}))
+        inverse = constant(field.element(1 / curvature.xreplace({h: head})))
+        found, done = constant(field.element(head)).cut(self.reach), 0
+        while True:
+            step = self.given(h, found)(slope).shifted(shift) * inverse
+            fresh = next((k for k in step.terms if k > done), None)
+            if fresh is None:
+                return found.cut(step.order)
+            found, done = found - Series(field, {fresh: step.terms[fresh]}), fresh
 
-    def _binding(self, expr: Binding) -> Series:
-        x = expr.variable
-        if isinstance(expr, Minimum | Minimizer):
-            raise NoSeriesError("its leading coefficients solve transcendental equations")
-        if isinstance(expr, Area) and not sp.Tuple(*expr.args[2:]).free_symbols & self.symbols:
-            inside = self._with(x, constant(self.field.element(x)))(expr.body)
-            return self._integrated(inside, x, expr.with_body)
-        raise NoSeriesError("the ends of an integral move")
 
-    def _integrated(
-        self, series: Series, t: sp.Symbol, integral: Callable[[sp.Expr], sp.Expr]
-    ) -> Series:
-        field = self.field
-        field.has_integrated = True
-
-        def term(element: Element) -> Element:
-            parts = field.separated(element, t)
-            return field.dot([(c, field.element(integral(f))) for c, f in parts])
-
-        return series.mapped(term)
-
-    def _average(self, average: Average) -> Series:
-        t, field = average.variable, self.field
-        body, points = at_breakpoints(average.body, t)
-        far = {
-            p: self._sign(self(p)) < 0 for p in points if self(p).terms and self(p).valuation < 0
-        }
-        near = [point for point in points if point not in far]
-        body = on_side(body, t, far)
-        if not near:
-            rates = [(self(c), power) for c, power in _monomials(body, t)]
-            rate, power = min(rates, key=lambda r: r[0].valuation / r[1], default=(None, 1))
-            if rate is not None and rate.terms and rate.valuation < 0:
-                return self._narrow(body, t, rate, power)
-            return self._moments(self._with(t, constant(field.element(t)))(body), t, 0)
-        if len(near) > 1:
-            raise NoSeriesError("an integrand has several kinks")
-        # Measured from the kink, the two sides are fixed half-lines.
-        (c,) = near
-        inside = self._with(t, constant(field.element(t)))
-        sides = ((side, on_side(body, t, {c: side > 0}).xreplace({t: t + c})) for side in (1, -1))
-        above, below = (
-            self._moments(inside(f * sp.exp(-c * t - c**2 / 2)), t, side) for side, f in sides
-        )
-        return above + below
-
-    def _moments(self, series: Series, t: sp.Symbol, side: int) -> Series:
-        """The Gaussian integral over the half-line on this `side`, or over the whole line."""
-        field = self.field
-
-        def integral(f: sp.Expr) -> sp.Expr:
-            if not side and _cancels(f, t):
-                return sp.S.Zero
-            return Average(Switch(side * t, f, 0) if side else f, t).doit()
-
-        def term(element: Element) -> Element:
-            powers = field.powers(element, t)
-            if powers is None:
-                return self._integrated(constant(element), t, integral).terms.get(0, field.zero)
-            return field.dot([(c, field.element(_moment(k, side))) for k, c in powers if c])
-
-        return series.mapped(term)
-
-    def _narrow(self, body: sp.Expr, t: sp.Symbol, rate: Series, power: int) -> Series:
-        """An integrand that lives where rate·t^power is of order one, and sees a flat Gaussian."""
-        x = sp.Symbol("x") if t.name != "x" else t
-        width = self._finite(rate if self._sign(rate) > 0 else -rate) ** Fraction(-1, power)
-        inside = self._with(t, constant(self.field.element(x)) * width)
-
-        def integral(f: sp.Expr) -> sp.Expr:
-            average = Average(f / phi(x), x)
-            try:
-                self.field.typical(average)
-            except ReplicaError:
-                raise NoSeriesError(
-                    "an integrand is narrow in one place but has wide tails"
-                ) from None
-            closed = closed_mean(average.body, x, sp.S.Zero, sp.S.One) if power > 1 else None
-            return average if closed is None else closed
-
-        return self._integrated(inside(body * phi(t)), x, integral) * width
+@lru_cache(maxsize=4096)
+def _shifted(total: sp.Expr, shifts: tuple[tuple[sp.Symbol, sp.Expr], ...]) -> sp.Expr:
+    if shifts and not total.has(sp.Function, Binding) and sp.count_ops(total) < _SHORT:
+        for symbol, formula in reversed(shifts):
+            if total.has(symbol) and total.is_polynomial(symbol):
+                total = sp.expand(total.xreplace({symbol: formula}))
+    return total
 
 
 @lru_cache(maxsize=4096)
@@ -351,26 +349,13 @@ def _mills_coefficient(power: int) -> int:
     return (-1) ** (power // 2) * int(sp.factorial2(power - 2)) if power % 2 else 0
 
 
-def _moment(power: int, side: int) -> sp.Expr:
-    half = 2 ** sp.Rational(power, 2) * sp.gamma(sp.Rational(power + 1, 2)) / (2 * sp.sqrt(sp.pi))
-    return half * (side**power if side else 1 + (-1) ** power)
+def _stirling_coefficient(power: int) -> Fraction:
+    number = sp.bernoulli(power + 1) / (power * (power + 1)) if power % 2 else sp.S.Zero
+    return Fraction(number.p, number.q)
 
 
-def _cancels(f: sp.Expr, t: sp.Symbol) -> bool:
+def cancels(f: sp.Expr, t: sp.Symbol) -> bool:
     """Whether f is odd, and has no pole that would make its mean diverge instead."""
     real = sp.Dummy(real=True)
     regular = sp.denom(f).xreplace({t: real}).is_positive
     return bool(regular) and sp.factor_terms(f.xreplace({t: -t})) == -sp.factor_terms(f)
-
-
-def _monomials(body: sp.Expr, t: sp.Symbol) -> list[tuple[sp.Expr, int]]:
-    """The terms c·tᵏ of the functions' polynomial arguments, as pairs (c, k)."""
-    arguments = {a for call in body.atoms(sp.Function) for a in call.args if t in a.free_symbols}
-    found, free = [], body.free_symbols
-    for argument in sp.ordered(arguments):
-        if argument.free_symbols <= free and argument.is_polynomial(t):
-            slope, power = argument.diff(t), 1
-            while slope != 0:
-                found.append((slope.xreplace({t: sp.S.Zero}), power))
-                slope, power = slope.diff(t) / (power + 1), power + 1
-    return found

@@ -1,202 +1,207 @@
-"""The expansion of an observable about a control's zero or infinity, as a SymPy expression."""
+"""An expansion as a result: it prints, typesets, plots and is stored."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
-import numpy as np
 import sympy as sp
 
-from replica.controls import Values
-from replica.errors import InputError, ReplicaError, unknown_name
-from replica.numerics.solvers.evaluate import evaluate
-from replica.phases.search.census import Search
-from replica.phases.search.roots import root_from
-from replica.phases.solutions import states
-from replica.phases.states import best
-from replica.series.branch import Branch, Equations, Leading
-from replica.series.expander import LOG, NoSeriesError
-from replica.series.field import Element, Field, OutOfGeneratorsError
-from replica.series.power_series import UNIT, Series
-from replica.series.remainder import Approach, is_costly
-from replica.symbolic.average import in_primitives
-from replica.symbolic.binding import Binding
-from replica.symbolic.statement import Statement
+from replica.controls import Given, by_name
+from replica.errors import InputError, unknown_name
+from replica.inputs import exact
+from replica.results.curve import Curve
+from replica.results.record import Document, Origin, Record
+from replica.runtime.progress import working
+from replica.runtime.spelling import printable
+from replica.series.approach import Centre
+from replica.series.calls import checked_order, checked_place
+from replica.series.derivation import Derivation, derivation, in_sympy
+from replica.series.setting import Setting, typical
+from replica.series.steps import Steps, stages
+from replica.series.writing import Writing
+from replica.symbolic import trees
+from replica.symbolic.statement import Domain, Statement
 
-Hints = dict[sp.Symbol, tuple[Fraction, float]]
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-_FIELD_SIZES = (16, 48, 160)
-# Values of s at which the solver is asked how the order parameters scale.
-_PROBES = (sp.Rational(1, 10**4), sp.Rational(1, 10**5))
-_SHORT_ENOUGH_TO_FACTOR = 200
-
-
-def expansion(
-    statements: Sequence[Statement],
-    observable: str,
-    values: Values,
-    control: str,
-    centre: sp.Expr,
-    order: sp.Rational,
-    digits: int | None,
-) -> sp.Expr:
-    names = {name: None for statement in statements for name in statement.outputs}
-    if names and observable not in names:
-        raise unknown_name("observable", observable, names)
-    failure = NoSeriesError("the theory has no single solution near that point")
-    for general in statements:
-        problem = _Problem(general.at(values), values[control], centre)
-        if problem.locate():
-            return problem.expanded(observable, order, digits)
-    raise failure
+Solver = Callable[[Mapping[sp.Symbol, sp.Expr], Sequence[float]], Curve | None]
+"""The numerical curve on a grid, given values of the symbols that are open."""
 
 
-class _Problem:
-    def __init__(self, statement: Statement, variable: sp.Symbol, centre: sp.Expr) -> None:
-        lower, upper = statement.controls.get(variable, (-sp.oo, sp.oo))
-        if not (lower <= 0 < upper if centre == 0 else upper == sp.oo):
-            raise InputError(f"{variable} cannot approach {centre}: it is from {lower} to {upper}.")
-        self.statement, self.variable, self.centre = statement, variable, centre
-        self._whole = statement
-        self.exponent = 1 if centre == 0 else -1
-        stated = [*statement.outputs.values(), *statement.given_equations]
-        free = set().union(*(expr.free_symbols for expr in stated)) - {variable, *statement.domains}
-        domains = {s: statement.controls.get(s, (sp.S.One, sp.oo)) for s in sorted(free, key=str)}
-        self.sample = {s: _typical(s, statement, k) for k, s in enumerate(domains)}
-        self.unsigned = {symbol for symbol, (lowest, _) in domains.items() if lowest < 0}
-        self.equations = Equations(statement, variable, self.exponent)
-        self.leading: Leading | None = None
-        self.hints: Hints = {}
+@dataclass(frozen=True, repr=False)
+class Expansion(Record):
+    """The series of an observable in a small s: the distance from a point, or 1/control."""
 
-    def locate(self) -> bool:
-        """Finds where the solution goes. False if this statement has none there."""
-        if not self.statement.domains and not self.statement.boundary:
-            self.leading = Leading({}, {}, [], [], {})
-            return True
-        if self.statement.domains:
-            self.leading = self.equations.regular(self.sample)
-        return self.leading is not None or self._probe()
+    kind = "expansion"
 
-    def _probe(self) -> bool:
-        sample = {symbol.name: value for symbol, value in self.sample.items()}
-        near, nearer = ({**sample, self.variable.name: s**self.exponent} for s in _PROBES)
-        leaders = best(states(self.statement, near, Search(persistent=True)))
-        if len(leaders) != 1:
-            return False
-        (state,), system = leaders, leaders[0].phase.system
-        self.statement = state.phase.statement
-        self.equations = Equations(self.statement, self.variable, self.exponent)
-        if not system.names:
-            return self.locate()
-        deeper = root_from(system, nearer, state.x)
-        for symbol, *pair in (
-            zip(system.symbols, state.x, deeper[0], strict=True) if len(deeper) else ()
-        ):
-            self.hints[symbol] = _hint(np.array(pair), self.statement.domains[symbol])
-        return bool(self.hints)
+    origin: Origin
+    observable: str
+    centre: Centre
+    terms: Mapping[Fraction, sp.Expr]
+    """The coefficient of each power of s."""
+    omitted: Fraction
+    """The exponent of the remainder."""
+    steps: Steps = field(default_factory=lambda: Steps(()))
+    ranges: Mapping[sp.Symbol, Domain] = field(default_factory=dict)
+    """Those of the controls that are left as symbols."""
+    further: tuple[tuple[Centre, Fraction], ...] = ()
+    """Where the coefficients were expanded in turn, each with the exponent of its remainder."""
+    solver: Solver | None = field(default=None, compare=False)
 
-    def expanded(self, observable: str, order: sp.Rational, digits: int | None) -> sp.Expr:
-        if observable not in self.statement.outputs:
-            raise unknown_name("observable there,", observable, self.statement.outputs)
-        expr = in_primitives(self.statement.outputs[observable])
-        # Where a layer can form, the first omitted coefficient must be seen to converge too.
-        beyond = 1 + _may_have_layer(expr, [self.variable, *self.statement.domains])
-        for size in _FIELD_SIZES:
+    @classmethod
+    def of(
+        cls,
+        origin: Origin,
+        observable: str,
+        found: Derivation,
+        ranges: Mapping[sp.Symbol, Domain],
+        solver: Solver,
+    ) -> Self:
+        steps = Steps(stages(found.branch, found.omitted), list(found.terms.values()))
+        return cls(
+            origin, observable, found.centre, found.terms, found.omitted, steps, ranges, (), solver
+        )
 
-            def make_field(more: Mapping[sp.Symbol, sp.Expr], size: int = size) -> Field:
-                return Field(size, {**self.sample, **more, LOG: -sp.Integer(20)}, self.unsigned)
+    @property
+    def expr(self) -> sp.Expr:
+        """What `series` returns: no names, and an `O` term."""
+        return in_sympy(self.centre, self.terms, self.omitted)
 
-            try:
-                leading = self.leading or self.equations.singular(make_field, self.hints)
-                branch = Branch(self.equations, leading, make_field({}))
-                series = branch.expanded(expr, UNIT * (math.floor(order) + beyond))
-                return self._written(series, observable, order, digits)
-            except OutOfGeneratorsError:
-                continue
-            except ZeroDivisionError:
-                raise NoSeriesError("a denominator is smaller than any power") from None
-        raise NoSeriesError("its coefficients hold too many different constants")
+    def coefficient(self, exponent: object) -> sp.Expr:
+        """That of s to this power, written out. At infinity, 1 means the term in 1/control."""
+        power = exact(exponent, "The exponent")
+        if not power.is_Rational or power >= self.omitted:
+            raise InputError(
+                f"This expansion has the exponents below {self.omitted}: ask `expand` for more."
+            )
+        return self.terms.get(Fraction(power.p, power.q), sp.S.Zero)
 
-    def _written(
-        self, series: Series, observable: str, order: sp.Rational, digits: int | None
-    ) -> sp.Expr:
-        field, x = series.field, self.variable
-        shown = {k: c for k, c in series.terms.items() if k <= order * UNIT}
-        first_omitted = next((k for k in series.terms if k not in shown), series.order)
-        for k, element in series.terms.items():
-            if k <= first_omitted:
-                _require_convergence(field, element)
-        if field.has_integrated or not is_costly(self._whole):
-            terms = {Fraction(k, UNIT): field.expression(c) for k, c in shown.items()}
-            approach = Approach(self._whole, self.sample, self.variable, self.exponent)
-            approach.hold(observable, terms, Fraction(first_omitted, UNIT))
-        written, logarithm = [], self.exponent * sp.log(x)
-        for k, element in shown.items():
-            for power, part in field.powers(element, LOG) or [(0, element)]:
-                small = len(part.numerator) < _SHORT_ENOUGH_TO_FACTOR
-                coefficient = field.factored(part) if small and part else field.expression(part)
-                coefficient = coefficient.xreplace({LOG: logarithm})
-                if digits is not None:
-                    coefficient = evaluated(coefficient, digits)
-                written.append(
-                    coefficient * logarithm**power * x ** sp.Rational(self.exponent * k, UNIT)
-                )
-        rest = x ** sp.Rational(self.exponent * first_omitted, UNIT)
-        return sp.Add(*written) + sp.Order(rest, (x, self.centre))
+    @cached_property
+    def _writing(self) -> Writing:
+        return Writing(self.observable, self.centre, self.terms, self.omitted, self.further)
+
+    @property
+    def definitions(self) -> dict[sp.Expr, sp.Basic]:
+        """Each name in the printed form, with its formula or the equation that it solves."""
+        return dict(self._writing.names.definitions)
+
+    def __repr__(self) -> str:
+        return printable(self._writing.text())
+
+    def latex(self) -> str:
+        """An `aligned` environment that fits the column of a journal. It needs amsmath."""
+        return self._writing.latex()
+
+    def _repr_latex_(self) -> str:
+        return f"${self.latex()}$"
+
+    def _repr_html_(self) -> None:  # type: ignore[override]
+        """A notebook would prefer it to the mathematics."""
+
+    @property
+    def _symbols(self) -> list[sp.Symbol]:
+        found = sp.Tuple(*self.terms.values()).free_symbols | self.ranges.keys()
+        return sorted(found - {self.centre.variable}, key=str)
+
+    def expand(
+        self, symbol: str | sp.Symbol, *, at: object = sp.oo, order: object = 1, side: object = None
+    ) -> Self:
+        """This expansion with each coefficient expanded in another symbol, such as K at oo."""
+        symbols, name = {s.name: s for s in self._symbols}, getattr(symbol, "name", symbol)
+        if name not in symbols:
+            raise unknown_name("symbol of the coefficients", name, symbols)
+        variable, reach, place = symbols[name], checked_order(order), checked_place(at, side)
+        controls = {**self.ranges, variable: self.ranges.get(variable, (sp.S.Zero, sp.oo))}
+        terms, remainders = dict(self.terms), []
+        with working("expand"):
+            for power in (power for power, c in self.terms.items() if variable in c.free_symbols):
+                statement = Statement(observables={"it": self.terms[power]}, controls=controls)
+                found = derivation([statement], variable, place, "it", reach)
+                terms[power] = in_sympy(found.centre, found.terms, found.omitted).removeO()
+                remainders.append((found.centre, found.omitted))
+        further = (*self.further, *sorted(remainders, key=lambda entry: entry[1])[:1])
+        return replace(self, terms={p: c for p, c in terms.items() if c != 0}, further=further)
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        span: tuple[float, float] | None = None,
+        curve: Curve | None = None,
+        values: Given | None = None,
+        **keywords: object,
+    ) -> "Axes":
+        """Each truncation, against the numerical curve. Open symbols take values by name.
+
+        One that was loaded from a file has no theory to solve: give it a `curve`.
+        """
+        from replica.series.figure import draw
+
+        symbols, given = {s.name: s for s in self._symbols}, by_name(values, keywords)
+        for name in given.keys() - symbols.keys():
+            raise unknown_name("symbol", name, symbols)
+        usual = {
+            s: sp.Rational(f"{float(typical(self.ranges[s], k)):.1g}")
+            if s in self.ranges
+            else sp.S(3)
+            for k, s in enumerate(self._symbols)
+        }
+        sample = usual | {symbols[name]: exact(value, name) for name, value in given.items()}
+
+        def solved(grid: Sequence[float]) -> Curve | None:
+            return curve if curve is not None or not self.solver else self.solver(sample, grid)
+
+        return draw(ax, self.observable, self.centre, self.terms, Setting(sample), span, solved)
+
+    def document(self) -> Document:
+        write = trees.Writer()
+
+        def place(centre: Centre, omitted: Fraction) -> Document:
+            return {
+                "variable": write(centre.variable),
+                "at": write(centre.point),
+                "side": centre.side,
+                "omitted": str(omitted),
+            }
+
+        return {
+            **self.origin.document(self.kind),
+            "observable": self.observable,
+            "text": self._writing.text(),
+            "latex": self.latex(),
+            "centre": place(self.centre, self.omitted),
+            "terms": {str(power): write(c) for power, c in self.terms.items()},
+            "further": [place(*entry) for entry in self.further],
+            "ranges": [list(map(write, (s, *ends))) for s, ends in self.ranges.items()],
+            "steps": {title: list(map(write, stage)) for title, stage in self.steps.items()},
+            "formulas": write.table,
+        }
+
+    @classmethod
+    def from_document(cls, document: Document) -> Self:
+        formulas = trees.read(document["formulas"])
+
+        def place(entry: Document) -> tuple[Centre, Fraction]:
+            side = {1: 1, -1: -1}[entry["side"]]
+            centre = Centre(formulas[entry["variable"]], formulas[entry["at"]], side)
+            return centre, _exponent(entry["omitted"])
+
+        centre, omitted = place(document["centre"])
+        terms = {_exponent(power): formulas[k] for power, k in document["terms"].items()}
+        steps = [(t, [formulas[k] for k in rows]) for t, rows in document["steps"].items()]
+        return cls(
+            Origin.from_document(document),
+            str(document["observable"]),
+            centre,
+            terms,
+            omitted,
+            Steps(steps, list(terms.values())),
+            {formulas[s]: (formulas[a], formulas[b]) for s, a, b in document["ranges"]},
+            tuple(map(place, document["further"])),
+        )
 
 
-def _require_convergence(field: Field, coefficient: Element) -> None:
-    """An integrand was expanded at each point, which fails if the terms are not integrable."""
-    for integral in field.integrals(coefficient):
-        try:
-            field.typical(integral)
-        except ReplicaError:
-            raise NoSeriesError(f"a coefficient would hold {integral}, which diverges") from None
-
-
-def _typical(symbol: sp.Symbol, statement: Statement, index: int) -> sp.Expr:
-    """A value with nothing special about it. A symbol that is no control counts something."""
-    if symbol not in statement.controls:
-        return sp.Integer(2 * index + 3)
-    lower, upper = statement.controls[symbol]
-    share = sp.Rational(7 + 4 * index, 11 + 2 * index)
-    if upper.is_infinite:
-        return (0 if lower.is_infinite else lower) + share
-    return upper - share if lower.is_infinite else lower + (upper - lower) * share / (4 + share)
-
-
-def _may_have_layer(expr: sp.Expr, small: Sequence[sp.Symbol]) -> bool:
-    """Whether an integrand takes a root, a logarithm or the inverse of a sum such as t² + a."""
-    return any(
-        base.is_Add and base.has(part.variable) and base.has(*small) and not base.has(sp.Function)
-        for part in expr.atoms(Binding)
-        for call in part.body.atoms(sp.Pow, sp.log)
-        if not (call.is_Pow and call.exp.is_Integer and call.exp > 0)
-        for base in call.args[:1]
-    )
-
-
-def _hint(x: np.ndarray, domain: tuple[sp.Expr, sp.Expr]) -> tuple[Fraction, float]:
-    """The exponent and coefficient of a power of s, from the coordinates at the two probes."""
-    sign = 1.0
-    if domain[0].is_infinite and domain[1].is_infinite:
-        if abs(x[1]) < 1e-13:
-            return Fraction(0), 0.0
-        sign, x = np.sign(x[1]), np.log(np.abs(np.sinh(x)))
-    logs = np.log([float(probe) for probe in _PROBES])
-    exponent = Fraction((x[1] - x[0]) / (logs[1] - logs[0])).limit_denominator(4)
-    return exponent, float(sign * np.exp(x[1] - float(exponent) * logs[1]))
-
-
-def evaluated(coefficient: sp.Expr, digits: int) -> sp.Expr:
-    """With the number in front of each combination of symbols evaluated."""
-    symbols, numbers = coefficient.free_symbols, {}  # type: ignore[var-annotated]
-    for term in sp.Add.make_args(sp.expand(coefficient, deep=False) if symbols else coefficient):
-        number, rest = term.as_independent(*symbols, as_Add=False) if symbols else (term, sp.S.One)
-        numbers[rest] = numbers.get(rest, 0) + number
-    estimates = evaluate(list(numbers.values()), digits)
-    floats = (
-        number if number.is_Integer else sp.Float(str(e.value), digits) if e.value else sp.S.Zero
-        for number, e in zip(numbers.values(), estimates, strict=True)
-    )
-    return sp.Add(*(number * rest for number, rest in zip(floats, numbers, strict=True)))
+def _exponent(text: str) -> Fraction:
+    return Fraction(exact(text, "An exponent"))

@@ -4,30 +4,61 @@ Each constant, symbol or function value becomes a generator when it is first met
 generator with a relation. SymPy's own `series` and `simplify` are far too slow for this.
 """
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from fractions import Fraction
-from typing import Any
+from typing import TypeVar
 
 import sympy as sp
-from flint import fmpq, fmpq_mpoly_ctx
+from flint import arb, fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
 from replica.errors import UnsupportedError
-from replica.numerics.solvers.evaluate import evaluate
+from replica.numerics.arithmetic.balls import precision
+from replica.series.setting import NoSeriesError, Setting
 from replica.symbolic.average import Integrated
+from replica.symbolic.binding import Binding, Implicit, outermost
+from replica.symbolic.functions import H
 
-Polynomial = Any
+Polynomial = fmpq_mpoly
+Monomial = tuple[int, ...]
 
 _HIGHEST_FACTORED = 2000
+_LONG = 8
+_SIZES = (24, 96, 500)
+
+Result = TypeVar("Result")
 
 
 class OutOfGeneratorsError(Exception):
     """The field has too few generators: start again with a larger one."""
 
 
-def masked_exponentials(expr: sp.Basic) -> dict[sp.Expr, sp.Symbol]:
-    """SymPy takes exp(p/q) for a polynomial of degree p, however large that is."""
+def masks_of(expr: sp.Basic) -> dict[sp.Expr, sp.Symbol]:
+    """SymPy takes exp(p/q) for a polynomial of degree p, however large that is, and
+    would rewrite the inside of an integral."""
     calls = (call for call in expr.atoms(sp.exp) if call.exp.is_Rational and abs(call.exp.p) > 20)
-    return {call: sp.Dummy(positive=True) for call in calls}
+    masks = {call: sp.Dummy(positive=True) for call in calls}
+    return masks | {part: sp.Dummy() for part in outermost(expr, Binding | Implicit)}
+
+
+def with_room(setting: Setting, work: "Callable[[Field], Result]") -> Result:
+    """What `work` makes of the smallest field that is large enough for it."""
+    for size in _SIZES:
+        with suppress(OutOfGeneratorsError):
+            return work(Field(size, setting))
+    raise NoSeriesError("its coefficients hold too many different constants")
+
+
+def _factor(polynomial: Polynomial) -> tuple[fmpq, list[tuple[Polynomial, int]]]:
+    """Without splitting c - 1 just because the generator is a root of c."""
+    if polynomial.is_constant():
+        return polynomial.factor()  # type: ignore[no-any-return]
+    monomial = polynomial.term_content()
+    deflated, strides = (polynomial / monomial).deflation()
+    content, factors = deflated.factor()
+    inflated = [(factor.inflate([n or 1 for n in strides]), count) for factor, count in factors]
+    return content, [*monomial.factor()[1], *inflated]
 
 
 class Element:
@@ -64,24 +95,24 @@ class Element:
 
 
 class Field:
-    """`sample` has a typical value of each symbol, by which signs are told.
+    """Rational functions of the generators. `setting` tells their signs, and hidden zeros."""
 
-    Symbols in `unsigned` may have either sign, so no root is ever taken of them.
-    """
-
-    def __init__(
-        self, size: int, sample: Mapping[sp.Symbol, sp.Expr], unsigned: set[sp.Symbol]
-    ) -> None:
-        self.sample, self.unsigned = dict(sample), set(unsigned)
+    def __init__(self, size: int, setting: Setting) -> None:
+        self.setting = setting
         self.context = fmpq_mpoly_ctx.get(("g", size), "lex")
         self.generators = self.context.gens()
         self._unit = self.context.constant(1)
         self.zero, self.one = self.number(0), self.number(1)
         self.has_integrated = False
         """Whether terms were integrated that are no polynomials, and so may hide a layer."""
+        self.lattice = 0
+        """What divides every exponent that has turned up."""
         self.meanings: dict[int, sp.Expr] = {}
+        self._opaque: set[int] = set()
         self._known: dict[sp.Expr, Element] = {}
         self._relations: list[tuple[int, int, Polynomial]] = []
+        self._finest: dict[str, tuple[int, Polynomial]] = {}
+        self._radicands: dict[str, tuple[Polynomial, int]] = {}
         # With 1/√π as the generator, Gaussian integrals are polynomials.
         self._known[sp.pi] = self._generator(1 / sp.sqrt(sp.pi)) ** -2
 
@@ -94,6 +125,7 @@ class Field:
         if index < 0:
             raise OutOfGeneratorsError
         self.meanings[index] = meaning
+        self._opaque.update([index] if meaning.has(Binding, Implicit) else [])
         return Element(self, self.generators[index], self._unit)
 
     # Arithmetic
@@ -139,7 +171,7 @@ class Field:
         """The positive root, taken factor by factor so that the generators stay independent."""
         result, rest, constant = self.one, self.one, Fraction(1)
         for polynomial, side in ((element.numerator, 1), (element.denominator, -1)):
-            content, factors = polynomial.factor()
+            content, factors = _factor(polynomial)
             constant *= Fraction(int(content.p), int(content.q)) ** side
             for factor, count in factors:
                 sign = self._evident_sign(factor)
@@ -162,37 +194,88 @@ class Field:
     def _power_of(self, base: Polynomial, exponent: Fraction) -> Element:
         if exponent.denominator == 1:
             return Element(self, base, self._unit) ** exponent
-        meaning = sp.Pow(
-            self._expression(base), sp.Rational(1, exponent.denominator), evaluate=False
-        )
-        if meaning not in self._known:
-            self._known[meaning] = root = self._generator(meaning.doit(deep=False))
-            relation = root.numerator**exponent.denominator - base
-            self._relations.insert(0, (min(self.meanings), exponent.denominator, relation))
-        return self._known[meaning] ** exponent.numerator
+        # All roots of one base are powers of its finest, or they would not cancel.
+        key = str(base)
+        if key in self._radicands:
+            base, degree = self._radicands[key]
+            return self._power_of(base, exponent / degree)
+        degree, finest = self._finest.get(key, (1, base))
+        if (finer := math.lcm(degree, exponent.denominator)) > degree:
+            root = self._generator(self._expression(base) ** sp.Rational(1, finer)).numerator
+            step = finer // degree
+            self._relations.insert(0, (min(self.meanings), step, root**step - finest))
+            self._finest[key], self._radicands[str(root)] = (finer, root), (base, finer)
+        finer, root = self._finest[key]
+        return Element(self, root, self._unit) ** (exponent * finer)
 
     def _evident_sign(self, polynomial: Polynomial) -> int | None:
-        expr = self._expression(polynomial)
         mixed = len({coefficient > 0 for coefficient in polynomial.coeffs()}) > 1
-        # A symbol with no sample is a variable of integration, and takes both signs.
-        unsigned = any(s in self.unsigned or s not in self.sample for s in expr.free_symbols)
-        if unsigned or (mixed and expr.free_symbols):
-            return None
-        return 1 if expr.is_positive or self.typical(expr) > 0 else -1
+        return self.setting.sign(self._expression(polynomial), mixed)
 
     def sign(self, element: Element) -> int | None:
         """+1 or -1, if it is the same for all values of the symbols."""
         sign = 1
         for polynomial in (element.numerator, element.denominator):
-            content, factors = polynomial.factor()
+            content, factors = _factor(polynomial)
             signs = [self._evident_sign(factor) for factor, count in factors if count % 2]
             if None in signs:
                 return None
             sign *= (1 if content > 0 else -1) * (-1) ** signs.count(-1)
         return sign
 
-    def typical(self, expr: sp.Expr) -> float:
-        return float(evaluate([expr.xreplace(self.sample)], 6)[0].value)
+    def vanishes(self, element: Element) -> bool:
+        """Integrals and roots obey relations that no polynomial shows, so those are evaluated."""
+        present = self._present(element.numerator) if self._opaque else []
+        if not self._opaque.intersection(present):
+            return not element
+        if any(self.setting.is_running(self.meanings[k]) for k in present):
+            return False
+        terms = [([int(m[k]) for k in present], c) for m, c in element.numerator.terms()]
+        for closely in (False, True):
+            measured = [self.setting.measured(self.meanings[k], closely) for k in present]
+            if None in measured:
+                return False
+            # Each generator is a ball of its error, in which a relation must leave room for zero.
+            with precision(256):
+                balls = [
+                    arb(fmpq(v.p, v.q)) * arb(1, 10.0 ** (2 - n)) for v, n in filter(None, measured)
+                ]
+                if not sum(math.prod(map(pow, balls, m), start=arb(c)) for m, c in terms).contains(
+                    0
+                ):
+                    return False
+        return True
+
+    def relate(self, zero: sp.Expr) -> None:
+        """Uses an equation that defines a constant, to do without one of its other generators."""
+        polynomial = self.element(zero).numerator
+        degrees = polynomial.degrees()
+        linear = [k for k in self._present(polynomial) if degrees[k] == 1]
+        spare = [
+            k
+            for k in linear
+            if k in self._opaque and isinstance(self.meanings[k], Integrated | sp.Function)
+        ]
+        if spare and self.meanings[index := min(spare)] in self._known:
+            slope = polynomial.derivative(index)
+            value = self.quotient(self.generators[index] * slope - polynomial, slope)
+            stale = [
+                e
+                for e, k in self._known.items()
+                if index in self._present(k.numerator * k.denominator)
+            ]
+            self._known = {e: known for e, known in self._known.items() if e not in stale}
+            self._known[self.meanings[index]] = value
+
+    def is_unwieldy(self, element: Element) -> bool:
+        """Whether it is long, and would only grow since its generators never cancel."""
+        parts = element.numerator, element.denominator
+        long = sum(map(len, parts)) > _LONG
+        return long and len(self._opaque & {k for part in parts for k in self._present(part)}) > 2
+
+    def _present(self, polynomial: Polynomial) -> list[int]:
+        degrees = polynomial.degrees()
+        return [k for k in self.meanings if degrees[k] > 0]
 
     # To and from SymPy
 
@@ -230,6 +313,12 @@ class Field:
         if isinstance(expr, sp.log) and expr.args[0].is_Rational and not expr.args[0].is_prime:
             primes = sp.factorrat(expr.args[0]).items()
             return self.element(sp.Add(*(count * sp.log(prime) for prime, count in primes)))
+        if not self.setting.is_running(expr):
+            if isinstance(expr, H) and H(-expr.args[0]) in self._known:
+                return self.one - self._known[H(-expr.args[0])]
+            if (expr.is_Symbol or isinstance(expr, Implicit)) and expr.is_positive:
+                # Its roots are then powers of the generator, and need no relation.
+                return self._generator(expr ** sp.Rational(1, 12)) ** 12
         return self._generator(expr)
 
     def expression(self, element: Element) -> sp.Expr:
@@ -240,13 +329,16 @@ class Field:
         parts = []
         for polynomial, side in ((element.numerator, 1), (element.denominator, -1)):
             huge = polynomial.total_degree() > _HIGHEST_FACTORED
-            content, factors = (fmpq(1), [(polynomial, 1)]) if huge else polynomial.factor()
+            content, factors = (fmpq(1), [(polynomial, 1)]) if huge else _factor(polynomial)
             parts.append(sp.Rational(int(content.p), int(content.q)) ** side)
             for factor, count in factors:
-                masks = masked_exponentials(written := self._expression(factor))
+                masks = masks_of(written := self._expression(factor))
                 shared = sp.factor_terms(written.xreplace(masks), fraction=True)
                 parts.append(shared.xreplace({m: e for e, m in masks.items()}) ** (side * count))
         return sp.Mul(*parts)
+
+    def factors(self, element: Element) -> list[sp.Expr]:
+        return [self._expression(factor) for factor, _ in _factor(element.numerator)[1]]
 
     def _expression(self, polynomial: Polynomial) -> sp.Expr:
         return sp.Add(
@@ -263,10 +355,9 @@ class Field:
 
     def integrals(self, element: Element) -> list[sp.Expr]:
         """The outermost averages and integrals in `element`."""
-        degrees = element.numerator.degrees(), element.denominator.degrees()
-        present = (m for k, m in self.meanings.items() if any(d[k] > 0 for d in degrees))
-        bound = (part for meaning in present for part in sp.ordered(meaning.atoms(Integrated)))
-        return [part for part in bound if part.free_symbols <= self.sample.keys()]
+        present = {*self._present(element.numerator), *self._present(element.denominator)}
+        bound = (part for k in sorted(present) for part in outermost(self.meanings[k], Integrated))
+        return [part for part in bound if part.free_symbols <= self.setting.sample.keys()]
 
     def depending_on(self, variable: sp.Symbol) -> list[int]:
         return [k for k, meaning in self.meanings.items() if variable in meaning.free_symbols]
@@ -289,23 +380,28 @@ class Field:
 
         return coefficients()
 
-    def separated(self, element: Element, variable: sp.Symbol) -> Iterator[tuple[Element, sp.Expr]]:
-        """`element` as a sum of constants, each times an expression in `variable`."""
+    def separated(
+        self, element: Element, variable: sp.Symbol, apart: bool = False
+    ) -> Iterator[tuple[Element, sp.Expr]]:
+        """`element` as a sum of constants, each times an expression in `variable`.
+
+        With `apart`, the numerator of each expression is a single product.
+        """
         varying = set(self.depending_on(variable))
         below, written = self._unit, sp.S.One
-        for factor, count in element.denominator.factor()[1]:
+        for factor, count in _factor(element.denominator)[1]:
             if any(factor.degrees()[k] for k in varying):
                 below *= factor**count
                 written *= self._expression(factor) ** int(count)
-        groups: dict[tuple[int, ...], dict[tuple[int, ...], Any]] = {}
+        groups: dict[Monomial, dict[Monomial, fmpq]] = {}
         for monomial, coefficient in element.numerator.terms():
             fixed = tuple(0 if k in varying else e for k, e in enumerate(monomial))
             moving = tuple(e if k in varying else 0 for k, e in enumerate(monomial))
-            groups.setdefault(fixed, {})[moving] = coefficient
-        for fixed, terms in groups.items():
-            above = self.context.from_dict(terms)
-            lead = above.leading_coefficient()
-            constant = self.quotient(
-                self.context.from_dict({fixed: lead}), element.denominator / below
-            )
-            yield constant, self._expression(above / lead) / written
+            key, rest = (moving, fixed) if apart else (fixed, moving)
+            groups.setdefault(key, {})[rest] = coefficient
+        for key, terms in groups.items():
+            single, many = self.context.from_dict({key: 1}), self.context.from_dict(terms)
+            lead = many.leading_coefficient()
+            constant, above = (many, single) if apart else (single * lead, many / lead)
+            share = self.quotient(constant, element.denominator / below)
+            yield share, self._expression(above) / written

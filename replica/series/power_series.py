@@ -1,8 +1,10 @@
 """Truncated series in a small positive quantity, which know how far they are right."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from fractions import Fraction
+from itertools import dropwhile
 
 from replica.errors import UnsupportedError
 from replica.series.field import Element, Field
@@ -25,6 +27,7 @@ class Series:
     def __init__(self, field: Field, terms: dict[int, Element], order: int = EXACT) -> None:
         self.field, self.order = field, EXACT if order > EXACT // 2 else order
         self.terms = {k: terms[k] for k in sorted(terms) if k < order and terms[k]}
+        field.lattice = math.gcd(field.lattice, *terms)
 
     @property
     def valuation(self) -> int:
@@ -35,6 +38,11 @@ class Series:
         if not self.terms:
             raise ZeroDivisionError if self.order == EXACT else TooShortError
         return self.terms[self.valuation]
+
+    def trimmed(self) -> "Series":
+        """Without leading terms that vanish for a reason that their form does not show."""
+        kept = dropwhile(lambda term: self.field.vanishes(term[1]), self.terms.items())
+        return Series(self.field, dict(kept), self.order)
 
     def cut(self, order: int) -> "Series":
         return Series(self.field, self.terms, min(order, self.order))

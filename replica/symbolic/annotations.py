@@ -41,3 +41,5 @@ class Labels:
     notes: Sequence[str] = ()
     beyond: str = ""
     """What it means, in a clause, if no solution exists."""
+    identities: Sequence[tuple[sp.Symbol, sp.Expr]] = ()
+    """For a parameter, a shorter form of its residual, which only the printed equations use."""

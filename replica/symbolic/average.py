@@ -4,8 +4,8 @@ import sympy as sp
 from sympy.printing.printer import Printer
 
 from replica.errors import InputError
-from replica.symbolic import evaluators
-from replica.symbolic.binding import Binding
+from replica.symbolic.binding import Binding, evaluated_to
+from replica.symbolic.code.calls import integral_code
 from replica.symbolic.distribution import Atom, Component, Distribution, Gaussian, X
 from replica.symbolic.functions import phi
 from replica.symbolic.passes.breakpoints import at_breakpoints, on_side
@@ -41,10 +41,12 @@ class Integrated(Binding):
         return sp.Add(*terms)
 
     def _eval_evalf(self, bits: int) -> sp.Expr | None:
-        if self.free_symbols:
-            return None
-        value = evaluators[-1](self, int(bits * 0.302) + 2)
-        return sp.Float(value, precision=bits) if value else sp.S.Zero
+        return evaluated_to(self, bits)
+
+    def _numpycode(self, printer: Printer) -> str:
+        return integral_code(self, printer)
+
+    _mpmathcode = _pythoncode = _numpycode
 
     def _pretty(self, printer: Printer) -> object:
         return printer._print(self.rewrite(sp.Integral, deep=False))
@@ -76,6 +78,7 @@ class Average(Integrated):
 
     lower, upper = -sp.oo, sp.oo
     has_fixed_measure = True
+    operator = "∫D{x}"
 
     def __new__(cls, body: sp.Expr, *variables: sp.Expr) -> sp.Expr:
         body = sp.sympify(body, strict=True) if not isinstance(body, str) else None
@@ -111,6 +114,8 @@ class Average(Integrated):
 
 class Area(Integrated):
     """Area(f, x, lower, upper) is ∫ f dx. Unlike `sympy.Integral`, it minds jumps in f."""
+
+    operator = "∫{ends} d{x}"
 
     def __new__(cls, body: sp.Expr, x: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> sp.Expr:
         if body == 0:

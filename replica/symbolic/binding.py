@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import sympy as sp
 
 from replica.runtime.internals import Replacing
+from replica.symbolic import evaluators
 
 
 class Binding(Replacing):
@@ -15,6 +16,8 @@ class Binding(Replacing):
     is_number = False
     has_fixed_measure = False
     """Whether a derivative simply acts on a smooth body."""
+    operator = ""
+    """How plain text writes it before the body, with {x} for the variable and {ends}."""
 
     @property
     def body(self) -> sp.Expr:
@@ -63,6 +66,30 @@ class Binding(Replacing):
 
     def _eval_is_extended_real(self) -> bool:
         return True
+
+
+class Implicit(sp.Expr):
+    """A number that no kernel computes directly, such as the root of an equation."""
+
+    is_commutative = True
+    is_number = False
+
+    def approximated(self, digits: int) -> sp.Expr:
+        """An expression that is about this close, and may hold simpler numbers of the kind."""
+        raise NotImplementedError
+
+    def _eval_evalf(self, bits: int) -> sp.Expr | None:
+        return evaluated_to(self, bits)
+
+    def _eval_is_extended_real(self) -> bool:
+        return True
+
+
+def evaluated_to(closed: sp.Expr, bits: int) -> sp.Expr | None:
+    if closed.free_symbols:
+        return None
+    value = evaluators[-1](closed, int(bits * 0.302) + 2)
+    return sp.Float(value, precision=bits) if value else sp.S.Zero
 
 
 def outermost(expr: sp.Basic, kind: type) -> list[sp.Basic]:

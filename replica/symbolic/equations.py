@@ -3,84 +3,31 @@
 from collections.abc import Collection
 
 import sympy as sp
-from sympy.printing.latex import LatexPrinter
 from sympy.printing.printer import Printer
-from sympy.printing.str import StrPrinter
 
 from replica.symbolic.binding import Binding
-
-_ESCAPES = {
-    **{character: rf"\{character}" for character in "#$%&_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-}
-_NAMES = {"eps": "epsilon", "Kp": "K'"}
-
-
-def latex_text(text: str) -> str:
-    """Text for use inside mathematics, whatever characters it holds."""
-    return rf"\text{{{''.join(_ESCAPES.get(character, character) for character in text)}}}"
-
-
-def latex_name(name: str) -> str:
-    """The name of a symbol or an observable: eps_g as ε with an index, and words as words."""
-    stem, _, index = name.partition("_")
-    stem = _NAMES.get(stem, stem)
-    if not all(part.isalnum() and part.isascii() for part in (stem.rstrip("'"), index or "x")):
-        return latex_text(name)
-    letter = sp.latex(sp.Symbol(stem))
-    if letter == stem and len(stem.rstrip("'")) > 1:
-        return latex_text(name.replace("_", " "))
-    if index == "hat":
-        return rf"\hat{{{letter}}}"
-    index = rf"\mathrm{{{index}}}" if len(index) > 1 else index
-    return f"{{{letter}}}_{{{index}}}" if index else str(letter)
-
-
-class _Latex(LatexPrinter):
-    def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
-        return f"{{{latex_name(symbol.name.lstrip('_'))}}}"
-
-    _print_Dummy = _print_Symbol
-
-    def _print_Function(self, expr: sp.Function, exp: str | None = None) -> str:
-        name = type(expr).__name__
-        if name.isalnum() or hasattr(self, f"_print_{name}"):
-            return str(super()._print_Function(expr, exp))
-        call = rf"{latex_text(name)}\left({', '.join(map(self._print, expr.args))}\right)"
-        return call if exp is None else f"{call}^{{{exp}}}"
-
-
-class _Text(StrPrinter):
-    def _print_Dummy(self, symbol: sp.Dummy) -> str:
-        return str(symbol.name)
-
-
-def latex(expr: sp.Basic) -> str:
-    return str(_Latex({"ln_notation": True}).doprint(expr))
-
-
-def text(expr: sp.Basic) -> str:
-    return str(_Text().doprint(expr))
-
-
-def aligned(rows: list[tuple[str, str]]) -> str:
-    """LaTeX for left and right sides, one equation a line."""
-    lines = r" \\[4pt] ".join(f"{left} &= {right}" for left, right in rows)
-    return rf"\begin{{aligned}} {lines} \end{{aligned}}"
+from replica.symbolic.display.columns import in_a_column
+from replica.symbolic.display.naming import Names
+from replica.symbolic.display.printers import ordered_text
 
 
 class Equations(tuple[sp.Eq, ...]):
-    """A tuple of SymPy equalities that typesets."""
+    """A tuple of SymPy equalities. It prints and typesets with its recurring parts named."""
 
     def latex(self) -> str:
-        return aligned([(latex(equation.lhs), latex(equation.rhs)) for equation in self])
+        return in_a_column([equation.args for equation in self])
 
     def __repr__(self) -> str:
-        return "\n".join(f"{text(equation.lhs)} = {text(equation.rhs)}" for equation in self)
+        names = Names([side for equation in self for side in equation.args]).recurring()
+        lines = [
+            f"{ordered_text(a)} = {ordered_text(b)}"
+            for a, b in zip(names.exprs[::2], names.exprs[1::2], strict=True)
+        ]
+        for k, (name, meaning) in enumerate(names.definitions.items()):
+            lines.append(
+                f"{'     ' if k else 'where'} {ordered_text(name)} = {ordered_text(meaning)}"
+            )
+        return "\n".join(lines)
 
     def _repr_latex_(self) -> str:
         return f"${self.latex()}$"

@@ -7,6 +7,7 @@ from sympy.printing.printer import Printer
 
 from replica.errors import UnsupportedError
 from replica.symbolic.binding import Binding
+from replica.symbolic.code.calls import minimizer_code
 from replica.symbolic.passes.breakpoints import Piece, joined, pieces
 from replica.symbolic.signs import Positive, factored, root, sign_of
 from replica.symbolic.switch import Switch
@@ -14,6 +15,8 @@ from replica.symbolic.switch import Switch
 
 class Minimizer(Binding):
     """Minimizer(f, h) is the h at which a smooth, strictly convex f is least."""
+
+    operator = "argmin over {x} of"
 
     def __new__(cls, body: sp.Expr, variable: sp.Symbol) -> sp.Expr:
         return sp.Expr.__new__(cls, body, variable)
@@ -24,13 +27,45 @@ class Minimizer(Binding):
         slope = self.body.diff(self.variable)
         return (-slope.diff(symbol) / slope.diff(self.variable)).xreplace({self.variable: self})
 
+    def _numpycode(self, printer: Printer) -> str:
+        return minimizer_code(self, printer)
+
+    _mpmathcode = _pythoncode = _numpycode
+
     def _latex(self, printer: Printer) -> str:
         h, f = printer._print(self.variable), printer._print(self.body)
         return rf"\left[\operatorname{{arg\,min}}_{{{h}}} \left({f}\right)\right]"
 
 
+class Prox(Minimizer):
+    """A minimizer of cost(h) + (h - centre)²/(2·softness), which prints as prox(centre)."""
+
+    @staticmethod
+    def square(least: Binding) -> sp.Expr | None:
+        """h - centre, if the body has this form."""
+        h = least.variable
+        powers = (f for term in sp.Add.make_args(least.body) for f in sp.Mul.make_args(term))
+        bases = (f.base for f in powers if f.is_Pow and f.exp == 2 and f.base.is_Add)
+        found = [base for base in bases if base.diff(h) in (1, -1) and base.free_symbols - {h}]
+        return max(found, key=sp.count_ops, default=None)
+
+    @property
+    def centre(self) -> sp.Expr:
+        square = Prox.square(self)
+        return sp.nan if square is None else self.variable - square * square.diff(self.variable)
+
+    def _sympystr(self, printer: Printer) -> str:
+        if self.centre is sp.nan:
+            return str(printer._print(Minimizer(*self.args)))
+        return str(printer._print(sp.Function("prox")(self.centre)))
+
+    _latex = _sympystr
+
+
 class Minimum(Binding):
     """Minimum(f, h) is the least value of a smooth, strictly convex f."""
+
+    operator = "min over {x} of"
 
     def __new__(cls, body: sp.Expr, variable: sp.Symbol) -> sp.Expr:
         return sp.Expr.__new__(cls, body, variable)
@@ -42,6 +77,11 @@ class Minimum(Binding):
         if symbol not in self.free_symbols:
             return sp.S.Zero
         return self.at_minimizer(self.body.diff(symbol))
+
+    def _numpycode(self, printer: Printer) -> str:
+        return f"({printer._print(self.at_minimizer(self.body))})"
+
+    _mpmathcode = _pythoncode = _numpycode
 
     def _latex(self, printer: Printer) -> str:
         h, f = printer._print(self.variable), printer._print(self.body)

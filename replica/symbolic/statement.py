@@ -12,9 +12,11 @@ from replica.errors import UnsupportedError
 from replica.symbolic.annotations import Hints, Labels
 from replica.symbolic.average import in_primitives
 from replica.symbolic.binding import Binding
-from replica.symbolic.equations import Equations, aligned, arranged, latex, latex_name
+from replica.symbolic.display.columns import in_a_column
+from replica.symbolic.equations import Equations, arranged
 from replica.symbolic.passes.gradient import gradient
 from replica.symbolic.passes.substitution import strictly
+from replica.symbolic.passes.textbook import tidied
 
 Domain = tuple[sp.Expr, sp.Expr]
 Derived = TypeVar("Derived")
@@ -132,10 +134,13 @@ class Statement(Labels, Hints, _Mathematics):
 
     @cached_property
     def equations(self) -> Equations:
-        solved = {key: sp.Eq(c, value, evaluate=False) for c, (key, value) in self.explicit.items()}
+        solved = {key: (c, value) for c, (key, value) in self.explicit.items()}
         return Equations(
-            solved[key] if key in solved else arranged(residual, self.controls)
-            for key, residual in self.residuals.items()
+            sp.Eq(solved[key][0], tidied(solved[key][1], self.positive), evaluate=False)
+            if key in solved
+            else arranged(tidied(residual, self.positive), self.controls)
+            for key, residual in (self.residuals | dict(self.identities)).items()
+            if key in self.residuals
         )
 
     @cached_property
@@ -150,6 +155,10 @@ class Statement(Labels, Hints, _Mathematics):
             **self.conditions,
             **{conjugate.name: conjugate for conjugate in self.conjugates},
         }
+
+    def kind_of(self, name: str) -> str:
+        """The transition at which this condition fails, or this parameter leaves its domain."""
+        return self.kinds.get(name, "rsb" if name == "replicon" else "capacity")
 
     def known(self, values: Values) -> dict[str, sp.Expr]:
         """Those of a model's controls that this statement has."""
@@ -181,6 +190,7 @@ class Statement(Labels, Hints, _Mathematics):
             guesses=[kept(guess) for guess in self.guesses],
             given_equations=list(kept(self.residuals).values()) if self.given_equations else (),
             observables={**{symbol.name: symbol for symbol in rule}, **self.observables},
+            identities=(),
         )
         return narrowed.substituted(dict(rule))
 
@@ -215,9 +225,8 @@ class Statement(Labels, Hints, _Mathematics):
             shown = self.outputs
         else:
             shown = {n: e for n, e in self.outputs.items() if n in ("free_entropy", "energy")}
-        rows = [(latex_name(name), latex(expr)) for name, expr in shown.items()]
-        rows += [(latex(equation.lhs), latex(equation.rhs)) for equation in self.equations]
-        return f"${aligned(rows)}$"
+        rows = [(sp.Symbol(name), expr) for name, expr in shown.items()]
+        return f"${in_a_column([*rows, *(equation.args for equation in self.equations)])}$"
 
 
 @lru_cache(maxsize=256)

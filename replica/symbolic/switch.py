@@ -5,6 +5,7 @@ from functools import reduce
 import sympy as sp
 from sympy.printing.printer import Printer
 
+from replica.runtime.internals import imported
 from replica.symbolic.binding import Binding
 
 
@@ -43,6 +44,16 @@ class Switch(sp.Function):
 
     def _eval_evalf(self, bits: int) -> None:
         return None
+
+    def _numpycode(self, printer: Printer) -> str:
+        x, above, below = map(printer._print, self.args)
+        return f"{imported(printer, 'numpy.where')}({x} > 0, {above}, {below})"
+
+    def _mpmathcode(self, printer: Printer) -> str:
+        x, above, below = map(printer._print, self.args)
+        return f"({above} if {x} > 0 else {below})"
+
+    _pythoncode = _mpmathcode
 
     def _latex(self, printer: Printer) -> str:
         x, above, below = map(printer._print, self.args)

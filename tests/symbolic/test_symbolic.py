@@ -9,7 +9,7 @@ from sympy.stats import Bernoulli, Normal, Uniform
 
 from replica import Average, H, InputError
 from replica.numerics.solvers.evaluate import evaluate
-from replica.symbolic.equations import latex
+from replica.symbolic.display.printers import latex
 from replica.symbolic.functions import phi
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.passes.gradient import gradient

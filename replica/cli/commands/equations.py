@@ -11,13 +11,18 @@ EXAMPLE = "replica equations perceptron T=T --latex    (T=T keeps a control symb
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
-    add_forms(parser, latex=True)
+    add_forms(parser, latex=True).add_argument(
+        "--export", choices=("numpy", "mpmath"), help="print a module that stands alone"
+    )
 
 
 def run(arguments: Namespace) -> int:
-    from replica.symbolic.equations import text
+    from replica.symbolic.display.printers import text
 
     model, controls = read_model(arguments)
+    if arguments.export:
+        say(model.export(arguments.export, controls))
+        return 0
     theory = model.theory(controls)
     if arguments.json:
         origin = model._origin(model._request(controls, {}).fixed)

@@ -4,8 +4,9 @@ from argparse import ArgumentParser, Namespace
 
 from replica.cli.arguments import add_digits, add_forms, add_model, read_model, show_document
 from replica.cli.streams import say
+from replica.errors import InputError
 
-HELP = "expand an observable exactly, about zero or infinity"
+HELP = "expand an observable exactly, about a point or at infinity"
 EXAMPLE = "replica series committee eps_g --order 2"
 
 _DIGITS_OF_INTEGRALS = 40
@@ -13,50 +14,39 @@ _DIGITS_OF_INTEGRALS = 40
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser, observable=True)
-    parser.add_argument("--order", metavar="N", default=2, help="the last exponent (default 2)")
-    parser.add_argument("--at", metavar="0|oo", default=0, help="where to expand (default 0)")
+    parser.add_argument("--order", metavar="N", help="the last exponent (default 2)")
+    parser.add_argument("--at", metavar="X", help="where to expand: a number or oo (default 0)")
+    parser.add_argument("--side", choices=("above", "below"), help="where the two differ")
     parser.add_argument("--control", metavar="NAME", help="the variable (default alpha)")
-    add_digits(parser, f"{_DIGITS_OF_INTEGRALS}, for coefficients that are integrals")
+    parser.add_argument("--steps", action="store_true", help="show the equations of each order")
+    add_digits(parser, f"{_DIGITS_OF_INTEGRALS}, for coefficients that have no closed form")
     add_forms(parser, latex=True)
 
 
 def run(arguments: Namespace) -> int:
-    import sympy as sp
+    from dataclasses import replace
 
-    from replica.inputs import checked_digits, exact
-    from replica.series.expansion import evaluated
-    from replica.symbolic.binding import Binding
-    from replica.symbolic.equations import latex, latex_name, text
+    from replica.inputs import checked_digits
+    from replica.series.derivation import evaluated
+    from replica.symbolic.binding import Binding, Implicit
 
     digits = checked_digits(arguments.digits or _DIGITS_OF_INTEGRALS)
     model, controls = read_model(arguments)
-    series = model.series(
-        arguments.observable,
-        controls,
-        order=arguments.order,
-        at=arguments.at,
-        control=arguments.control,
-    )
-    variable = model.controls[arguments.control or next(iter(model.controls))].symbol
-    terms = [term for term in sp.Add.make_args(series) if not term.is_Order]
-    sign = 1 if exact(arguments.at) == 0 else -1
-    terms.sort(key=lambda term: sign * term.as_powers_dict().get(variable, 0))
-    numeric = [evaluated(term, digits) if term.has(Binding) else term for term in terms]
-    rest = [series.getO()] if series.getO() else []
+    if arguments.side and "side" in model.controls:
+        raise InputError("This model has a control called side: rename it to use --side.")
+    options = {name: getattr(arguments, name) for name in ("order", "at", "control", "side")}
+    found = model.expand(arguments.observable, controls, **options)
+    unclosed = {p: c for p, c in found.terms.items() if c.has(Binding, Implicit)}
+    numbers = dict(zip(unclosed, evaluated(list(unclosed.values()), digits), strict=True))
+    numeric = replace(found, terms={p: c for p, c in {**found.terms, **numbers}.items() if c != 0})
     if arguments.json:
-        fixed = model._request(controls, {}).fixed
-        origin = model._origin({n: value for n, value in fixed.items() if n != variable.name})
-        written = {"observable": arguments.observable, "series": str(sp.Add(*numeric))}
+        series = numeric.expr
+        written = {"series": str(series.removeO()), "remainder": str(series.getO() or 0)}
         show_document(
-            {**origin.document("series"), **written, "remainder": str(series.getO() or 0)}
+            {**found.origin.document("series"), "observable": found.observable, **written}
         )
         return 0
-    name, printer = (
-        (latex_name(arguments.observable), latex)
-        if arguments.latex
-        else (arguments.observable, text)
-    )
-    for k, form in enumerate([terms] if numeric == terms else [terms, numeric]):
-        line = " + ".join(map(printer, [*form, *rest])).replace("+ -", "- ") or "0"
-        say(f"{' ' * len(name) if k else name} = {line}")
+    shown = [*[found.steps] * arguments.steps, found, *[numeric] * (numeric != found)]
+    for part in shown:
+        say(part.latex() if arguments.latex else part)
     return 0

@@ -8,6 +8,8 @@ HELP = "derive 4.5 and 4.8, solve to 50 digits, and cross-check against Sollich"
 EXAMPLE = "replica tour"
 
 _STOPS = (
+    "series committee eps_g --order 2",
+    "series committee entropy --order 2",
     "derive sompolinsky 4.5",
     "derive sompolinsky 4.8",
     "equations perceptron",

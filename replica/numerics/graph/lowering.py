@@ -11,7 +11,7 @@ from replica.inputs import exact
 from replica.numerics.arithmetic.vocabulary import PRIMITIVES, REWRITTEN, with_poles_shown
 from replica.numerics.graph.nodes import Binder, Graph, Node
 from replica.symbolic.average import Average, Integrated, in_primitives
-from replica.symbolic.binding import Binding
+from replica.symbolic.binding import Binding, Implicit
 from replica.symbolic.functions import H, Special
 from replica.symbolic.minimum import Minimizer, Minimum
 from replica.symbolic.passes.breakpoints import as_far_as_solved, at_breakpoints
@@ -81,6 +81,8 @@ class Lowering:
                 return graph.power(self._lower(expr.base), Fraction(expr.exp.p, expr.exp.q))
             logarithm = graph.call("log", self._lower(expr.base))
             return graph.call("exp", graph.mul(self._lower(expr.exp), logarithm))
+        if isinstance(expr, Implicit):
+            raise UnsupportedError(f"{expr} cannot stand in a theory: put its `evalf` there.")
         if isinstance(expr, Binding):
             return self._binding(expr)
         if isinstance(expr, sp.Function):

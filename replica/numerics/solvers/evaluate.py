@@ -3,12 +3,20 @@
 from collections.abc import Mapping, Sequence
 
 import sympy as sp
+from flint import arb
 
+from replica.errors import PrecisionError
+from replica.numerics.arithmetic.balls import from_raw, log10, precision
 from replica.numerics.graph.lowering import Lowering
 from replica.numerics.graph.nodes import Graph
+from replica.numerics.solvers.acceptance import lacking
 from replica.numerics.solvers.certify import certified
 from replica.numerics.solvers.estimates import Estimate
 from replica.numerics.solvers.problem import RootProblem
+from replica.runtime.internals import raw_of
+from replica.symbolic.binding import Binding, Implicit
+
+_GUARDS = (3, 6, 16, 40)
 
 
 def evaluate(
@@ -20,8 +28,50 @@ def evaluate(
     """
     if names is None:
         names = ["The value"] if len(exprs) == 1 else [f"Value {k + 1}" for k in range(len(exprs))]
+    if sp.Tuple(*exprs).has(Implicit):
+        return _closing_in(exprs, digits, names)
     problem = valuation(dict(zip(names, exprs, strict=True)))
     return list(certified(problem, {}, [], digits).estimates.values())
+
+
+def approximately(expr: sp.Expr, digits: int) -> sp.Rational:
+    """The value, with no account of what the errors of its implicit numbers become."""
+    return sp.Rational(str(evaluate([explicitly(expr, digits + 2)], digits)[0].value))
+
+
+def explicitly(expr: sp.Expr, digits: int) -> sp.Expr:
+    while parts := [part for part in expr.atoms(Implicit) if not part.free_symbols]:
+        # An integral first: it is quicker to expand with names in it than with long numbers.
+        parts = [part for part in parts if isinstance(part, Binding)] or parts
+        expr = expr.xreplace({part: part.approximated(digits) for part in parts})
+    return expr
+
+
+def _closing_in(exprs: Sequence[sp.Expr], digits: int, names: Sequence[str]) -> list[Estimate]:
+    """With ever closer stand-ins for the implicit numbers, until the values stand still."""
+    before: list[Estimate] = []
+    for guard in _GUARDS:
+        now = evaluate([explicitly(expr, digits + guard) for expr in exprs], digits + 2, names)
+        with precision(4 * digits + 64):
+            pairs = zip(now, before, strict=False)
+            found = [_settled(new, old, digits, guard > _GUARDS[1]) for new, old in pairs]
+        if found and all(found):
+            return [estimate for estimate in found if estimate]
+        before = now
+    raise PrecisionError(
+        f"{names[found.index(None)]} does not settle to {digits} digits, as where terms cancel "
+        "almost entirely: give the controls less extreme values."
+    )
+
+
+def _settled(new: Estimate, old: Estimate, digits: int, may_vanish: bool) -> Estimate | None:
+    value, error, before = (from_raw(raw_of(number)) for number in (*new, old.value))
+    if lacking(log10(value), log10(change := abs(value - before) + error), digits) <= 0:
+        return Estimate.of(value, change, digits)
+    # What is zero shrinks with the errors of the stand-ins.
+    if may_vanish and 1000 * abs(value) <= abs(before):
+        return Estimate.of(arb(0), abs(before) + error, digits)
+    return None
 
 
 def valuation(exprs: Mapping[str, sp.Expr], positive: Sequence[sp.Symbol] = ()) -> RootProblem:

@@ -232,9 +232,6 @@ class Finder:
         watch = Watcher(branch, self.sweep, self.search.budget).of(list(watched.values()))
         return dict(zip(watched, watch(branch).T, strict=True)) if watched else {}
 
-    def _kind(self, condition: str) -> str:
-        return self.statement.kinds.get(condition, "rsb" if condition == "replicon" else "capacity")
-
     def _failing_conditions(
         self, branch: Branch, stable: Flags, conditions: dict[str, Reals]
     ) -> Iterator[Event]:
@@ -247,7 +244,10 @@ class Finder:
                     continue
                 share = values[k] / (values[k] - values[k + 1])
                 start = branch.between(np.array([k]), np.array([share]))[0]
-                kind, problem = self._kind(name), self._events(branch.phase).zero_of(name)
+                kind, problem = (
+                    self.statement.kind_of(name),
+                    self._events(branch.phase).zero_of(name),
+                )
                 reach = float(np.linalg.norm(branch.path[k + 1] - branch.path[k]))
                 event = self._located(
                     kind, f"{name} = 0", branch.phase, problem, start, reach=reach
@@ -278,7 +278,9 @@ class Finder:
             f for f in phases(self.statement) if f.pinned.items() >= branch.phase.pinned.items()
         )
         joins = [face for face in faces if symbol in face.ends and face.pinned[symbol] * side > 0]
-        emptied = any(self._kind(n) == "capacity" and v[inner] < 0 for n, v in conditions.items())
+        emptied = any(
+            self.statement.kind_of(n) == "capacity" and v[inner] < 0 for n, v in conditions.items()
+        )
         beside = y[-1] + _SAME_EDGE * np.outer([-1, 1], [1, min(abs(y[-1]), 1)]).ravel()
         if (emptied and not joins) or not (stable[inner] or self.rivalry.has_stable(joins, beside)):
             return
@@ -289,7 +291,7 @@ class Finder:
         value = float(self._value(y[-1] + np.sign(y[-1] - before[-1]) * slopes[1] / rate))
         slack = min(_SAME_EDGE, 1e-4 + 10 * abs(float(self._value(y[-1])) / (value or 1e-6) - 1))
         path = [(abs(row[index]), list(np.delete(row, index))) for row in (before, y)]
-        usual = self.statement.kinds.get(symbol.name, "capacity")
+        usual = self.statement.kind_of(symbol.name)
         status = METASTABLE if joins and not self.rivalry.is_dominant(branch.phase, y) else DOMINANT
         leads = stable[inner] and status == DOMINANT
         kind = usual if not joins else "continuous" if leads else "spinodal"

@@ -11,9 +11,11 @@ from replica.problem.parts import FIELD, OMEGA, PULL, SIGN
 from replica.problem.priors import over_pull
 from replica.problem.problem import Problem
 from replica.symbolic.average import gaussian_mean
+from replica.symbolic.binding import Binding
 from replica.symbolic.minimum import Proximal
 from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.passes.derivative import derivative
+from replica.symbolic.passes.gradient import gradient
 from replica.symbolic.signs import factored
 from replica.symbolic.statement import Domain, Statement
 from replica.theories.replicas import names
@@ -155,6 +157,7 @@ class QuenchedCalculation(Calculation):
             if self.hard
             else "saddle point",
             approximation=self.ansatz.approximation,
+            identities=self._nishimori(),
         )
 
     # One example, given the field OMEGA that a state's students share
@@ -222,6 +225,15 @@ class QuenchedCalculation(Calculation):
 
     def _over_pull(self, f: sp.Expr) -> sp.Expr:
         return over_pull(f, self.teacher, self._signal, self._hats[0], self.positive)
+
+    def _nishimori(self) -> list[tuple[sp.Symbol, sp.Expr]]:
+        """Students overlap with each other as with the teacher, so q obeys the equation of R."""
+        if not self.matched or not self.conjugates or self._site.has(Binding):
+            return []
+        signal, (noise,) = sp.Dummy(), self._hats
+        entropy = over_pull(closed(sp.log(self._site)), self.teacher, signal, noise, self.positive)
+        overlap = gradient(entropy, [signal], self.positive)[signal].xreplace({signal: noise})
+        return [(noise, self.overlap - overlap)]
 
     # What else a point reports
 

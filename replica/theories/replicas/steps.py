@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 import sympy as sp
 
 from replica.runtime.spelling import printable
-from replica.symbolic.equations import aligned, latex, latex_text, text
+from replica.symbolic.display.columns import aligned
+from replica.symbolic.display.printers import latex, latex_text, text
 from replica.theories.replicas.annealed import AnnealedCalculation
 from replica.theories.replicas.names import alpha
 from replica.theories.replicas.quenched import QuenchedCalculation

@@ -15,9 +15,10 @@ from replica.results.record import Document, require_format
 from replica.results.simulation import Simulation, Simulations
 from replica.results.smooth import Fit
 from replica.results.transition import Transitions
+from replica.series.expansion import Expansion
 
 _RECORDS = (Point, Solutions, Curve, Transitions, PhaseDiagram, Simulation, Simulations, Fit)
-_KINDS = {record.kind: record for record in _RECORDS}
+_KINDS = {record.kind: record for record in (*_RECORDS, Expansion)}
 
 
 def load(path: FilePath) -> Any:

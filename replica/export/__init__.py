@@ -1,0 +1,1 @@
+"""A theory as a module that stands alone."""

@@ -1,0 +1,281 @@
+"""The solver's view of a centre: which state goes there, how, and whether a series follows it."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from fractions import Fraction
+from typing import NamedTuple
+
+import sympy as sp
+from flint import arb
+
+from replica.errors import ReplicaError
+from replica.numerics.arithmetic.balls import from_raw, log10, precision
+from replica.numerics.solvers.estimates import Estimate, FalseRootError
+from replica.numerics.solvers.evaluate import approximately, evaluate
+from replica.numerics.solvers.problem import RootProblem
+from replica.numerics.solvers.refinement import Refinement
+from replica.phases.phase import UNSTABLE
+from replica.phases.search.census import Search
+from replica.phases.solutions import states
+from replica.phases.states import State, best, ranked
+from replica.results.point import DOMINANT, UNRANKED, Point
+from replica.results.record import Origin
+from replica.runtime.internals import raw_of
+from replica.runtime.progress import advance
+from replica.series.setting import LOG, NoSeriesError, Setting, is_costly
+from replica.symbolic.binding import Binding, Implicit
+from replica.symbolic.statement import Statement
+from replica.symbolic.switch import Switch
+
+Terms = Mapping[Fraction, sp.Expr]
+"""The coefficient of each power of the small quantity s."""
+
+EXPONENTS = sorted({Fraction(k, n) for n in (8, 12) for k in range(6 * n)})
+
+# Depths are decades of s below the radius that the coefficients suggest.
+SEARCH_DEPTH, _DEEPEST, _SHALLOWEST = 4, 32, 2
+_DIGITS, _AVERAGED_DIGITS, _CUSPED_DIGITS, _COSTLY_DIGITS, _SPARE_DIGITS = 600, 36, 12, 4, 6
+_FIRST_STRIDES, _DEEPEST_AVERAGED = (2.0**-12, 1), 12
+_MOST_CAUTION = 0.01
+# Logarithms in the first omitted term may make it grow by this many decades.
+_SLACK = 1.2
+
+
+class Centre(NamedTuple):
+    """Where a series is taken. A small positive s is the distance, or at infinity its inverse."""
+
+    variable: sp.Symbol
+    point: sp.Expr
+    side: int
+    """+1 from above, and -1 from below."""
+
+    def at(self, s: sp.Expr) -> sp.Expr:
+        return -self.side / s if self.point.is_infinite else self.point + self.side * s
+
+    @property
+    def s(self) -> sp.Expr:
+        if self.point.is_infinite:
+            return -self.side / self.variable
+        return self.side * (self.variable - self.point)
+
+
+def _stated(statement: Statement) -> sp.Tuple:
+    return sp.Tuple(*statement.outputs.values(), *statement.given_equations)
+
+
+def _affordable_digits(stated: sp.Tuple) -> int:
+    parts = stated.atoms(Binding)
+    if is_costly(stated):
+        return _COSTLY_DIGITS
+    if not parts:
+        return _DIGITS
+    # Every digit takes more panels at a cusp, and more nodes in each.
+    powers = (p for part in parts for p in part.body.atoms(sp.Pow) if p.base.has(part.variable))
+    cusped = any(not power.exp.is_integer and power.base.has(sp.Abs, Switch) for power in powers)
+    return _CUSPED_DIGITS if cusped else _AVERAGED_DIGITS
+
+
+class Approach:
+    """A statement as its control nears the centre, with the other symbols at their samples.
+
+    It follows the dominant state, or with `ending` the one that ends at that point.
+    """
+
+    def __init__(
+        self, statement: Statement, setting: Setting, centre: Centre, ending: Point | None = None
+    ) -> None:
+        counts = {s: value for s, value in setting.sample.items() if s not in statement.controls}
+        self.statement = statement.substituted(counts) if counts else statement
+        self.setting, self.centre, self._ending = setting, centre, ending
+        self.is_costly = is_costly(_stated(statement))
+        self.budget = _affordable_digits(_stated(statement))
+        size = 0 if centre.point.is_infinite else setting.value(centre.point, 3)
+        self.offset = -round(math.log10(abs(size))) if size else 0
+        """The depth at which s is as large as the centre itself."""
+        self.is_delicate = False
+        """Whether another root lies so near that this one must be followed in short steps."""
+        self._leaders: dict[int, State] = {}
+        self._paths: dict[State, list[tuple[float, list[arb]]]] = {}
+
+    def values(self, depth: float) -> dict[str, sp.Expr]:
+        point = self.centre.point.xreplace(self.setting.sample)
+        if point.has(Binding, Implicit):
+            point = approximately(point, 2 * min(self.budget, 40) + 4)
+        s = sp.Integer(10) ** -math.floor(depth) * sp.Rational(f"{10 ** -(depth % 1):.15g}")
+        control = self.centre._replace(point=point).at(s)
+        values = {symbol.name: value for symbol, value in self.setting.sample.items()}
+        return {**values, self.centre.variable.name: control}
+
+    def leader(self, depth: int, search: Search | None = None) -> State | None:
+        if depth not in self._leaders:
+            values = self.values(depth)
+            found = states(self.statement, values, search or Search(persistent=True))
+            if (state := self._chosen(found, values)) is None:
+                return None
+            self._leaders[depth] = state
+            self._paths[state] = [(depth, list(map(arb, state.x)))]
+        return self._leaders[depth]
+
+    def _chosen(self, found: list[State], values: dict[str, sp.Expr]) -> State | None:
+        whole = self.statement
+        if self._ending is not None:
+            stable = [s for s in found if s.stability != UNSTABLE and s.phase.system.names]
+            return next((s for s in stable if _resembles(s, values, self._ending)), None)
+        if len(leaders := best(found)) < 2 and not (whole.provisional or whole.yields):
+            return next(iter(leaders), None)
+        tied = []
+        for state, point in ranked(found, values, 6, Origin("")) if found else ():
+            if point.status == DOMINANT:
+                return state
+            if point.status != UNRANKED:
+                break
+            tied.append(([float(point[p.name]) for p in whole.order_parameters], state))
+        if len({tuple(f"{abs(value):.3g}" for value in place) for place, _ in tied}) > 1:
+            raise NoSeriesError(
+                "several solutions coexist there, and no `extremum` or domain chooses among them"
+            )
+        # Of mirror images, the positive one.
+        return max(tied, key=lambda entry: entry[0])[1] if tied else None
+
+    def solved(
+        self, state: State, wanted: Mapping[str, sp.Expr], depth: int, digits: int
+    ) -> dict[str, Estimate]:
+        """These formulas on the state's branch, at this depth."""
+        statement = state.phase.statement
+        system, path = state.phase.system, self._paths[state]
+        problem = statement.remembered(
+            (Approach, *wanted.items()),
+            lambda: RootProblem(
+                system.graph,
+                system.names,
+                system.residuals,
+                {name: system.lower(expr) for name, expr in wanted.items()},
+            ),
+        )
+        if not system.names:
+            known = statement.known(self.values(depth))
+            return (
+                Refinement(problem, known, [], digits).at_depth(2.31 * abs(depth)).root().estimates
+            )
+        caution = 1.0
+        while True:
+            last = path[-1][0]
+            stride = max((last - self.offset) // 3, 1) if self.is_delicate else depth - last
+            stride = _FIRST_STRIDES[len(path) - 1] if len(path) < 3 else stride
+            here = min(depth, last + max(stride, 0) * caution)
+            with precision(64 + 8 * int(abs(here) + digits)):
+                start = _continued(path, here)
+            asked = digits if here == depth else min(digits, 12 + int(abs(here)))
+            refinement = Refinement(problem, statement.known(self.values(here)), start, asked)
+            try:
+                root = refinement.at_depth(2.31 * abs(here)).root()
+            except FalseRootError:
+                if here <= last or (caution := caution / 4) < _MOST_CAUTION:
+                    raise
+                continue
+            path[:] = sorted({**dict(path), here: list(root.x)}.items())
+            if here == depth:
+                return root.estimates
+            caution = min(2 * caution, 1)
+
+    def holds(self, observable: str, terms: Terms, omitted: Fraction) -> bool:
+        """Whether what these terms leave is of the order s^`omitted`."""
+        advance("checking against the solver")
+        terms = {power: c.xreplace(self.setting.sample) for power, c in terms.items()}
+        radius = max(_radius(terms), self.offset)
+        span = float(omitted - min(terms, default=omitted))
+        depth = max(min(_DEEPEST, int(self.budget / max(span, 1))), _SHALLOWEST)
+        if self.budget < _DIGITS or self.centre.point.has(Binding, Implicit):
+            depth = min(depth, _DEEPEST_AVERAGED // (1 + self.is_delicate))
+        failure = NoSeriesError("no solution was found near that point")
+        while depth >= _SHALLOWEST:
+            digits = min(math.ceil(depth * span), 2 * self.budget) + _SPARE_DIGITS
+            depths = (radius + depth // 2, radius + depth)
+            try:
+                if (state := self._first(radius, depths[0])) is None:
+                    break
+                if (expr := state.phase.statement.outputs.get(observable)) is None:
+                    return False
+                solved = [self.solved(state, {observable: expr}, d, digits) for d in depths]
+                return _falls([s[observable] for s in solved], terms, omitted, depths, digits)
+            except ReplicaError as error:
+                failure = NoSeriesError(f"it cannot be checked ({str(error).partition(':')[0]})")
+                depth //= 2
+        raise failure
+
+    def _first(self, radius: int, latest: int) -> State | None:
+        """Beside a transition, doubles cannot search deeper than they already have."""
+        if self._leaders and (self.is_delicate or radius + SEARCH_DEPTH <= max(self._leaders)):
+            return self._leaders[max(self._leaders)]
+        return self.leader(min(radius + SEARCH_DEPTH, latest))
+
+
+def _resembles(state: State, values: dict[str, sp.Expr], point: Point) -> bool:
+    with suppress(ReplicaError):
+        estimates = state.certify(values, 4)
+        pairs = [(estimates[p.name].value, point[p.name]) for p in state.phase.system.symbols]
+        return all(abs(float(a) - float(b)) < 0.1 * abs(float(b)) + 0.03 for a, b in pairs)
+    return False
+
+
+def _continued(path: list[tuple[float, list[arb]]], depth: float) -> list[arb]:
+    """Each coordinate runs straight in the depth, or comes to rest as a power of s."""
+    nearest = sorted(sorted(path, key=lambda entry: abs(entry[0] - depth))[:3])
+    depths, columns = [d for d, _ in nearest], zip(*(x for _, x in nearest), strict=True)
+
+    def law(exponent: Fraction, d: float) -> float:
+        return 10.0 ** max(-float(exponent) * (d - depths[0]), -300) if exponent else d
+
+    def ratio(exponent: Fraction, *places: float) -> float:
+        a, b, c = (law(exponent, d) for d in places)
+        return (c - b) / (b - a or 1)
+
+    def continued(x: tuple[arb, ...]) -> arb:
+        if len(x) == 1 or depth in depths:
+            return x[depths.index(depth) if depth in depths else 0]
+        step = x[-1] - x[-2]
+        if len(x) == 2:
+            exponent = Fraction(0 if abs(step) > 0.2 * (depths[1] - depths[0]) else 1)
+        elif 0 < (seen := float((step / (x[1] - x[0])).mid())) < math.inf:
+            exponent = min(
+                EXPONENTS, key=lambda e: abs(math.log(ratio(e, *depths) / seen + 1e-300))
+            )
+        else:
+            return x[-1]
+        return x[-1] + step * ratio(exponent, *depths[-2:], depth)
+
+    return list(map(continued, columns))
+
+
+def _radius(terms: Terms) -> int:
+    """How many decades below 1 the terms begin to fall."""
+    try:
+        numbers = [c.xreplace({LOG: -sp.Integer(20)}) for c in terms.values()]
+        sizes = [log10(_ball(estimate)) for estimate in evaluate(numbers, 2)]
+    except ReplicaError:
+        raise NoSeriesError("a coefficient has no finite real value") from None
+    pairs = [(float(p), size) for p, size in zip(terms, sizes, strict=True) if size > -math.inf]
+    decades = ((size - pairs[0][1]) / (power - pairs[0][0]) for power, size in pairs[1:])
+    return min(max(math.ceil(max(decades, default=0)), 0), 200)
+
+
+def _ball(estimate: Estimate) -> arb:
+    return from_raw(raw_of(estimate.value))
+
+
+def _falls(
+    solved: list[Estimate], terms: Terms, omitted: Fraction, depths: tuple[int, int], digits: int
+) -> bool:
+    scaled = []
+    for estimate, depth in zip(solved, depths, strict=True):
+        s = sp.Rational(1, 10**depth)
+        total = sp.Add(*(c.xreplace({LOG: sp.log(s)}) * s ** sp.S(p) for p, c in terms.items()))
+        (truncated,) = evaluate([total], digits)
+        with precision(4 * digits + 64):
+            gap = abs(_ball(estimate) - _ball(truncated))
+            noise = sum(from_raw(raw_of(e.error)) for e in (estimate, truncated))
+            noise += abs(_ball(estimate)) * arb(10) ** -digits
+            scaled.append((log10(gap + noise) + depth * omitted, bool(gap <= 4 * noise)))
+    (far, _), (near, hidden) = scaled
+    return hidden or near <= far + _SLACK

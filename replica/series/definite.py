@@ -1,0 +1,163 @@
+"""Closed forms of the finite parts that layers leave: over (0, 1) or (0, ∞), of one product."""
+
+import math
+from functools import reduce
+
+import sympy as sp
+
+from replica.series.constants import ends
+from replica.series.setting import Setting
+from replica.symbolic.functions import H, phi
+from replica.symbolic.passes.derivative import derivative
+from replica.symbolic.signs import root
+
+_LOGISTIC = (sp.tanh, sp.cosh, sp.sinh, sp.exp)
+
+
+class _OpenError(Exception):
+    """The integral has no closed form that is known here."""
+
+
+def closed_part(f: sp.Expr, x: sp.Symbol, upper: sp.Expr, setting: Setting) -> sp.Expr | None:
+    try:
+        return _Parts(x, upper, setting)(f)
+    except _OpenError:
+        return None
+
+
+class _Parts:
+    def __init__(self, x: sp.Symbol, upper: sp.Expr, setting: Setting) -> None:
+        self.x, self.upper, self.setting = x, upper, setting
+
+    def __call__(self, f: sp.Expr) -> sp.Expr:
+        if f.is_Add:
+            return sp.Add(*map(self, f.args))
+        scale, f = f.as_independent(self.x, as_Add=False)
+        key = ("closed", f, self.upper)
+        if scale != 0 and key not in self.setting.memory:
+            self.setting.memory[key] = self._product(f)
+        return scale and scale * self.setting.memory[key]
+
+    def _product(self, f: sp.Expr) -> sp.Expr:
+        x, factors = self.x, f.as_powers_dict()
+        p = sp.S(factors.get(x, 0))
+        g = sp.Mul(*(factor for factor in sp.Mul.make_args(f) if factor.as_base_exp()[0] != x))
+        if g == 1:
+            return sp.S.Zero if self.upper == sp.oo or p == -1 else 1 / (p + 1)
+        if (wide := sp.expand_mul(f, deep=False)).is_Add:
+            return self(wide)
+        bells = [h for h in sp.Mul.make_args(g) if isinstance(h.as_base_exp()[0], phi)]
+        bells += [h for h in sp.Mul.make_args(g) if isinstance(h, sp.exp)]
+        rest = sp.Mul(*(factor for factor in sp.Mul.make_args(g) if factor not in bells))
+        tails = all(isinstance(b, H | sp.erf | sp.erfc) and e > 0 for b, e in _powers(rest))
+        if bells and tails:
+            return self._gaussian(p, sp.Mul(*bells), rest)
+        if (tails or isinstance(g, sp.log | sp.atan)) and p != -1:
+            whole = x ** (p + 1) / (p + 1)
+            return self._across(whole * g) - self(whole * derivative(g, x))
+        if self.upper == sp.oo and g.has(*_LOGISTIC) and p.is_Integer and p >= 0:
+            return self._logistic(int(p), g)
+        return self._beta(p, g)
+
+    def _across(self, antiderivative: sp.Expr) -> sp.Expr:
+        first, last = (
+            end.tail(antiderivative, self.x, 0, self.setting).get((sp.S.Zero, 0), 0)
+            for end in ends(sp.S.Zero, self.upper)
+        )
+        return sp.S(last - first)
+
+    def _gaussian(self, p: sp.Rational, bell: sp.Expr, tails: sp.Expr) -> sp.Expr:
+        """Of x^p·bell·tails, where ln bell is quadratic and the tails are those of Gaussians."""
+        x, at_zero = self.x, {self.x: sp.S.Zero}
+        slope = sp.expand(derivative(bell, x) / bell)
+        drift, curvature = slope.xreplace(at_zero), -derivative(slope, x)
+        if curvature.has(x) or not slope.is_polynomial(x):
+            raise _OpenError
+        if tails == 1 and self.upper == sp.oo and 0 in (drift, curvature):
+            rate, degree = (curvature / 2, 2) if drift == 0 else (-drift, 1)
+            if self.setting.sign(rate, True) != 1:
+                raise _OpenError
+            return bell.xreplace(at_zero) * _gamma((p + 1) / degree, rate) / degree
+        if not p.is_Integer or p < 0 or curvature == 0 or self.setting.sign(curvature, True) != 1:
+            raise _OpenError
+        if p > 0:
+            lower = x ** (p - 1) * tails
+            inside = self(drift * lower * bell) + self(sp.expand_mul(derivative(lower, x) * bell))
+            return (inside - self._across(lower * bell)) / curvature
+        width, mean = 1 / root(curvature), drift / curvature
+        area = sp.powsimp(bell.rewrite(sp.exp).xreplace({x: mean})).expand() * width / phi(0)
+        if tails == 1:
+            return area * (
+                H(-mean / width) - H(sp.oo if self.upper == sp.oo else (1 - mean) / width)
+            )
+        if not isinstance(tails, H) or drift != 0 or self.upper != sp.oo:
+            raise _OpenError
+        if (steepness := sp.cancel(tails.args[0] / x)).has(x):
+            raise _OpenError
+        return area * (sp.S.One / 4 - sp.atan(steepness * width) / (2 * sp.pi))
+
+    def _beta(self, p: sp.Rational, g: sp.Expr) -> sp.Expr:
+        """Of x^p·(a + b·xⁿ)^r."""
+        (base, r), x = g.as_base_exp(), self.x
+        a, term = base.as_independent(x, as_Add=True)
+        b, n = term.as_coeff_exponent(x)
+        if self.upper != sp.oo or not r.is_Rational or n <= 0 or b.has(x):
+            raise _OpenError
+        if any(c == 0 or self.setting.sign(c, True) != 1 for c in (a, b)):
+            raise _OpenError
+        m = (p + 1) / n
+        if any(z.is_Integer and z <= 0 for z in (m, -r - m)):
+            raise _OpenError
+        return a**r * (a / b) ** m * sp.gamma(m) * sp.gamma(-r - m) / (n * sp.gamma(-r))
+
+    def _logistic(self, p: int, g: sp.Expr) -> sp.Expr:
+        """Sommerfeld's integrals. g is a series in u = exp(-rate·x), whose coefficients are
+        polynomials in their index with signs that alternate."""
+        x, u, n = self.x, sp.Dummy(positive=True), sp.Dummy()
+        slopes = {call: call.args[0] / x for call in g.atoms(*_LOGISTIC) if call.has(x)}
+        if not slopes or not all(slope.is_Rational for slope in slopes.values()):
+            raise _OpenError
+        rate = abs(reduce(sp.gcd, slopes.values()))
+        written = g.rewrite(*_LOGISTIC, sp.exp).xreplace({x: -sp.log(u) / rate})
+        if written.free_symbols != {u} or not written.is_rational_function(u):
+            raise _OpenError
+        top, bottom = (sp.Poly(part, u) for part in sp.fraction(sp.cancel(written)))
+        period = 1 if bottom.eval(-1) == 0 else 2
+        poles = bottom.degree() // period
+        if not (bottom.monic() - (1 + u**period) ** poles).is_zero or not top.domain.is_Numerical:
+            raise _OpenError
+        whole, top = sp.div(top, bottom)
+        count = period * max(poles, 1)
+        head = (top * sp.invert(bottom, sp.Poly(u**count, u))).rem(sp.Poly(u**count, u))
+        total = sp.Add(*(c / sp.S(k) ** (p + 1) for (k,), c in whole.terms() if k))
+        for first in range(period if poles else 0):
+            points = [(k, (-1) ** (k // period) * head.nth(k)) for k in range(first, count, period)]
+            for (power,), c in sp.Poly(sp.interpolate(points, n), n).terms():
+                s = p + 1 - power
+                total += c * (_dirichlet_beta(s) if first else -_eta(s) / sp.S(period) ** s)
+        return math.factorial(p) * total / rate ** (p + 1)
+
+
+def _powers(product: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:
+    return [factor.as_base_exp() for factor in sp.Mul.make_args(product) if factor != 1]
+
+
+def _gamma(m: sp.Rational, rate: sp.Expr) -> sp.Expr:
+    """The finite part of ∫ v^(m - 1) exp(-rate·v) dv."""
+    if m.is_Integer and m <= 0:
+        return (-rate) ** -m * (sp.digamma(1 - m) - sp.log(rate)) / sp.factorial(-m)
+    return sp.gamma(m) / rate**m
+
+
+def _eta(s: int) -> sp.Expr:
+    return sp.log(2) if s == 1 else (1 - sp.S(2) ** (1 - s)) * sp.zeta(s)
+
+
+def _dirichlet_beta(s: int) -> sp.Expr:
+    if s <= 0:
+        return sp.euler(-s) / sp.S(2)
+    if s % 2:
+        return abs(sp.euler(s - 1)) * (sp.pi / 2) ** s / (2 * sp.factorial(s - 1))
+    if s == 2:
+        return sp.Catalan
+    raise _OpenError

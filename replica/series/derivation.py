@@ -1,0 +1,289 @@
+"""The terms of an observable about a centre, and the steps that lead to them."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+from itertools import product
+
+import sympy as sp
+
+from replica.errors import InputError, NoSolutionError, ReplicaError, unknown_name
+from replica.numerics.solvers.evaluate import evaluate
+from replica.phases.search.census import Search
+from replica.phases.solutions import are_exclusive
+from replica.phases.states import State
+from replica.results.point import Point
+from replica.series.approach import SEARCH_DEPTH, Approach, Centre, Terms
+from replica.series.branch import Branch, Equations, Leading
+from replica.series.field import Element, Field, with_room
+from replica.series.leading import Ansatz, UnsettledError, regular
+from replica.series.power_series import UNIT
+from replica.series.setting import LOG, NoSeriesError, Setting, typical
+from replica.symbolic.average import in_primitives
+from replica.symbolic.binding import Binding, Implicit
+from replica.symbolic.passes.derivative import derivative
+from replica.symbolic.statement import Statement
+
+_SHORT_ENOUGH_TO_FACTOR = 200
+_DEEPER = (0, 4, 12, 28)
+
+
+@dataclass(frozen=True)
+class Derivation:
+    centre: Centre
+    terms: Terms
+    omitted: Fraction
+    branch: Branch | None = None
+    """How the order parameters were found."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """A point of a control, and what is known of the solution there."""
+
+    point: sp.Expr
+    side: int | None = None
+    constants: Sequence[sp.Expr] = ()
+    ending: Point | None = None
+    """The state that ends here, if that and not the dominant one is meant."""
+
+
+def derivation(
+    statements: Sequence[Statement],
+    variable: sp.Symbol,
+    place: Place,
+    observable: str,
+    order: sp.Rational,
+) -> Derivation:
+    names = {name: None for statement in statements for name in statement.outputs}
+    if names and observable not in names:
+        raise unknown_name("observable", observable, names)
+    centres = [
+        Centre(variable, place.point, side) for side in _sides(statements[0], variable, place)
+    ]
+    located = (p for centre in centres if (p := _located(statements, centre, place, centres[1:])))
+    if (problem := next(located, None)) is None:
+        raise NoSeriesError("the theory has no solution near that point")
+    other = next(located, None)
+    found = problem.derived(observable, order)
+    if other is not None and not other.continues(found, observable):
+        raise InputError(
+            f"{observable} has one series above that point and another below: give "
+            "side='above' or side='below'."
+        )
+    s = found.centre.s
+    logarithm = -sp.log(1 / s) if place.point.is_infinite else sp.log(s)
+    return replace(found, terms={p: c.xreplace({LOG: logarithm}) for p, c in found.terms.items()})
+
+
+def _sides(statement: Statement, variable: sp.Symbol, place: Place) -> list[int]:
+    lower, upper = statement.controls.get(variable, (-sp.oo, sp.oo))
+    point = place.point
+    value = point if point.is_infinite else setting_of(statement, variable, point).value(point, 15)
+    point = point if point in (lower, upper) else value
+    sides = [1] * bool(lower <= point < upper) + [-1] * bool(lower < point <= upper)
+    wanted = [side for side in sides if place.side in (None, side)]
+    if not wanted:
+        way = {None: "", 1: " from above", -1: " from below"}[place.side]
+        raise InputError(
+            f"{variable} cannot approach {place.point}{way}: it is from {lower} to {upper}."
+        )
+    # Zero is neared from above unless it is said otherwise.
+    return wanted[:1] if point == 0 else wanted
+
+
+def setting_of(statement: Statement, variable: sp.Symbol, *more: sp.Expr) -> Setting:
+    """A symbol that is no control counts something."""
+    stated = sp.Tuple(*statement.outputs.values(), *statement.given_equations, *more)
+    free = {*stated.free_symbols, *statement.controls} - {variable, *statement.domains}
+    ranges = {s: statement.controls.get(s, (sp.S.One, sp.oo)) for s in sorted(free, key=str)}
+    sample = {
+        s: typical(ranges[s], k) if s in statement.controls else sp.Integer(2 * k + 3)
+        for k, s in enumerate(ranges)
+    }
+    return Setting(sample, {s: ends for s, ends in ranges.items() if s in statement.controls})
+
+
+def _located(
+    statements: Sequence[Statement], centre: Centre, place: Place, is_two_sided: object
+) -> "_Problem | None":
+    """The first statement that has a solution there, as for `solve`."""
+    problems = [_Problem(statement, centre, place) for statement in statements]
+    passes = [(False, True)] * are_exclusive(statements) + [(False, False), (True, False)]
+    for (persistent, brief), problem in product(passes, problems):
+        if problem.locate(Search(persistent=persistent, brief=brief), bool(is_two_sided)):
+            return problem
+    return None
+
+
+class _Problem:
+    def __init__(self, statement: Statement, centre: Centre, place: Place) -> None:
+        self.setting = setting_of(statement, centre.variable, centre.point)
+        self.equations, self.constants = Equations(statement, centre), place.constants
+        self.approach = Approach(statement, self.setting, centre, place.ending)
+        self.depth = self.approach.offset + SEARCH_DEPTH
+        self.state: State | None = None
+        self.leading: Leading | None = None
+        self.is_tried = False
+
+    def locate(self, search: Search, must_exist: bool) -> bool:
+        """Finds which state goes to the centre. False if this statement has none."""
+        statement = self.equations.statement
+        if not self.is_tried and not must_exist:
+            self.is_tried = True
+            if self._is_explicit():
+                return True
+            self.leading = regular(self.equations, self.setting) if statement.domains else None
+            if self.leading is not None:
+                return True
+        if (state := self.approach.leader(self.depth, search)) is None:
+            return False
+        if not statement.domains and not statement.boundary:
+            try:
+                self.approach.solved(state, statement.outputs, self.depth, 3)
+            except NoSolutionError:
+                return False
+        if state.phase.statement is not self.approach.statement:
+            self.equations = replace(self.equations, statement=state.phase.statement)
+        self.state = state
+        return True
+
+    def _is_explicit(self) -> bool:
+        """Whether there is nothing to solve, or one equation that is linear."""
+        statement = self.equations.statement
+        if len(statement.unknowns) > 1 or statement.boundary or statement.explicit:
+            return False
+        formulas = {}
+        for unknown, residual in zip(statement.unknowns, statement.implicit, strict=True):
+            buried = any(part.has(unknown) for part in residual.atoms(sp.Function, Binding))
+            if buried or (slope := derivative(residual, unknown)).has(unknown) or slope == 0:
+                return False
+            formulas[unknown] = -residual.xreplace({unknown: sp.S.Zero}) / slope
+        if formulas and (statement.walls or self.approach.leader(self.depth) is None):
+            return False
+        self.equations, self.leading = replace(self.equations, formulas=formulas), Leading()
+        return True
+
+    def _settle(self) -> Leading:
+        assert self.state is not None
+        if not self.equations.statement.domains:
+            return Leading()
+        for deeper in _DEEPER[: 2 if self.approach.is_costly else None]:
+            with suppress(UnsettledError):
+                ansatz = Ansatz(self.equations, self.approach, self.state, self.depth + deeper)
+                leading = ansatz.leading(self.constants)
+                self.equations = ansatz.equations
+                return leading
+        raise UnsettledError
+
+    def derived(self, observable: str, order: sp.Rational) -> Derivation:
+        outputs = self.equations.statement.outputs
+        if observable not in outputs:
+            raise unknown_name("observable there,", observable, outputs)
+        if outputs[observable].is_infinite:
+            raise NoSeriesError(f"{observable} is infinite there")
+        try:
+            work = partial(self._terms, self.leading or self._settle(), outputs[observable], order)
+            found = with_room(self.setting, work)
+        except ZeroDivisionError:
+            raise NoSeriesError("a denominator is smaller than any power") from None
+        assert found.branch is not None
+        # Where the solver is slow and no integrand was expanded, there is little to go wrong.
+        is_plain = self.state is None and not found.branch.field.has_integrated
+        if not (is_plain and self.approach.is_costly) and not self.approach.holds(
+            observable, found.terms, found.omitted
+        ):
+            raise NoSeriesError("the solver differs from it by more than its first omitted term")
+        return found
+
+    def continues(self, found: Derivation, observable: str) -> bool:
+        """Whether the series from the other side holds on this one."""
+        if any(power.denominator > 1 or c.has(LOG) for power, c in found.terms.items()):
+            return False
+        mirrored = {power: c * (-1) ** int(power % 2) for power, c in found.terms.items()}
+        return self.approach.holds(observable, mirrored, found.omitted)
+
+    def _terms(
+        self, leading: Leading, stated: sp.Expr, order: sp.Rational, field: Field
+    ) -> Derivation:
+        branch = Branch(self.equations, leading, field)
+        series = branch.expanded(in_primitives(stated), UNIT * (math.floor(order) + 1))
+        terms = {k: c for k, c in series.terms.items() if not field.vanishes(c)}
+        omitted = next((k for k in terms if k > order * UNIT), series.order)
+        for k in (k for k in terms if k <= omitted):
+            _require_convergence(field, terms[k])
+        shown = {Fraction(k, UNIT): _written(c) for k, c in terms.items() if k < omitted}
+        return Derivation(self.equations.centre, shown, Fraction(omitted, UNIT), branch)
+
+
+def _written(element: Element) -> sp.Expr:
+    field = element.field
+    parts = field.powers(element, LOG) or [(0, element)]
+    return sp.Add(*(readable(part) * LOG**power for power, part in parts if part))
+
+
+def readable(element: Element) -> sp.Expr:
+    is_short = element and len(element.numerator) < _SHORT_ENOUGH_TO_FACTOR
+    return element.field.factored(element) if is_short else element.field.expression(element)
+
+
+def _require_convergence(field: Field, coefficient: Element) -> None:
+    """An integrand was expanded at each point, which fails if the terms are not integrable."""
+    for integral in field.integrals(coefficient):
+        try:
+            field.setting.value(integral)
+        except ReplicaError:
+            raise NoSeriesError(f"a coefficient would hold {integral}, which diverges") from None
+
+
+def to_digits(found: Derivation, digits: int | None) -> Derivation:
+    if digits is None:
+        return found
+    point, x = found.centre.point, found.centre.variable
+    *coefficients, number = evaluated(
+        [*found.terms.values(), sp.S.Zero if point.is_infinite else point], digits
+    )
+    centre = found.centre._replace(point=number) if point.has(Binding, Implicit) else found.centre
+    rule = {found.centre.s: centre.s} if not point.is_infinite and point != 0 else {}
+    pairs = zip(found.terms, coefficients, strict=True)
+    terms = {power: c.xreplace(rule) if c.has(x) else c for power, c in pairs if c != 0}
+    return replace(found, centre=centre, terms=terms)
+
+
+def evaluated(coefficients: Sequence[sp.Expr], digits: int) -> list[sp.Expr]:
+    """With the number in front of each combination of symbols evaluated."""
+    numbers: dict[tuple[int, sp.Expr], sp.Expr] = {}
+    for k, coefficient in enumerate(coefficients):
+        symbols = coefficient.free_symbols
+        for term in sp.Add.make_args(
+            sp.expand(coefficient, deep=False) if symbols else coefficient
+        ):
+            number, rest = term.as_independent(*symbols, as_Add=False) if symbols else (term, 1)
+            numbers[k, rest] = numbers.get((k, rest), sp.S.Zero) + number
+    found = [sp.S.Zero] * len(coefficients)
+    estimates = evaluate(list(numbers.values()), digits)
+    for ((k, rest), number), (value, _) in zip(numbers.items(), estimates, strict=True):
+        found[k] += rest * (number if number.is_Integer else value and sp.Float(str(value), digits))
+    return found
+
+
+def in_sympy(centre: Centre, terms: Terms, omitted: Fraction) -> sp.Expr:
+    """The sum of the terms, and their order symbol."""
+    x, point, side = centre
+
+    def power(exponent: Fraction) -> sp.Expr:
+        return (-side * x) ** -sp.S(exponent) if point.is_infinite else centre.s ** sp.S(exponent)
+
+    written = [
+        part * power(exponent)
+        for exponent, c in terms.items()
+        for part in (sp.Add.make_args(c) if c.has(x) else [c])
+    ]
+    if point == sp.oo or (point, side) == (0, 1):
+        return sp.Add(*written) + sp.Order(power(omitted), (x, point))
+    # SymPy's own constructor would take limits from above, and its sum would absorb terms.
+    rest = sp.Expr.__new__(sp.Order, power(omitted), sp.Tuple(x, point))
+    return sp.Add(*sp.Add.make_args(sp.Add(*written)), rest, evaluate=False) if written else rest

@@ -1,0 +1,151 @@
+"""Solves leading equations for the root that the solver points to, in closed form where it can."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from itertools import islice, product
+
+import sympy as sp
+
+from replica.errors import ReplicaError
+from replica.series.constants import roots
+from replica.series.field import Field, masks_of
+from replica.symbolic.binding import Binding
+
+Rule = dict[sp.Symbol, sp.Expr]
+
+_SIMPLE, _CLOSE = 48, 0.03
+
+
+class Elimination:
+    """Every unknown is positive, and close to its value in `near`. `known` are constants that may
+    turn out to be the answer."""
+
+    def __init__(self, field: Field, near: Rule, known: Sequence[sp.Expr] = ()) -> None:
+        self.field, self.near, self.known = field, near, known
+        self.setting = field.setting.near(near)
+
+    def solved(
+        self, equations: Sequence[sp.Expr], unknowns: Sequence[sp.Symbol], is_simple: bool
+    ) -> Rule | None:
+        """In terms of the other unknowns. Only a simple root can be defined by its equations."""
+        found: Rule = {}
+        left, free = self.reduced(equations), list(unknowns)
+        while step := min(self._steps(left, free), key=lambda s: s[0], default=None):
+            _, index, unknown, value = step
+            found = {x: v.xreplace({unknown: value}) for x, v in found.items()} | {unknown: value}
+            left = self.reduced([e.xreplace(found) for k, e in enumerate(left) if k != index])
+            free.remove(unknown)
+        rest = self._guessed(left, {x: self.near[x] for x in free}) if free else {}
+        if rest is None:
+            others = self.near.keys() - free
+            if not is_simple or len(left) != len(free) or sp.Tuple(*left).has(*others):
+                return None
+            rest = roots(left, {x: self.near[x] for x in free}, self.setting)
+            rest = self._guessed(left, {x: self.setting.value(v) for x, v in rest.items()}) or rest
+        found = {x: value.xreplace(rest) for x, value in found.items()} | rest
+        return {x: self.field.factored(self.field.element(found[x])) for x in unknowns}
+
+    def reduced(self, equations: Sequence[sp.Expr]) -> list[sp.Expr]:
+        """Of each equation, the factor that vanishes."""
+        found = []
+        for element in map(self.field.element, equations):
+            factors = [f for f in self.field.factors(element) if f.has(*self.near)]
+            if factors and not self.field.vanishes(element):
+                found.append(min(factors, key=self._share) if factors[1:] else factors[0])
+        return list(dict.fromkeys(found))
+
+    def _share(self, factor: sp.Expr) -> float:
+        terms = [self.setting.value(term) for term in sp.Add.make_args(factor)]
+        return float(abs(sum(terms)) / (sum(map(abs, terms)) or 1))
+
+    def _guessed(self, equations: list[sp.Expr], near: Rule) -> Rule | None:
+        """A known constant or a simple fraction for each unknown, if that solves them."""
+
+        def options(value: sp.Expr) -> list[sp.Expr]:
+            tried = [*self.known, *(-c for c in self.known), value.limit_denominator(_SIMPLE)]
+            return [c for c in tried if abs(self.setting.value(c) - value) < _CLOSE * value]
+
+        for values in islice(product(*map(options, near.values())), 8):
+            rule = dict(zip(near, values, strict=True))
+            with suppress(ZeroDivisionError):
+                if all(
+                    self.field.vanishes(self.field.element(e.xreplace(rule))) for e in equations
+                ):
+                    return rule if len(equations) >= len(rule) else None
+        return None
+
+    def _steps(
+        self, equations: list[sp.Expr], unknowns: list[sp.Symbol]
+    ) -> Iterator[tuple[tuple[bool, int], int, sp.Symbol, sp.Expr]]:
+        """Each way to isolate an unknown, with its cost."""
+        others = self.near.keys() - unknowns
+        for (index, equation), unknown in product(enumerate(equations), unknowns):
+            powers = _powers(equation, unknown)
+            is_alone = not equation.has(*self.near.keys() - {unknown})
+            if powers is not None and (len(powers) == 2 or (len(powers) == 3 and is_alone)):
+                values = self._of_powers(powers)
+            else:
+                values = _inverted(equation, unknown) if is_alone else []
+            for value in self._matching(values, unknown):
+                rest = sp.Tuple(*equations[:index], *equations[index + 1 :])
+                buried = any(part.has(unknown) for part in rest.atoms(Binding, sp.Function))
+                if not (buried and value.has(Binding) and value.has(*unknowns, *others)):
+                    yield (not is_alone, sp.count_ops(value)), index, unknown, value
+
+    def _of_powers(self, powers: Mapping[sp.Rational, sp.Expr]) -> list[sp.Expr]:
+        """The roots of a binomial, or of a quadratic in a power of the unknown."""
+        (low, c), (middle, b), *highest = sorted(powers.items())
+        if not highest:
+            values = [-c / b]
+        elif highest[0][0] - middle == middle - low:
+            a = highest[0][1]
+            values = [(way * sp.sqrt(sp.expand(b**2 - 4 * a * c)) - b) / (2 * a) for way in (1, -1)]
+        else:
+            return []
+        exponent, found = Fraction(1 / (middle - low)), []
+        for value in values:
+            with suppress(ReplicaError, ZeroDivisionError):
+                found.append(self.field.factored(self.field.element(value) ** exponent))
+        return found
+
+    def _matching(self, values: list[sp.Expr], unknown: sp.Symbol) -> list[sp.Expr]:
+        """The one that is nearest to what the solver found, if any is near."""
+        misses = {}
+        for value in values:
+            with suppress(ReplicaError):
+                misses[value] = abs(self.setting.value(value) / self.near[unknown] - 1)
+        return sorted((value for value in misses if misses[value] < 0.3), key=misses.__getitem__)[
+            :1
+        ]
+
+
+def _powers(expr: sp.Expr, x: sp.Symbol) -> dict[sp.Rational, sp.Expr] | None:
+    found: dict[sp.Rational, sp.Expr] = {}
+    for term in sp.Add.make_args(expr):
+        coefficient, varying = term.as_independent(x, as_Add=False)
+        base, exponent = varying.as_base_exp() if varying != 1 else (x, sp.S.Zero)
+        if base != x or not exponent.is_Rational:
+            return None
+        found[exponent] = found.get(exponent, 0) + coefficient
+    return found
+
+
+def _inverted(equation: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
+    """Where the unknown stands once, as in exp(x) = 2."""
+    if equation.count(x) != 1 or any(part.has(x) for part in equation.atoms(Binding)):
+        return []
+    return [root[x] for root in solutions([equation], [x])]
+
+
+def solutions(equations: list[sp.Expr], unknowns: list[sp.Symbol]) -> list[Rule]:
+    masks = masks_of(sp.Tuple(*equations))
+    restore = {dummy: part for part, dummy in masks.items()}
+    try:
+        found = sp.solve(
+            [e.xreplace(masks) for e in equations], unknowns, dict=True, simplify=False
+        )
+    except NotImplementedError:
+        return []
+    whole = (root for root in found if len(root) == len(unknowns))
+    return [{x: sp.factor(root[x]).xreplace(restore) for x in unknowns} for root in whole]

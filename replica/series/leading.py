@@ -1,0 +1,253 @@
+"""The ansatz for each order parameter, and the equations for its leading coefficient.
+
+The solver only suggests the exponents and chooses the root. The leading equations are exact, and
+wrong exponents leave them without a root where it points. If they are singular, as at a fold or a
+pitchfork, the unknowns that they do determine are eliminated (Lyapunov and Schmidt), or each gets
+one more term, until what is left is regular.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+
+import sympy as sp
+
+from replica.errors import NoSolutionError
+from replica.phases.states import State
+from replica.series.approach import Approach
+from replica.series.branch import MOST_LOST, Equations, Leading, S
+from replica.series.elimination import Elimination, Rule, solutions
+from replica.series.field import Field, with_room
+from replica.series.power_series import EXACT, UNIT, TooShortError, constant
+from replica.series.setting import LOG, NoSeriesError, Setting
+from replica.symbolic.passes.derivative import derivative
+
+Probes = Sequence[sp.Expr]
+"""A quantity at three distances from the centre, the nearest last."""
+
+_MOST_STAGES = 8
+_DENOMINATORS = (1, 2, 3, 4, 6, 8, 12)
+_DIGITS, _COSTLY_DIGITS = 30, 10
+
+
+class UnsettledError(NoSeriesError):
+    def __init__(self) -> None:
+        super().__init__("the solution does not go as a power of the distance")
+
+
+def regular(equations: Equations, setting: Setting) -> Leading | None:
+    """If the equations at the centre are rational, with one simple root in the domain."""
+    statement, (control, point, _) = equations.statement, equations.centre
+    there, parameters = {control: point}, statement.unknowns
+    if point != 0:
+        return None
+    stated = {c: value.xreplace(there) for c, (_, value) in statement.explicit.items()}
+    residuals = [e.xreplace(there).xreplace(stated) for e in statement.implicit]
+    if any(e.has(sp.nan, sp.zoo) or not e.is_rational_function(*parameters) for e in residuals):
+        return None
+
+    def is_inside(root: Rule) -> bool:
+        rows = ([*statement.domains[p], p] for p in parameters)
+        places = [[e.xreplace(root | there).xreplace(setting.sample) for e in row] for row in rows]
+        real = all(e.is_extended_real for row in places for e in row)
+        return real and all(lower <= value <= upper for lower, upper, value in places)
+
+    if len(found := list(filter(is_inside, solutions(residuals, parameters)))) != 1:
+        return None
+    (root,) = found
+    jacobian = sp.ImmutableMatrix(residuals).jacobian(parameters).xreplace(root)
+    if jacobian.has(sp.nan, sp.zoo) or jacobian.xreplace(setting.sample).det() == 0:
+        return None
+    inward = {p: -1 if root[p] == statement.domains[p][1].xreplace(root) else 1 for p in parameters}
+    rows = dict.fromkeys(range(len(residuals)), 0)
+    return Leading(root, rows, tuple(residuals), jacobian, None, inward)
+
+
+class Ansatz:
+    """Each parameter as a formula in s and a positive unknown, whose values `near` holds."""
+
+    def __init__(self, equations: Equations, approach: Approach, state: State, depth: int) -> None:
+        self.equations, self.approach, self._letters = equations, approach, equations.letters()
+        self.depths = range(depth, depth + 3)
+        self.digits = _COSTLY_DIGITS if approach.is_costly else _DIGITS + depth - approach.offset
+        self.near: dict[sp.Symbol, Probes] = {}
+        self._lattice = UNIT
+        statement = equations.statement
+        gaps = {
+            (p, anchor): p - anchor
+            for p in statement.unknowns
+            for anchor in (sp.S.Zero, *statement.domains[p][::-1])
+            if not anchor.is_infinite
+        }
+        sample = {s: v for s, v in approach.setting.sample.items() if s not in statement.controls}
+        wanted = {str(k): gap.xreplace(sample) for k, gap in enumerate(gaps.values())}
+        solved = [approach.solved(state, wanted, d, self.digits) for d in self.depths]
+        seen = {
+            key: [sp.Rational(str(estimates[name].value)) for estimates in solved]
+            for key, name in zip(gaps, wanted, strict=True)
+        }
+        formulas = {}
+        for parameter in statement.unknowns:
+            own = {anchor: probes for (p, anchor), probes in seen.items() if p == parameter}
+            # The end, or the zero, that it nears most quickly.
+            anchor = max(own, key=lambda anchor: round(2 * UNIT * _slopes(own[anchor])[-1], -1))
+            formulas[parameter] = anchor + self._term(own[anchor])
+        self.equations = replace(equations, formulas=formulas)
+
+    def _term(self, probes: Probes) -> sp.Expr:
+        """A new unknown times the power of s that these values show; or 0."""
+        if probes[-1] == 0:
+            return sp.S.Zero
+        far, near = _slopes(probes)
+        tolerance = 0.004 + 2 * abs(far - near)
+        fractions = (sp.Rational(round(near * n), n) for n in _DENOMINATORS)
+        exponent = next((e for e in fractions if abs(e - near) <= tolerance), None)
+        if exponent is None or tolerance > 0.06:
+            raise UnsettledError
+        unknown = sp.Symbol(f"{next(self._letters)}_0", positive=True)
+        scales = ((10 ** (d * exponent)).evalf(self.digits + 5) for d in self.depths)
+        self.near[unknown] = [abs(v) * sp.Rational(f) for v, f in zip(probes, scales, strict=True)]
+        return sp.sign(probes[-1]) * unknown * S**exponent
+
+    @property
+    def setting(self) -> Setting:
+        """Beside the root, so that what vanishes only there is not taken to vanish everywhere."""
+        beside = (1 + sp.Rational(1, 300 + 70 * k) for k in range(len(self.near)))
+        values = (_rounded(probes[-1], 4) for probes in self.near.values())
+        pairs = zip(self.near, values, beside, strict=True)
+        return self.approach.setting.near({x: value * shift for x, value, shift in pairs})
+
+    def leading(self, known: Sequence[sp.Expr]) -> Leading:
+        """Settles every unknown. `known` are constants that their limits may be."""
+        inner, rows = None, list(range(len(self.equations.statement.implicit)))
+        for _ in range(_MOST_STAGES):
+            if not self.near:
+                return inner or Leading()
+            found = with_room(self.setting, partial(self.lowest_terms, rows, inner))
+            rows, pivots = list(found), self.pivots({k: e for k, (_, e) in found.items()})
+            self.approach.is_delicate |= len(pivots) < len(self.near)
+            chosen = {k: found[k][1] for k in pivots}
+            limits = self._root(list(chosen.values()), list(pivots.values()), known, True)
+            if limits:
+                jacobian = [[derivative(e, x) for x in limits] for e in chosen.values()]
+                matrix = sp.ImmutableMatrix(jacobian).xreplace(limits)
+                valuations = {k: found[k][0] for k in pivots}
+                inner = Leading(
+                    limits, valuations, tuple(chosen.values()), matrix, inner, {}, self._lattice
+                )
+                rows = [k for k in rows if k not in pivots]
+                self.near = {x: probes for x, probes in self.near.items() if x not in limits}
+            elif limits := self._root(
+                [e for _, e in found.values()], list(self.near), known, False
+            ):
+                self._deepen(limits)
+                inner = inner and inner.at(limits)
+            else:
+                raise UnsettledError
+        raise NoSeriesError("its equations stay singular at every order that was tried")
+
+    def lowest_terms(
+        self, rows: Sequence[int], inner: Leading | None, field: Field
+    ) -> dict[int, tuple[int, sp.Expr]]:
+        """The exponent and coefficient of each row that does not vanish."""
+        trial = {x: constant(field.element(x)) for x in self.near}
+        found: dict[int, tuple[int, sp.Expr]] = {}
+        left, implicit = list(rows), self.equations.statement.implicit
+        for reach in (UNIT // 2, UNIT, 2 * UNIT, 3 * UNIT, 5 * UNIT, MOST_LOST):
+            with suppress(TooShortError):
+                expand = self.equations.expander(field, trial, inner, reach + 1)
+                for k in list(left):
+                    with suppress(TooShortError):
+                        series = expand(implicit[k]).trimmed()
+                        if series.terms:
+                            found[k] = series.valuation, field.expression(series.leading)
+                        if series.terms or series.order == EXACT:
+                            left.remove(k)
+            if not left or (len(found) >= len(self.near) and reach > UNIT):
+                break
+        self._lattice = math.gcd(self._lattice, field.lattice)
+        if any(e.has(LOG) for _, e in found.values()):
+            raise NoSeriesError("the solution goes as a function of a logarithm")
+        return dict(sorted(found.items()))
+
+    def pivots(
+        self, equations: Mapping[int, sp.Expr], among: Sequence[sp.Symbol] = ()
+    ) -> dict[int, sp.Symbol]:
+        """By row, the unknown that it determines. A singular Jacobian shows as a pivot that
+        shrinks from probe to probe. The first of `among` is preferred."""
+        slopes = {
+            (k, x): derivative(e, x) for k, e in equations.items() for x in among or self.near
+        }
+        far, near = (
+            {key: setting.value(e, 9) * setting.sample[key[1]] for key, e in slopes.items()}
+            for index in (0, -1)
+            for rule in [{x: _rounded(probes[index], 12) for x, probes in self.near.items()}]
+            for setting in [self.approach.setting.near(rule)]
+        )
+        noise = {key: abs(value) / 10**7 for key, value in near.items()}
+        found: dict[int, sp.Symbol] = {}
+        while steady := [
+            key for key, v in near.items() if abs(v) > max(noise[key], 2 * abs(v - far[key]))
+        ]:
+            row, unknown = pivot = min(
+                steady, key=lambda key: (key[1] not in among[:1], sp.count_ops(equations[key[0]]))
+            )
+            found[row] = unknown
+            rest = [(k, x) for k, x in near if k != row and x != unknown]
+            for k, x in rest:
+                noise[k, x] += abs(near[k, unknown] * near[row, x] / near[pivot]) / 10**7
+            far, near = (
+                {(k, x): m[k, x] - m[k, unknown] * m[row, x] / m[pivot] for k, x in rest}
+                for m in (far, near)
+            )
+        return found
+
+    def _root(
+        self,
+        equations: list[sp.Expr],
+        unknowns: list[sp.Symbol],
+        known: Sequence[sp.Expr],
+        is_simple: bool,
+    ) -> Rule | None:
+        near = {x: _rounded(probes[-1], 12) for x, probes in self.near.items()}
+
+        def work(field: Field) -> Rule | None:
+            return Elimination(field, near, known).solved(equations, unknowns, is_simple)
+
+        try:
+            root = with_room(self.setting, work) if unknowns else None
+        except (NoSolutionError, ZeroDivisionError):
+            raise UnsettledError from None
+        setting = self.approach.setting.near(near)
+        if any(abs(setting.value(v) / near[x] - 1) > 0.2 for x, v in (root or {}).items()):
+            raise UnsettledError
+        return root
+
+    def _deepen(self, limits: Rule) -> None:
+        old, self.near, rule = self.near, {}, {}
+        for unknown, limit in limits.items():
+            value = self.approach.setting.value(limit, self.digits)
+            noise = value / 10 ** (self.digits - 2)
+            gaps = [(v - value) * int(bool(abs(v - value) > noise)) for v in old[unknown]]
+            rule[unknown] = limit + (term := self._term(gaps))
+            if term != 0 and not term.has(S):
+                raise UnsettledError
+        formulas = {p: formula.xreplace(rule) for p, formula in self.equations.formulas.items()}
+        self.equations = replace(self.equations, formulas=formulas)
+
+
+def _slopes(probes: Probes) -> list[float]:
+    """The local exponents of s."""
+    if probes[-1] == 0:
+        return [1e3, 1e3]
+    return [
+        float(sp.log(sp.Float(abs(a / b)), 10)) if a * b > 0 else -1e3 * k
+        for k, (a, b) in enumerate(pairwise(probes), 1)
+    ]
+
+
+def _rounded(value: sp.Expr, digits: int) -> sp.Rational:
+    return sp.Rational(str(sp.Float(value, digits)))

@@ -1,0 +1,384 @@
+"""The series of an integral, region by region.
+
+The range is cut at every kink, and at the centre of every function that sharpens. Beside a cut,
+each length on which something changes gets a region with a variable of its own, and there the
+integrand is expanded term by term. Regions are joined by dropping the powers of the cut-offs between
+them, which must cancel in the sum. So each term is a finite part, and a 1/x leaves a logarithm.
+"""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import cache, cmp_to_key, lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import sympy as sp
+
+from replica.series.constants import FinitePart, ends
+from replica.series.definite import closed_part
+from replica.series.expander import Expander, cancels
+from replica.series.field import Element
+from replica.series.power_series import EXACT, UNIT, Series, TooShortError, combination, constant
+from replica.series.setting import LOG, NoSeriesError, Running
+from replica.symbolic.average import Area, Average, Integrated, fresh
+from replica.symbolic.binding import Binding
+from replica.symbolic.functions import H, phi
+from replica.symbolic.passes.breakpoints import at_breakpoints, on_side
+from replica.symbolic.passes.derivative import derivative
+from replica.symbolic.switch import Switch
+
+_HIGHEST_DEGREE = 8
+
+Polynomial = tuple[sp.Expr, ...]
+"""The coefficients, from that of the constant upwards."""
+
+
+class _Region(NamedTuple):
+    """The variable is origin + direction·scale·x, for x from `lower` to `upper`."""
+
+    body: sp.Expr
+    origin: sp.Expr
+    direction: int
+    scale: Series
+    lower: sp.Expr = sp.S.Zero
+    upper: sp.Expr = sp.oo
+    falls: bool = False
+    """True if the Gaussian measure ends it."""
+
+
+class IntegralExpander(Expander):
+    def _integral(self, integral: Integrated) -> Series:
+        return _Integral(self, integral).series()
+
+
+class _Integral:
+    def __init__(self, expand: Expander, integral: Integrated) -> None:
+        self.expand, self.field, self.integral = expand, expand.field, integral
+        self.t, self.is_gaussian = integral.variable, isinstance(integral, Average)
+        self.one = constant(self.field.one)
+
+    def series(self) -> Series:
+        integral, t = self.integral, self.t
+        lower, upper = integral.lower, integral.upper
+        if not (lower.is_infinite or upper.is_infinite) and self._order(lower, upper) > 0:
+            return -self.expand(Area(integral.body, t, upper, lower))
+        body, kinks = at_breakpoints(integral.body, t)
+        regions: list[_Region] = []
+        for a, b in pairwise(self._between(lower, upper, kinks)):
+            smooth = on_side(body, t, {kink: self._order(kink, a) <= 0 for kink in kinks})
+            smooth = self._decided(smooth)
+            cuts = self._between(a, b, list(self._centres(smooth)))
+            if cuts == [-sp.oo, sp.oo]:
+                if self.is_gaussian or not self._scales(smooth, sp.S.Zero).keys() - {0}:
+                    return self._over_the_line(smooth)
+                cuts.insert(1, sp.S.Zero)
+            for start, stop in pairwise(cuts if smooth != 0 else []):
+                regions += self._regions(smooth, start, stop)
+        self.field.has_integrated = True
+        expanded = [(region, *self._expanded(region)) for region in _joined(regions)]
+        order = min((series.order for *_, series in expanded), default=EXACT)
+        parts = [self._integrated(region, x, series.cut(order)) for region, x, series in expanded]
+        return combination(self.field, [(self.field.one, part) for part in parts], order)
+
+    def _decided(self, body: sp.Expr) -> sp.Expr:
+        """Without the cases that the variable does not throw, whose other arms have no layer."""
+        free = self.integral.free_symbols
+        return body.replace(
+            lambda part: isinstance(part, Switch) and part.args[0].free_symbols <= free,
+            lambda part: part.args[1 if self.expand.sign(self.expand(part.args[0])) > 0 else 2],
+        )
+
+    # Where to cut
+
+    def _order(self, a: sp.Expr, b: sp.Expr) -> int:
+        """The sign of a - b near the centre. To a Gaussian, what runs away is at infinity."""
+        ranks = [self._infinity(point) for point in (a, b)]
+        if any(ranks) or a == b:
+            return (ranks[0] > ranks[1]) - (ranks[0] < ranks[1])
+        gap = self.expand(a - b)
+        if not gap.terms and (gap.order == EXACT or sp.cancel(a - b) == 0):
+            return 0
+        return self.expand.sign(gap)
+
+    def _infinity(self, point: sp.Expr) -> int:
+        if point.is_infinite:
+            return int(sp.sign(point))
+        series = self.expand(point)
+        if not series.terms and series.order < 0:
+            raise TooShortError
+        return self.expand.sign(series) if self.is_gaussian and series.valuation < 0 else 0
+
+    def _between(self, lower: sp.Expr, upper: sp.Expr, points: list[sp.Expr]) -> list[sp.Expr]:
+        found = [lower]
+        inside = [p for p in points if self._order(lower, p) < 0 and self._order(p, upper) < 0]
+        for point in sorted(inside, key=cmp_to_key(self._order)):
+            found += [point] * (self._order(found[-1], point) < 0)
+        return [*found, upper]
+
+    def _centres(self, body: sp.Expr) -> Iterator[sp.Expr]:
+        for group in self._arguments(body):
+            for polynomial in group:
+                for point in self._zeros(polynomial):
+                    ambient = min(self.expand(point).valuation, 0)
+                    if any(k > ambient for k, _ in self._balances(group, point)):
+                        yield point
+
+    def _zeros(self, polynomial: Polynomial) -> list[sp.Expr]:
+        """Where the polynomial is much smaller than elsewhere."""
+        degree, field = len(polynomial) - 1, self.field
+        if degree < 2:
+            return [-polynomial[0] / polynomial[1]] if degree else []
+        terms = list(map(self.expand, polynomial))
+        lowest = min(series.valuation for series in terms)
+        leading = [field.expression(series.terms.get(lowest, field.zero)) for series in terms]
+        found = sp.roots(sp.Poly(leading[::-1], sp.Dummy()), cubics=False, quartics=False)
+        if degree in found.values():
+            return [-polynomial[-2] / (degree * polynomial[-1])]
+        sample = field.setting.sample
+        return [x for x in sp.ordered(found) if not x.has(sp.I) and x.xreplace(sample).is_real]
+
+    def _arguments(self, body: sp.Expr) -> list[tuple[Polynomial, ...]]:
+        free = self.integral.free_symbols | {self.t}
+        return [group for part, group in _arguments(body, self.t) if part.free_symbols <= free]
+
+    def _scales(self, body: sp.Expr, point: sp.Expr) -> dict[int, Series]:
+        """The lengths beside this point on which something changes, by their exponents."""
+        found: dict[int, Series] = {}
+        for group in self._arguments(body):
+            for exponent, (ratio, degree) in self._balances(group, point):
+                if exponent not in found and (sign := self.field.sign(ratio.leading)):
+                    size = self.expand.finite(ratio if sign > 0 else -ratio)
+                    found[exponent] = size ** Fraction(1, degree)
+                found.setdefault(exponent, self.one.shifted(exponent))
+        return found
+
+    def _balances(
+        self, group: tuple[Polynomial, ...], point: sp.Expr
+    ) -> Iterator[tuple[int, tuple[Series, int]]]:
+        """Newton's polygon: the distances at which two leading terms are alike."""
+        shifted = [list(map(self.expand, _about(polynomial, point))) for polynomial in group]
+        for polygon in [shifted, *([part] for part in shifted if len(shifted) > 1)]:
+            corners: dict[int, Series] = {}
+            for k, series in (pair for part in polygon for pair in enumerate(part)):
+                if series.valuation < (corners[k].valuation if k in corners else EXACT):
+                    corners[k] = series
+            if len(polygon) < len(shifted) and len(shifted[-1]) == 1:
+                continue
+            j = min(corners, default=0)
+            while steps := [k for k in corners if k > j]:
+                slopes = {
+                    k: Fraction(corners[j].valuation - corners[k].valuation, k - j) for k in steps
+                }
+                k = max(steps, key=lambda k: (slopes[k], k))
+                if slopes[k].denominator > 1:
+                    raise NoSeriesError(f"a layer has an exponent finer than 1/{UNIT}")
+                if not corners[j].terms:
+                    raise TooShortError
+                ratio = corners[j] * self.expand.finite(corners[k]) ** Fraction(-1)
+                yield int(slopes[k]), (ratio, k - j)
+                j = k
+
+    def _regions(self, body: sp.Expr, a: sp.Expr, b: sp.Expr) -> Iterator[_Region]:
+        """In ascending order of the variable."""
+        weighted = body * phi(self.t) if self.is_gaussian else body
+        sides = [(end, way) for end, way in ((a, 1), (b, -1)) if not end.is_infinite]
+        scales = [self._scales(body, end) for end, _ in sides]
+        if len(sides) == 2:
+            widest = _Region(weighted, a, 1, self.expand(b - a), upper=sp.S.One)
+        elif self.is_gaussian or not scales[0]:
+            widest = _Region(weighted, *sides[0], self.one, falls=self.is_gaussian)
+        else:
+            widest = _Region(weighted, *sides[0], scales[0][min(scales[0])])
+        narrow = {
+            way: [
+                _Region(weighted, end, way, found[k])
+                for k in sorted(found)
+                if k > widest.scale.valuation
+            ]
+            for (end, way), found in zip(sides, scales, strict=True)
+        }
+        yield from [*narrow.get(1, [])[::-1], widest, *narrow.get(-1, [])]
+
+    # One region
+
+    def _expanded(self, region: _Region) -> tuple[sp.Symbol, Series]:
+        x = _variable(region.lower, region.upper, self.integral)
+        step = region.scale * constant(self.field.element(region.direction * x))
+        # The origin is subtracted in SymPy, where it cancels to all orders.
+        offset = _offset(self.t)
+        body = _moved(region.body, self.t, region.origin, offset)
+        return x, self.expand.given(offset, step)(body) * region.scale
+
+    def _integrated(self, region: _Region, x: sp.Symbol, series: Series) -> Series:
+        field, logs = self.field, dict[int, dict[int, Element]]()
+        terms = {}
+        for k, term in series.terms.items():
+            parts = []
+            for share, f in field.separated(term, x, apart=True):
+                value, residues = self._finite_part(f, x, region)
+                parts.append((share, field.element(value)))
+                for j, residue in residues.items():
+                    entry = logs.setdefault(j, {})
+                    entry[k] = entry.get(k, field.zero) + share * field.element(residue)
+            terms[k] = field.dot(parts)
+        total = Series(field, terms, series.order)
+        for j, residues_by_order in logs.items():
+            power = self.expand.logarithm(region.scale) ** Fraction(j + 1)
+            total += Series(field, residues_by_order, series.order) * power
+        return total
+
+    def _finite_part(
+        self, f: sp.Expr, x: sp.Symbol, region: _Region
+    ) -> tuple[sp.Expr, dict[int, sp.Expr]]:
+        """The integral, and the coefficient that it adds of ln(scale)^(j + 1), for each j."""
+        setting, limits = self.field.setting, (region.lower, region.upper)
+        key = ("part", f, x, region.falls)
+        if key not in setting.memory:
+            if f.has(LOG):
+                raise NoSeriesError("an integrand is no polynomial in a logarithm")
+            residues: dict[int, sp.Expr] = {}
+            is_proper = True
+            for end in ends(*limits):
+                far = end.place.is_infinite
+                if far and region.falls:
+                    continue
+                for (power, j), c in end.tail(f, x, 6 if far else -1, setting).items():
+                    is_proper &= bool(far and power > 1 and not f.has(H, sp.erfc))
+                    if power == (1 if far else -1):
+                        residues[j] = residues.get(j, 0) - c * (1 if far else (-1) ** (j + 1)) / (
+                            j + 1
+                        )
+            setting.memory[key] = self._value(f, x, *limits, is_proper), residues
+        return setting.memory[key]  # type: ignore[return-value]
+
+    def _value(
+        self, f: sp.Expr, x: sp.Symbol, lower: sp.Expr, upper: sp.Expr, is_proper: bool
+    ) -> sp.Expr:
+        half, setting = _variable(sp.S.Zero, upper, self.integral), self.field.setting
+        mirrors = [f.xreplace({x: way * half}) for way in ((1, -1) if lower else (1,))]
+        if lower and sp.factor_terms(mirrors[0]) == -sp.factor_terms(mirrors[1]):
+            return sp.S.Zero
+        closed = [closed_part(g, half, upper, setting) for g in mirrors]
+        if None not in closed:
+            return sp.Add(*closed)
+        shown = fresh("x", f.xreplace({x: _offset(x)}))
+        f = f.xreplace({x: shown})
+        if not is_proper:
+            return FinitePart(f, shown, lower, upper)
+        if lower and f.as_powers_dict().get(phi(shown), 0) > 0:
+            return Average(f / phi(shown), shown)
+        return Area(f, shown, lower, upper)
+
+    # The whole line as one region
+
+    def _over_the_line(self, body: sp.Expr) -> Series:
+        field, t = self.field, self.t
+
+        def whole(f: sp.Expr) -> sp.Expr:
+            if not self.is_gaussian:
+                return self.integral.with_body(f)
+            return sp.S.Zero if cancels(f, t) else Average(f, t).doit()
+
+        def term(element: Element) -> Element:
+            powers = field.powers(element, t) if self.is_gaussian else None
+            if powers is not None:
+                return field.dot([(c, field.number(_moment(k))) for k, c in powers if c])
+            field.has_integrated = True
+            return field.dot([(c, field.element(whole(f))) for c, f in field.separated(element, t)])
+
+        return self.expand.given(t, constant(field.element(t)))(body).mapped(term)
+
+
+def _joined(regions: list[_Region]) -> Iterator[_Region]:
+    """The two halves of a smooth layer are one region."""
+    while regions:
+        first, *regions = regions
+        if regions and first.direction < 0 and first.upper == sp.oo:
+            second = regions[0]
+            alike = (first.body, first.origin, first.upper) == (
+                second.body,
+                second.origin,
+                second.upper,
+            )
+            if alike and first.scale.valuation == second.scale.valuation and not first.falls:
+                first, regions = second._replace(lower=-sp.oo), regions[1:]
+        yield first
+
+
+def _moment(power: int) -> int:
+    return 0 if power % 2 else math.prod(range(power - 1, 0, -2))
+
+
+def _variable(lower: sp.Expr, upper: sp.Expr, integral: Integrated) -> sp.Symbol:
+    """One for each range and depth, since every function of a new one takes a generator."""
+    return _running(lower, upper, _height(integral))
+
+
+def _height(integral: Binding) -> int:
+    return 1 + max(map(_height, integral.body.atoms(Binding)), default=0)
+
+
+@cache
+def _running(lower: sp.Expr, upper: sp.Expr, height: int) -> sp.Symbol:
+    return sp.Dummy("x") if lower else Running("x" if upper == sp.oo else "y", positive=True)
+
+
+@cache
+def _offset(t: sp.Symbol) -> sp.Symbol:
+    return sp.Dummy("offset")
+
+
+@lru_cache(maxsize=1024)
+def _moved(body: sp.Expr, t: sp.Symbol, origin: sp.Expr, offset: sp.Symbol) -> sp.Expr:
+    """`body` at t = origin + offset, with each polynomial written in powers of the offset."""
+    if t not in body.free_symbols:
+        return body
+    if not isinstance(body, Binding) and (polynomial := _coefficients(body, t)):
+        return sp.Add(*(c * offset**k for k, c in enumerate(_about(polynomial, origin))))
+    return body.func(*(_moved(part, t, origin, offset) for part in body.args))
+
+
+@lru_cache(maxsize=4096)
+def _coefficients(expr: sp.Expr, t: sp.Symbol) -> Polynomial | None:
+    if any(part.has(t) for part in expr.atoms(sp.Function, Binding)) or not expr.is_polynomial(t):
+        return None
+    found: list[sp.Expr] = []
+    while expr != 0 and len(found) <= _HIGHEST_DEGREE:
+        found.append(expr.xreplace({t: sp.S.Zero}))
+        expr = derivative(expr, t) / len(found)
+    return tuple(found) if expr == 0 else None
+
+
+@lru_cache(maxsize=4096)
+def _about(polynomial: Polynomial, point: sp.Expr) -> Polynomial:
+    """The coefficients in the distance from this point."""
+    sums = (
+        sp.Add(
+            *(math.comb(j, k) * c * point ** (j - k) for j, c in enumerate(polynomial) if j >= k)
+        )
+        for k in range(len(polynomial))
+    )
+    return tuple(sp.S.Zero if c.is_Add and point != 0 and sp.cancel(c) == 0 else c for c in sums)
+
+
+@lru_cache(maxsize=1024)
+def _arguments(body: sp.Expr, t: sp.Symbol) -> list[tuple[sp.Expr, tuple[Polynomial, ...]]]:
+    """What is rational in t under a function or a root, with polynomials that compete in it.
+
+    A function changes where its argument is of order one: its numerator meets its denominator.
+    """
+    found = []
+    for call in sp.ordered(body.atoms(sp.Function, sp.Pow)):
+        if call.is_Pow and call.exp.is_Integer and call.exp > 0:
+            continue
+        for k, part in enumerate(call.args):
+            if t not in part.free_symbols:
+                continue
+            is_base = k == 0 and (call.is_Pow or isinstance(call, sp.log))
+            sides = (part, sp.S.One) if part.is_polynomial(t) else sp.fraction(sp.together(part))
+            top, bottom = (_coefficients(side, t) for side in sides)
+            if top and bottom:
+                groups = [(top,), (bottom,)] if is_base else [(top, bottom)]
+                found += [(part, group) for group in groups]
+    return found

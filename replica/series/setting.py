@@ -1,0 +1,118 @@
+"""The symbols that stay open in a series: their ranges, and values by which signs are told."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import sympy as sp
+
+from replica.errors import ReplicaError, UnsupportedError
+from replica.numerics.solvers.evaluate import approximately
+from replica.numerics.solvers.system import from_coordinate
+from replica.symbolic.binding import Binding, Implicit
+from replica.symbolic.functions import Special
+from replica.symbolic.statement import Domain
+
+LOG = sp.Dummy("log")
+"""Stands for the logarithm of the small quantity."""
+
+# Coordinates at which a sum of terms with both signs is seen to keep its own.
+_LADDER = (-12.0, -5.0, -2.3, -1.1, -0.4, 0.3, 0.9, 2.1, 4.0, 7.0, 12.0)
+ROUGH, _DIGITS, _AVERAGED_DIGITS, _COSTLY_DIGITS = 9, 60, 24, 11
+
+
+class NoSeriesError(UnsupportedError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"No expansion was found, as {cause}: solve near that point instead.")
+        self.cause = cause
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return NoSeriesError, (self.cause,)
+
+
+def is_costly(expr: sp.Basic) -> bool:
+    """Whether the solver gives few digits of it, and takes long over them."""
+    return bool(expr.has(Special)) or any(part.body.has(Binding) for part in expr.atoms(Binding))
+
+
+def typical(domain: Domain, index: int) -> sp.Expr:
+    """A value with nothing special about it."""
+    (lower, upper), share = domain, sp.Rational(7 + 4 * index, 11 + 2 * index)
+    if upper.is_infinite:
+        return (0 if lower.is_infinite else lower) + share
+    return upper - share if lower.is_infinite else lower + (upper - lower) * share / (4 + share)
+
+
+@dataclass(frozen=True)
+class Setting:
+    sample: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)
+    ranges: Mapping[sp.Symbol, Domain] = field(default_factory=dict)
+    """Where each symbol may lie. One that has only a sample stays near it."""
+    memory: dict[object, object] = field(default_factory=dict, compare=False)
+
+    def near(self, values: Mapping[sp.Symbol, sp.Expr]) -> "Setting":
+        return replace(self, sample={**self.sample, **values}, memory={})
+
+    def value(self, expr: sp.Expr, digits: int = ROUGH) -> sp.Rational:
+        key = ("value", expr, digits := max(digits, ROUGH))
+        if key not in self.memory:
+            sampled = expr.xreplace({**self.sample, LOG: sp.Integer(-20)})
+            self.memory[key] = approximately(sampled, digits)
+        return self.memory[key]
+
+    def is_running(self, expr: sp.Expr) -> bool:
+        """Whether it holds a variable of integration."""
+        return bool(expr.free_symbols - self.sample.keys() - {LOG})
+
+    def measured(self, expr: sp.Expr, closely: bool) -> tuple[sp.Rational, int] | None:
+        """The value at the sample, and its digits; None if it has none."""
+        digits = ROUGH
+        if closely:
+            whole = sp.Tuple(
+                expr, *(getattr(part, "equations", 0) for part in expr.atoms(Implicit))
+            )
+            digits = _AVERAGED_DIGITS if whole.has(Binding, Implicit) else _DIGITS
+            digits = _COSTLY_DIGITS if is_costly(whole) else digits
+        with suppress(ReplicaError):
+            return self.value(expr, digits), digits
+        return None
+
+    def sign(self, expr: sp.Expr, mixed: bool) -> int | None:
+        """+1 or -1, if it is the same all over the ranges. `mixed` terms have both signs."""
+        if ("sign", expr) not in self.memory:
+            signs = set(self._signs(expr, mixed))
+            self.memory["sign", expr] = signs.pop() if len(signs) == 1 else None
+        return self.memory["sign", expr]  # type: ignore[return-value]
+
+    def _signs(self, expr: sp.Expr, mixed: bool) -> Iterator[int | None]:
+        if expr.is_positive:
+            yield 1
+            return
+        symbols = sorted(expr.free_symbols - self.sample.keys() - {LOG}, key=str)
+        ranges = {s: getattr(s, "range", None) for s in symbols}
+        if None in ranges.values():
+            return
+        inside = {s: typical(ends, 0) for s, ends in ranges.items() if ends}
+        yield int(sp.sign(self.value(expr.xreplace(inside), 3))) or None
+        ranges |= {s: ends for s, ends in self.ranges.items() if s in expr.free_symbols}
+        unsigned = any(ends and ends[0].is_negative for ends in ranges.values())
+        if not ranges or not (mixed or unsigned or expr.has(sp.log)) or expr.has(Implicit):
+            return
+        for k in range(len(_LADDER)):
+            places = (_LADDER[(k * (1 + 3 * j) + j) % len(_LADDER)] for j in range(len(ranges)))
+            rule = {
+                symbol: sp.Rational(f"{from_coordinate(x, ends):.9g}")
+                for (symbol, ends), x in zip(ranges.items(), places, strict=True)
+                if ends
+            }
+            with suppress(ReplicaError):
+                if sign := int(sp.sign(self.value(expr.xreplace(rule), 3))):
+                    yield sign
+
+
+class Running(sp.Dummy):
+    """A variable of integration that is positive, and lies below 1 if it is called y."""
+
+    @property
+    def range(self) -> Domain:
+        return sp.S.Zero, sp.S.One if self.name == "y" else sp.oo

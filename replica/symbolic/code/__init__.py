@@ -1,0 +1,1 @@
+"""Formulas as Python, for `lambdify` and for exported modules. Their errors are not checked."""

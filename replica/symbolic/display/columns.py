@@ -1,0 +1,152 @@
+"""LaTeX for a list of equations, broken into lines that fit the column of a journal."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import sympy as sp
+from sympy.core.alphabets import greeks
+
+from replica.symbolic.binding import Binding
+from replica.symbolic.display.naming import Names
+from replica.symbolic.display.printers import as_fraction, in_order, latex
+from replica.symbolic.switch import Switch
+
+COLUMN = 22.0
+"""In units of the font's size. A column of 229 points takes 22.9."""
+
+_SIGN, _BRACKETS, _RELATION, _SMALL, _LONG_LEFT = 1.25, 1.2, 1.4, 0.72, 4.5
+_MOST_NAMES = 40
+
+Term = tuple[str, float]
+"""LaTeX, and about how wide it is."""
+Row = tuple[Term, Sequence[Term]]
+"""A left side, and the terms of a right one."""
+
+
+def aligned(rows: list[tuple[str, str]]) -> str:
+    """Left and right sides, one equation a line."""
+    lines = r" \\[4pt] ".join(f"{left} &= {right}" for left, right in rows)
+    return rf"\begin{{aligned}} {lines} \end{{aligned}}"
+
+
+def in_a_column(equations: Sequence[Sequence[sp.Expr]]) -> str:
+    """With recurring parts named, and those that are too wide for a line."""
+    names = narrowed(Names([side for equation in equations for side in equation]).recurring())
+    pairs = zip(names.exprs[::2], names.exprs[1::2], strict=True)
+    return broken([row(a, b) for a, b in (*pairs, *names.definitions.items())])
+
+
+def narrowed(names: Names, spare: float = 0.0) -> Names:
+    """Only a sum can be broken, so a term that is too wide gives up its widest part."""
+    for _ in range(_MOST_NAMES):
+        sides = [*names.exprs, *names.definitions.values()]
+        sides = [side for part in sides for side in (part.args if part.is_Equality else [part])]
+        terms = (term for side in sides for term in sp.Add.make_args(side))
+        wide = (term for term in terms if width(term) > COLUMN - 1 - _SIGN - spare)
+        parts = (max(_inside(term), key=width, default=sp.S.Zero) for term in wide)
+        if (part := next((p for p in parts if width(p) > 4.5), None)) is None:
+            break
+        names.abbreviate(part)
+    return names
+
+
+def _inside(expr: sp.Expr) -> Iterator[sp.Expr]:
+    """What could stand on a line of its own, and would be narrower there."""
+    for part in expr.args:
+        if (
+            part.is_Add
+            or isinstance(part, sp.Function)
+            or isinstance(part, Binding)
+            and width(part) < width(expr) - 5
+        ):
+            yield part
+        else:
+            yield from _inside(part)
+
+
+def term(expr: sp.Expr) -> Term:
+    return latex(expr), width(expr)
+
+
+def row(left: sp.Expr, right: sp.Basic) -> Row:
+    """`right` may be the equation that defines `left`, and then stands alone."""
+    left, right = right.args if right.is_Equality else (left, right)
+    if width(left) > COLUMN / 2:
+        left, right = sp.S.Zero, right - left
+    return term(left), list(map(term, in_order(right)))
+
+
+def broken(rows: Sequence[Row]) -> str:
+    """The equals signs are aligned, unless a long left side would leave too little room."""
+    margin = max((left[1] for left, _ in rows), default=0)
+    widest = max((extent for _, terms in rows for _, extent in terms), default=0)
+    is_flush, blocks = margin > _LONG_LEFT or margin + 1 + _SIGN + widest > COLUMN, []
+    for (left, size), terms in rows:
+        indent = 1 if is_flush else margin + 1
+        used = (size if is_flush else margin) + _RELATION
+        text = f"& {left} =" if is_flush else f"{left} &="
+        for k, (written, extent) in enumerate(terms):
+            sign = "" if written.startswith("-") else "+" * bool(k)
+            extent += _SIGN * bool(k)
+            if used + extent > COLUMN and (k or is_flush):
+                text, used = text + r" \\ & \quad {}", indent
+            text, used = f"{text} {sign} {written}".replace("  ", " "), used + extent
+        blocks.append(text)
+    return rf"\begin{{aligned}} {' '.join(_separated(blocks))} \end{{aligned}}"
+
+
+def _separated(blocks: list[str]) -> Iterator[str]:
+    for k, block in enumerate(blocks):
+        yield rf"\\[4pt] {block}" if k else block
+
+
+@lru_cache(maxsize=4096)
+def width(expr: sp.Expr) -> float:
+    if expr.is_Symbol:
+        stem, _, index = expr.name.lstrip("_").partition("_")
+        is_letter = stem in (*greeks, "eps", "Kp") or len(stem) == 1
+        if not is_letter:
+            return 0.5 * len(expr.name)
+        return (1.2 if stem == "Kp" else 0.9 if stem.isupper() else 0.6) + 0.42 * len(index) * (
+            index != "hat"
+        )
+    if expr.is_Number:
+        sides = sp.fraction(abs(expr)) if expr.is_Rational else (abs(expr), 1)
+        digits = 2 if expr.is_infinite else max(len(str(side)) for side in sides)
+        return (
+            0.5 * digits + 0.25 * (sides[1] != 1) + 0.8 * bool(expr < 0) + 2.0 * ("e" in str(expr))
+        )
+    if expr.is_Add:
+        return (
+            sum(width(-t if t.could_extract_minus_sign() else t) + _SIGN for t in expr.args)
+            - _SIGN
+            + 0.4
+        )
+    if expr.is_Mul or (expr.is_Pow and expr.exp.could_extract_minus_sign()):
+        is_negative, above, below = as_fraction(expr)
+        last = [above.pop()] if above and above[-1].has(Binding) else []
+        top, bottom, rest = (
+            sum(width(f) + 0.1 + _BRACKETS * (f.is_Add and (len(s) > 1 or not below)) for f in s)
+            for s in (above, below, last)
+        )
+        return max(top, bottom) + rest + 0.25 * bool(below) + 0.8 * is_negative
+    if expr.is_Pow or isinstance(expr, sp.exp):
+        base, exponent = expr.as_base_exp()
+        if exponent == sp.S.Half:
+            return width(base) + 1
+        return width(base) + _BRACKETS * base.is_Add + _SMALL * width(exponent) + 0.1
+    if isinstance(expr, Binding):
+        return (
+            width(expr.body)
+            + 3.6
+            + _BRACKETS * expr.body.is_Add
+            + 1.6 * ("∫D" not in expr.operator)
+            + 1.5 * ("min" in expr.operator)
+        )
+    if isinstance(expr, Switch) and expr.args[1:] != (1, 0):
+        return max(map(width, expr.args[1:])) + max(width(expr.args[0]) + 2, 4.2) + 3.8
+    if isinstance(expr, sp.binomial):
+        return max(map(width, expr.args)) + 1.5
+    name = type(expr).__name__
+    letters = 0.6 if not expr.args or name == "phi" else 0.9 if len(name) == 1 else 0.5 * len(name)
+    return letters + sum(width(a) + 0.4 for a in expr.args) + 0.7 * bool(expr.args)

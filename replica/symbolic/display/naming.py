@@ -1,0 +1,138 @@
+"""Gives names to the parts of some formulas that recur, or that have no closed form."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import count
+from typing import Self
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from replica.symbolic.binding import Binding
+from replica.symbolic.minimum import Minimizer, Minimum, Prox
+
+_LEAST_SAVING, _SHORT, _MOST_NAMES = 4, 7, 10
+
+
+class Names:
+    """`exprs` with names in them, and the `definitions` of those, each before any that it uses.
+
+    A part that holds the variable of an integral is named as a function of it.
+    """
+
+    def __init__(
+        self, exprs: Sequence[sp.Expr], definitions: Mapping[sp.Expr, sp.Basic] | None = None
+    ) -> None:
+        self.exprs, self.definitions = list(exprs), dict(definitions or {})
+        whole = sp.Tuple(*self._all(), *self.definitions)
+        self._taken = {part.name.lstrip("_") for part in whole.atoms(sp.Symbol, AppliedUndef)}
+
+    def _all(self) -> list[sp.Basic]:
+        return [*self.exprs, *self.definitions.values()]
+
+    def fresh(self, stems: Iterable[str], numbered: bool = False) -> str:
+        stems = list(stems)
+        names = (f"{stem}_{k}" if k else stem for k in count(numbered) for stem in stems)
+        self._taken.add(name := next(name for name in names if name not in self._taken))
+        return name
+
+    def replace(self, rule: Mapping[sp.Expr, sp.Expr]) -> None:
+        """Also inside integrals, where substitution would spare their variables."""
+
+        @cache
+        def visit(part: sp.Basic) -> sp.Basic:
+            if part in rule:
+                return rule[part]
+            args = tuple(map(visit, part.args))
+            if isinstance(part, sp.Eq):
+                return sp.Eq(*args, evaluate=False)
+            return part if args == part.args else part.func(*args)
+
+        self.exprs = list(map(visit, self.exprs))
+        self.definitions = {name: visit(meaning) for name, meaning in self.definitions.items()}
+
+    def define(self, part: sp.Expr, name: str, arguments: Sequence[sp.Symbol] = ()) -> None:
+        called = sp.Function(name)(*arguments) if arguments else sp.Symbol(name)
+        self.replace({part: called, -part: -called})
+        self.definitions[called] = part
+
+    def bound(self, part: sp.Expr) -> list[sp.Symbol]:
+        variables = {binding.variable for binding in sp.Tuple(*self._all()).atoms(Binding)}
+        variables |= {a for name in self.definitions for a in name.args if a.name == "omega"}
+        return sorted(part.free_symbols & variables, key=str)
+
+    def operators(self) -> Self:
+        """Each proximal operator, as a function of its centre."""
+        self._rewrite(Minimum, lambda least: least.at_minimizer(least.body))
+        omega, found = sp.Symbol("omega"), dict[sp.Expr, str]()
+
+        def called(least: Minimizer) -> sp.Expr:
+            if (square := Prox.square(least)) is None or not self.bound(
+                centre := Prox(*least.args).centre
+            ):
+                return least
+            h = sp.Symbol("h") if "h" not in map(str, least.free_symbols) else least.variable
+            body = least.body.xreplace({square: least.variable - omega}).xreplace(
+                {least.variable: h}
+            )
+            if (meaning := Minimizer(body, h)) not in found:
+                found[meaning] = self.fresh(["prox"])
+            return sp.Function(found[meaning])(centre)
+
+        self._rewrite(Minimizer, called)
+        self.definitions |= {sp.Function(name)(omega): meaning for meaning, name in found.items()}
+        return self
+
+    def _rewrite(self, kind: type, change: Callable[..., sp.Expr]) -> None:
+        self.replace(
+            {part: change(part) for part in sp.ordered(sp.Tuple(*self._all()).atoms(kind))}
+        )
+
+    def constants(self) -> Self:
+        """Each integral or minimizer that stands outside all others."""
+        for part in dict.fromkeys(p for expr in self._all() for p in _outside(expr)):
+            if part not in self.definitions.values():
+                self.define(part, self.fresh("h" if isinstance(part, Minimizer) else "I", True))
+        return self
+
+    def recurring(self) -> Self:
+        self.operators()
+        for _ in range(_MOST_NAMES):
+            seen = Counter(part for expr in self._all() for part in _candidates(expr))
+            savings = {p: (n - 1) * (_size(p) - 2) - 2 for p, n in seen.items() if n > 1}
+            # A short sum, such as q - R², reads better than a name.
+            savings = {p: s for p, s in savings.items() if _size(p) > _SHORT or self.bound(p)}
+            best = max(sp.ordered(savings), key=savings.__getitem__, default=None)
+            if best is None or savings[best] < _LEAST_SAVING:
+                break
+            self.abbreviate(best)
+        return self
+
+    def abbreviate(self, part: sp.Expr) -> None:
+        arguments = self.bound(part)
+        self.define(part, self.fresh("uvwgk" if arguments else "ABFGJLM"), arguments)
+
+
+def _outside(expr: sp.Basic) -> Iterator[sp.Expr]:
+    if isinstance(expr, Binding):
+        yield expr
+    else:
+        for argument in expr.args:
+            yield from _outside(argument)
+
+
+def _candidates(expr: sp.Basic, is_argument: bool = False) -> Iterator[sp.Expr]:
+    """Sums, calls and whole arguments, with the sign that has fewer minuses."""
+    if expr.is_Add or is_argument or isinstance(expr, sp.Function | Binding):
+        yield -expr if expr.is_Mul and expr.could_extract_minus_sign() else expr
+    for argument in expr.args:
+        yield from _candidates(argument, isinstance(expr, sp.Function))
+
+
+@cache
+def _size(expr: sp.Basic) -> int:
+    """About how many signs it takes to write."""
+    if expr.is_Pow and expr.exp.is_Number:
+        return _size(expr.base) + 1
+    return sum(map(_size, expr.args)) + (len(expr.args) - 1 if expr.is_Add else not expr.is_Mul)

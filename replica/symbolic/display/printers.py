@@ -1,0 +1,247 @@
+"""One formula as LaTeX, as SymPy's text, or as text with Greek letters and raised powers."""
+
+import unicodedata
+
+import sympy as sp
+from sympy.core.alphabets import greeks
+from sympy.core.function import AppliedUndef
+from sympy.printing.latex import LatexPrinter
+from sympy.printing.precedence import PRECEDENCE
+from sympy.printing.str import StrPrinter
+
+from replica.symbolic.binding import Binding
+
+_RAISED = dict(zip(range(2, 10), "²³⁴⁵⁶⁷⁸⁹", strict=True))
+_ESCAPES = {
+    **{character: rf"\{character}" for character in "#$%&_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+}
+_NAMES = {"eps": "epsilon", "Kp": "K'"}
+
+
+def latex_text(text: str) -> str:
+    """Text for use inside mathematics, whatever characters it holds."""
+    return rf"\text{{{''.join(_ESCAPES.get(character, character) for character in text)}}}"
+
+
+def latex_name(name: str) -> str:
+    """The name of a symbol or an observable: eps_g as ε with an index, and words as words."""
+    stem, _, index = name.partition("_")
+    stem = _NAMES.get(stem, stem)
+    if not all(part.isalnum() and part.isascii() for part in (stem.rstrip("'"), index or "x")):
+        return latex_text(name)
+    letter = sp.latex(sp.Symbol(stem))
+    if letter == stem and len(stem.rstrip("'")) > 1:
+        return latex_text(name.replace("_", " "))
+    if index == "hat":
+        return rf"\hat{{{letter}}}"
+    index = rf"\mathrm{{{index}}}" if len(index) > 1 else index
+    return f"{{{letter}}}_{{{index}}}" if index else str(letter)
+
+
+def plain_name(name: str) -> str:
+    """eps_g as ε_g, and Kp as K′."""
+    stem, bar, index = name.lstrip("_").partition("_")
+    stem = _NAMES.get(stem, stem).replace("'", "′")
+    if stem in greeks:
+        stem = unicodedata.lookup(f"GREEK SMALL LETTER {stem.upper().replace('LAMB', 'LAM')}")
+    return stem + bar + index
+
+
+def in_order(total: sp.Expr) -> list[sp.Expr]:
+    """The terms of a sum, the simplest first, but a positive one before a negative."""
+    terms = sorted(
+        sp.Add.make_args(total),
+        key=lambda term: (_size(term.as_coeff_Mul()[1]), sp.default_sort_key(term)),
+    )
+    first = next((term for term in terms if not term.as_coeff_Mul()[0].is_negative), terms[0])
+    return [first, *(term for term in terms if term is not first)]
+
+
+def _size(term: sp.Expr) -> tuple[bool, float]:
+    powers = (factor.as_base_exp()[1] for factor in sp.Mul.make_args(term) if factor != 1)
+    return term.has(Binding), sum(abs(float(p)) if p.is_Number else 1.0 for p in powers)
+
+
+def _factor_key(factor: sp.Expr) -> tuple[object, ...]:
+    base = factor.as_base_exp()[0]
+    kinds = (base.is_Number, base.is_NumberSymbol, base.is_Symbol, isinstance(base, AppliedUndef))
+    rank = kinds.index(True) if any(kinds) else 5 if base.is_Add else 4
+    return factor.has(Binding), rank, sp.default_sort_key(base)
+
+
+def as_fraction(product: sp.Expr) -> tuple[bool, list[sp.Expr], list[sp.Expr]]:
+    """Whether it has a minus sign, and the factors above and below the bar, in order."""
+    scale, rest = product.as_coeff_Mul()
+    numbers = sp.fraction(abs(scale)) if scale.is_Rational else (abs(scale), sp.S.One)
+    above, below = ([number] if number != 1 else [] for number in numbers)
+    for factor in sorted(sp.Mul.make_args(rest) if rest != 1 else (), key=_factor_key):
+        is_below = factor.is_Pow and factor.exp.could_extract_minus_sign()
+        below.append(1 / factor) if is_below else above.append(factor)
+    return bool(scale.is_extended_negative), above, below
+
+
+class _Latex(LatexPrinter):
+    def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
+        return f"{{{latex_name(symbol.name.lstrip('_'))}}}"
+
+    _print_Dummy = _print_Symbol
+
+    def _print_Function(self, expr: sp.Function, exp: str | None = None) -> str:
+        name = type(expr).__name__
+        if isinstance(expr, AppliedUndef):
+            arguments = ", ".join(map(self._print, expr.args))
+            is_flat = all(argument.is_Atom for argument in expr.args)
+            call = latex_name(name) + (
+                f"({arguments})" if is_flat else rf"\!\left({arguments}\right)"
+            )
+            return call if exp is None else f"{call}^{{{exp}}}"
+        return str(super()._print_Function(expr, exp))
+
+    def _print_Mul(self, product: sp.Expr) -> str:
+        """A lone integral comes last, outside the fraction and without brackets."""
+        is_negative, above, below = as_fraction(product)
+        bound = [factor for factor in (*above, *below) if factor.has(Binding)]
+        last = ""
+        if len(bound) == 1 and bound == above[-1:] and (isinstance(bound[0], Binding) or below):
+            last = (
+                self._juxtaposed([above.pop()], False) if bound[0].is_Add else self.bare(bound[0])
+            )
+        top = self._juxtaposed(above, bool(below))
+        if below:
+            top = rf"\frac{{{top or 1}}}{{{self._juxtaposed(below, True)}}}"
+        return f"{'- ' * is_negative}{top} {last}".rstrip() or "1"
+
+    def _juxtaposed(self, factors: list[sp.Expr], is_enclosed: bool) -> str:
+        is_alone = is_enclosed and len(factors) == 1
+        words = [
+            rf"\left({self._print(f)}\right)" if f.is_Add and not is_alone else self._print(f)
+            for f in factors
+        ]
+        return "".join(
+            (r" \cdot " if w[0].isdigit() else " ") * bool(k) + w for k, w in enumerate(words)
+        )
+
+    def bare(self, expr: sp.Basic) -> str:
+        written = str(self._print(expr))
+        is_enclosed = isinstance(expr, Binding) and written.startswith(r"\left[")
+        return written[len(r"\left[") : -len(r"\right]")] if is_enclosed else written
+
+    def _print_binomial(self, expr: sp.Expr, exp: str | None = None) -> str:
+        joined = sp.binomial(*map(sp.together, expr.args), evaluate=False)
+        return str(super()._print_binomial(joined, exp))
+
+    def _as_ordered_terms(self, expr: sp.Expr, order: str | None = None) -> list[sp.Expr]:
+        return in_order(expr)
+
+
+class _Text(StrPrinter):
+    def _print_Dummy(self, symbol: sp.Dummy) -> str:
+        return str(symbol.name)
+
+
+class _Ordered(_Text):
+    def _as_ordered_terms(self, expr: sp.Expr, order: str | None = None) -> list[sp.Expr]:
+        return in_order(expr)
+
+    def _print_Minimizer(self, least: Binding) -> str:
+        return f"argmin_{self._print(least.variable)}({self._print(least.body)})"
+
+
+class _Plain(StrPrinter):
+    def _print(self, expr: object, **settings: object) -> str:
+        if isinstance(expr, Binding):
+            return self._bound(expr)
+        return str(super()._print(expr, **settings))
+
+    def _bound(self, expr: Binding) -> str:
+        x, body = self._print(expr.variable), self.parenthesize(expr.body, PRECEDENCE["Add"])
+        ends = "[{}, {}]".format(*map(self._print, expr.args[2:])) if expr.args[2:] else ""
+        return f"[{expr.operator.format(x=x, ends=ends)} {body}]"
+
+    def _print_Symbol(self, symbol: sp.Symbol) -> str:
+        return plain_name(symbol.name)
+
+    _print_Dummy = _print_Symbol
+
+    def _print_Function(self, call: sp.Function) -> str:
+        name = {"log": "ln", "gamma": "Γ"}.get(type(call).__name__, type(call).__name__)
+        arguments = map(sp.together, call.args) if isinstance(call, sp.binomial) else call.args
+        return f"{plain_name(name)}({', '.join(map(self._print, arguments))})"
+
+    def _print_Add(self, total: sp.Expr, order: str | None = None) -> str:
+        return signed_sum(list(map(self._print, in_order(total))))
+
+    def _print_Rational(self, number: sp.Rational) -> str:
+        return str(number).replace("-", "−")
+
+    _print_Integer = _print_Rational
+
+    def _print_Float(self, number: sp.Float) -> str:
+        return ("−" if number < 0 else "") + str(abs(number))
+
+    def _print_Mul(self, product: sp.Expr) -> str:
+        is_negative, above, below = as_fraction(product)
+        top, bottom = map(self._juxtaposed, (above, below))
+        bottom = f"/({bottom})" if len(below) > 1 else f"/{bottom}" if below else ""
+        return "−" * is_negative + (top or "1") + bottom
+
+    def _juxtaposed(self, factors: list[sp.Expr]) -> str:
+        words = [self.parenthesize(factor, PRECEDENCE["Add"]) for factor in factors]
+        return "".join(" ·"[word[0].isdigit()] + word for word in words)[1:]
+
+    def _print_Pow(self, power: sp.Pow, rational: bool = False) -> str:
+        base, exponent = power.args
+        if exponent.could_extract_minus_sign():
+            return self._print_Mul(power)
+        whole = (
+            base.is_Function
+            or isinstance(base, Binding)
+            or (base.is_Atom and not (base.is_Rational and (base.q > 1 or base < 0)))
+        )
+        text = self._print(base) if whole else f"({self._print(base)})"
+        return f"√{text}" if exponent == sp.S.Half else text + raised(exponent)
+
+    def _print_Pi(self, _: sp.Expr) -> str:
+        return "π"
+
+    def _print_Exp1(self, _: sp.Expr) -> str:
+        return "e"
+
+    def _print_Infinity(self, _: sp.Expr) -> str:
+        return "∞"
+
+    def _print_NegativeInfinity(self, _: sp.Expr) -> str:
+        return "−∞"
+
+
+def raised(exponent: sp.Expr) -> str:
+    if exponent == 1:
+        return ""
+    is_bare = exponent.is_Symbol or (exponent.is_Integer and exponent > 0)
+    return _RAISED.get(exponent) or (f"^{plain(exponent)}" if is_bare else f"^({plain(exponent)})")
+
+
+def signed_sum(terms: list[str]) -> str:
+    later = (f" − {term[1:]}" if term.startswith("−") else f" + {term}" for term in terms[1:])
+    return terms[0] + "".join(later)
+
+
+def latex(expr: sp.Basic) -> str:
+    return str(_Latex({"ln_notation": True}).bare(sp.S(expr)))
+
+
+def text(expr: sp.Basic) -> str:
+    return str(_Text().doprint(expr))
+
+
+def ordered_text(expr: sp.Basic) -> str:
+    return str(_Ordered().doprint(expr))
+
+
+def plain(expr: sp.Basic) -> str:
+    return str(_Plain().doprint(expr))

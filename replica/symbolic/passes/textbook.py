@@ -1,0 +1,103 @@
+"""Tidies an equation for a reader, where the gradient could not: around kinks and minimizers."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+
+import sympy as sp
+
+from replica.symbolic.average import Average
+from replica.symbolic.binding import Binding, outermost
+from replica.symbolic.functions import phi
+from replica.symbolic.minimum import Minimizer, Minimum, Prox
+from replica.symbolic.passes.breakpoints import pieces
+from replica.symbolic.passes.derivative import derivative
+from replica.symbolic.signs import Positive, factored, sign_of
+from replica.symbolic.switch import Switch
+
+_MOST_OPERATIONS = 600
+
+
+def tidied(expr: sp.Expr, positive: Positive) -> sp.Expr:
+    """With constants taken out of the averages and collected, and each minimizer as a `Prox`."""
+    expr = expr.replace(
+        lambda part: isinstance(part, Switch) and bool(sign_of(part.args[0], positive)),
+        lambda part: part.args[1 if sign_of(part.args[0], positive) == 1 else 2],
+    )
+    rough = [a for a in outermost(expr, Average) if a.body.has(Switch, Minimizer, Minimum)]
+    if rough and sp.count_ops(expr) < _MOST_OPERATIONS:
+        collected = defaultdict(list)
+        for coefficient, mean in _linear(expr, rough, positive):
+            collected[mean].append(coefficient)
+        plain = sp.Add(*collected.pop(sp.S.One, []))
+        terms = (factored(sp.Add(*parts), positive) * mean for mean, parts in collected.items())
+        expr = plain + sp.Add(*terms)
+    return expr.replace(
+        lambda part: type(part) is Minimizer and Prox.square(part) is not None,
+        lambda part: Prox(*part.args),
+    )
+
+
+def _linear(
+    expr: sp.Expr, averages: list[Average], positive: Positive
+) -> Iterator[tuple[sp.Expr, sp.Expr]]:
+    """Pairs of a coefficient and an average, or 1."""
+    for term in sp.Add.make_args(expr):
+        holders = [factor for factor in sp.Mul.make_args(term) if factor.has(*averages)]
+        if len(holders) == 1 and holders[0].is_Add:
+            inner = _linear(holders[0], averages, positive)
+            yield from ((c * term / holders[0], mean) for c, mean in inner)
+        elif len(holders) == 1 and holders[0] in averages:
+            body, t = holders[0].args
+            for part in sp.Add.make_args(body):
+                c, f = _pulled(part, t, positive)
+                d, f = _pulled(_by_parts(f, t, positive), t, positive)
+                yield c * d * term / holders[0], Average(f, t)
+        else:
+            yield term, sp.S.One
+
+
+def _pulled(term: sp.Expr, t: sp.Symbol, positive: Positive) -> tuple[sp.Expr, sp.Expr]:
+    """A product as a constant and the rest."""
+    factors = []
+    for factor in sp.Mul.make_args(term):
+        if (
+            factor.is_Add
+            and not factor.has(sp.Function, Binding)
+            and factor.xreplace({t: sp.S.Zero}) == 0
+        ):
+            factor = factored(factor, positive)
+        elif isinstance(factor, Switch) and factor.has(t):
+            arms = [arm for arm in _arms(factor) if arm != 0]
+            shares = [sp.factor_terms(arm).as_independent(t, as_Add=False)[0] for arm in arms]
+            common = min(shares, key=sp.count_ops) if len(arms) > 1 else shares[0]
+            factor = common * _scaled(factor, common)
+        factors.append(factor)
+    return sp.Mul(*factors).as_independent(t, as_Add=False)  # type: ignore[no-any-return]
+
+
+def _arms(expr: sp.Expr) -> list[sp.Expr]:
+    return [a for arm in expr.args[1:] for a in _arms(arm)] if isinstance(expr, Switch) else [expr]
+
+
+def _scaled(expr: sp.Expr, by: sp.Expr) -> sp.Expr:
+    if isinstance(expr, Switch):
+        return Switch(expr.args[0], *(_scaled(arm, by) for arm in expr.args[1:]))
+    return sp.factor_terms(expr) / by if by != 1 else expr
+
+
+def _by_parts(f: sp.Expr, t: sp.Symbol, positive: Positive) -> sp.Expr:
+    """⟨t φ(bt) M(t)⟩ = ⟨φ(bt) M′(t)⟩/(1 + b²), since the slope of a minimum is simpler than it."""
+    factors = sp.Mul.make_args(f)
+    bell = next((g for g in factors if isinstance(g, phi) and not (g.args[0] / t).has(t)), sp.S.One)
+    least = f / (t * bell)
+    if not (isinstance(least, Minimum) or (bell != 1 and _is_continuous(least, t, positive))):
+        return f
+    slope = bell.args[0] / t if bell != 1 else sp.S.Zero
+    return bell * derivative(least, t) / (1 + slope**2)
+
+
+def _is_continuous(f: sp.Expr, t: sp.Symbol, positive: Positive) -> bool:
+    parts = pieces(f, t, positive) if isinstance(f, Switch) else None
+    jumps = ((a - b).xreplace({t: at}) for (_, at, a), (_, _, b) in pairwise(parts or ()))
+    return parts is not None and all(sp.expand(jump) == 0 for jump in jumps)
