@@ -95,7 +95,7 @@ class Approach:
         """The depth at which s is as large as the centre itself."""
         self.is_delicate = False
         """Whether another root lies so near that this one must be followed in short steps."""
-        self._leaders: dict[int, State] = {}
+        self._leaders: dict[int, list[State]] = {}
         self._paths: dict[State, list[tuple[float, list[arb]]]] = {}
 
     def values(self, depth: float) -> dict[str, sp.Expr]:
@@ -108,35 +108,42 @@ class Approach:
         return {**values, self.centre.variable.name: control}
 
     def leader(self, depth: int, search: Search | None = None) -> State | None:
-        if depth not in self._leaders:
-            values = self.values(depth)
-            found = states(self.statement, values, search or Search(persistent=True))
-            if (state := self._chosen(found, values)) is None:
-                return None
-            self._leaders[depth] = state
-            self._paths[state] = [(depth, list(map(arb, state.x)))]
-        return self._leaders[depth]
-
-    def _chosen(self, found: list[State], values: dict[str, sp.Expr]) -> State | None:
-        whole = self.statement
-        if self._ending is not None:
-            stable = [s for s in found if s.stability != UNSTABLE and s.phase.system.names]
-            return next((s for s in stable if _resembles(s, values, self._ending)), None)
-        if len(leaders := best(found)) < 2 and not (whole.provisional or whole.yields):
-            return next(iter(leaders), None)
-        tied = []
-        for state, point in ranked(found, values, 6, Origin("")) if found else ():
-            if point.status == DOMINANT:
-                return state
-            if point.status != UNRANKED:
-                break
-            tied.append(([float(point[p.name]) for p in whole.order_parameters], state))
-        if len({tuple(f"{abs(value):.3g}" for value in place) for place, _ in tied}) > 1:
+        if len(found := self._leading(depth, search)) > 1:
             raise NoSeriesError(
                 "several solutions coexist there, and no `extremum` or domain chooses among them"
             )
+        return next(iter(found), None)
+
+    def _leading(self, depth: int, search: Search | None = None) -> list[State]:
+        if not self._leaders.get(depth):
+            values = self.values(depth)
+            found = states(self.statement, values, search or Search(persistent=True))
+            if not (chosen := self._chosen(found, values)):
+                return []
+            self._leaders[depth] = chosen
+            self._paths |= {state: [(depth, list(map(arb, state.x)))] for state in chosen}
+        return self._leaders[depth]
+
+    def _chosen(self, found: list[State], values: dict[str, sp.Expr]) -> list[State]:
+        """Several only if the theory does not rank them."""
+        whole = self.statement
+        if self._ending is not None:
+            stable = [s for s in found if s.stability != UNSTABLE and s.phase.system.names]
+            return [s for s in stable if _resembles(s, values, self._ending)][:1]
+        if len(leaders := best(found)) < 2 and not (whole.provisional or whole.yields):
+            return leaders
+        tied = []
+        for state, point in ranked(found, values, 6, Origin("")) if found else ():
+            if point.status == DOMINANT:
+                return [state]
+            if point.status != UNRANKED:
+                break
+            tied.append(([float(point[p.name]) for p in whole.order_parameters], state))
         # Of mirror images, the positive one.
-        return max(tied, key=lambda entry: entry[0])[1] if tied else None
+        tied.sort(key=lambda entry: entry[0])
+        return list(
+            {tuple(f"{abs(v):.5g}" for v in place): state for place, state in tied}.values()
+        )
 
     def solved(
         self, state: State, wanted: Mapping[str, sp.Expr], depth: int, digits: int
@@ -193,22 +200,24 @@ class Approach:
             digits = min(math.ceil(depth * span), 2 * self.budget) + _SPARE_DIGITS
             depths = (radius + depth // 2, radius + depth)
             try:
-                if (state := self._first(radius, depths[0])) is None:
+                if not (found := self._first(radius, depths[0])):
                     break
-                if (expr := state.phase.statement.outputs.get(observable)) is None:
-                    return False
-                solved = [self.solved(state, {observable: expr}, d, digits) for d in depths]
-                return _falls([s[observable] for s in solved], terms, omitted, depths, digits)
+                for state in (s for s in found if observable in s.phase.statement.outputs):
+                    wanted = {observable: state.phase.statement.outputs[observable]}
+                    solved = [self.solved(state, wanted, d, digits)[observable] for d in depths]
+                    if _falls(solved, terms, omitted, depths, digits):
+                        return True
+                return False
             except ReplicaError as error:
                 failure = NoSeriesError(f"it cannot be checked ({str(error).partition(':')[0]})")
                 depth //= 2
         raise failure
 
-    def _first(self, radius: int, latest: int) -> State | None:
+    def _first(self, radius: int, latest: int) -> list[State]:
         """Beside a transition, doubles cannot search deeper than they already have."""
         if self._leaders and (self.is_delicate or radius + SEARCH_DEPTH <= max(self._leaders)):
             return self._leaders[max(self._leaders)]
-        return self.leader(min(radius + SEARCH_DEPTH, latest))
+        return self._leading(min(radius + SEARCH_DEPTH, latest))
 
 
 def _resembles(state: State, values: dict[str, sp.Expr], point: Point) -> bool:

@@ -15,7 +15,7 @@ import sympy as sp
 from replica.runtime.progress import advance
 from replica.series.approach import Centre
 from replica.series.constants import roots
-from replica.series.field import Element, Field
+from replica.series.field import Element, Field, readable
 from replica.series.power_series import EXACT, UNIT, Series, TooShortError, combination
 from replica.series.regions import IntegralExpander
 from replica.series.setting import NoSeriesError
@@ -61,6 +61,16 @@ class Equations:
     statement: Statement
     centre: Centre
     formulas: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)
+    numbers: Iterator[int] = field(default_factory=lambda: count(1))
+
+    def short(self, element: Element, name: str = "") -> Element:
+        """A name in place of a long formula, which later terms would raise to powers."""
+        field = element.field
+        if not field.is_unwieldy(element):
+            return element
+        symbol = sp.Symbol(name or f"w_{next(self.numbers)}")
+        named = roots([symbol - readable(element)], {symbol: sp.S.Zero}, field.setting)
+        return field.element(named[symbol])
 
     @cached_property
     def lattice(self) -> int:
@@ -105,7 +115,6 @@ class Branch:
         )
         for equation in () if outer else leading.equations:
             field.relate(equation.xreplace(here.limits))
-        self._names = (f"w_{k}" for k in count(1))
         self.inverse = self._inverted(here.jacobian)
         self.terms = {x: {0: field.element(value)} for x, value in here.limits.items()}
         given = (k for terms in self.outer.values() for k in terms)
@@ -115,13 +124,7 @@ class Branch:
         """How many orders the equations lose by dividing by small quantities."""
 
     def _short(self, element: Element, name: str = "") -> Element:
-        """A name in place of a long formula, which later terms would raise to powers."""
-        field = self.field
-        if self.outer or not field.is_unwieldy(element):
-            return element
-        symbol = sp.Symbol(name or next(self._names))
-        named = roots([symbol - field.expression(element)], {symbol: sp.S.Zero}, field.setting)
-        return field.element(named[symbol])
+        return element if self.outer else self.equations.short(element, name)
 
     def _inverted(self, matrix: sp.ImmutableMatrix) -> list[list[Element]]:
         """By Gauss–Jordan elimination."""

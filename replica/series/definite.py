@@ -50,6 +50,11 @@ class _Parts:
         bells += [h for h in sp.Mul.make_args(g) if isinstance(h, sp.exp)]
         rest = sp.Mul(*(factor for factor in sp.Mul.make_args(g) if factor not in bells))
         tails = all(isinstance(b, H | sp.erf | sp.erfc) and e > 0 for b, e in _powers(rest))
+        if bells and rest.as_base_exp()[0] == sp.log(x) and p > -1:
+            # Each logarithm is a derivative in the exponent.
+            power = sp.Dummy(positive=True)
+            plain = self._gaussian(power - 1, sp.Mul(*bells), sp.S.One)
+            return sp.expand(plain.diff(power, rest.as_base_exp()[1]).subs(power, p + 1))
         if bells and tails:
             return self._gaussian(p, sp.Mul(*bells), rest)
         if (tails or isinstance(g, sp.log | sp.atan)) and p != -1:
@@ -106,9 +111,14 @@ class _Parts:
         if any(c == 0 or self.setting.sign(c, True) != 1 for c in (a, b)):
             raise _OpenError
         m = (p + 1) / n
-        if any(z.is_Integer and z <= 0 for z in (m, -r - m)):
-            raise _OpenError
-        return a**r * (a / b) ** m * sp.gamma(m) * sp.gamma(-r - m) / (n * sp.gamma(-r))
+        # At a pole of either Γ, the finite part is the constant term.
+        factors = []
+        for z, other, way in ((m, -r - m, 1), (-r - m, m, -1)):
+            is_pole = z.is_Integer and z <= 0
+            factors.append((-1) ** -z / sp.factorial(-z) if is_pole else sp.gamma(z))
+            if is_pole:
+                factors.append(sp.digamma(1 - z) - sp.digamma(other) + way * sp.log(a / b))
+        return a**r * (a / b) ** m * sp.Mul(*factors) / (n * sp.gamma(-r))
 
     def _logistic(self, p: int, g: sp.Expr) -> sp.Expr:
         """Sommerfeld's integrals. g is a series in u = exp(-rate·x), whose coefficients are

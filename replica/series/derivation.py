@@ -18,7 +18,7 @@ from replica.phases.states import State
 from replica.results.point import Point
 from replica.series.approach import SEARCH_DEPTH, Approach, Centre, Terms
 from replica.series.branch import Branch, Equations, Leading
-from replica.series.field import Element, Field, with_room
+from replica.series.field import Element, Field, readable, with_room
 from replica.series.leading import Ansatz, UnsettledError, regular
 from replica.series.power_series import UNIT
 from replica.series.setting import LOG, NoSeriesError, Setting, typical
@@ -27,7 +27,6 @@ from replica.symbolic.binding import Binding, Implicit
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.statement import Statement
 
-_SHORT_ENOUGH_TO_FACTOR = 200
 _DEEPER = (0, 4, 12, 28)
 
 
@@ -171,9 +170,13 @@ class _Problem:
         assert self.state is not None
         if not self.equations.statement.domains:
             return Leading()
+        # A conjugate's formula would put integrals inside integrals, so it is an unknown here.
+        stated = self.equations.statement
+        whole = replace(stated, given_equations=list(stated.residuals.values()))
+        equations = replace(self.equations, statement=whole if stated.explicit else stated)
         for deeper in _DEEPER[: 2 if self.approach.is_costly else None]:
             with suppress(UnsettledError):
-                ansatz = Ansatz(self.equations, self.approach, self.state, self.depth + deeper)
+                ansatz = Ansatz(equations, self.approach, self.state, self.depth + deeper)
                 leading = ansatz.leading(self.constants)
                 self.equations = ansatz.equations
                 return leading
@@ -223,11 +226,6 @@ def _written(element: Element) -> sp.Expr:
     field = element.field
     parts = field.powers(element, LOG) or [(0, element)]
     return sp.Add(*(readable(part) * LOG**power for power, part in parts if part))
-
-
-def readable(element: Element) -> sp.Expr:
-    is_short = element and len(element.numerator) < _SHORT_ENOUGH_TO_FACTOR
-    return element.field.factored(element) if is_short else element.field.expression(element)
 
 
 def _require_convergence(field: Field, coefficient: Element) -> None:

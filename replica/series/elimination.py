@@ -10,11 +10,11 @@ import sympy as sp
 from replica.errors import ReplicaError
 from replica.series.constants import roots
 from replica.series.field import Field, masks_of
-from replica.symbolic.binding import Binding
+from replica.symbolic.binding import Binding, Implicit
 
 Rule = dict[sp.Symbol, sp.Expr]
 
-_SIMPLE, _CLOSE = 48, 0.03
+_SIMPLE, _CLOSE, _LONG = 48, 0.03, 30
 
 
 class Elimination:
@@ -31,6 +31,9 @@ class Elimination:
         """In terms of the other unknowns. Only a simple root can be defined by its equations."""
         found: Rule = {}
         left, free = self.reduced(equations), list(unknowns)
+        if self.known and not sp.Tuple(*left).has(*self.near.keys() - free):
+            if guess := self._guessed(left, {x: self.near[x] for x in free}):
+                return guess
         while step := min(self._steps(left, free), key=lambda s: s[0], default=None):
             _, index, unknown, value = step
             found = {x: v.xreplace({unknown: value}) for x, v in found.items()} | {unknown: value}
@@ -44,7 +47,17 @@ class Elimination:
             rest = roots(left, {x: self.near[x] for x in free}, self.setting)
             rest = self._guessed(left, {x: self.setting.value(v) for x, v in rest.items()}) or rest
         found = {x: value.xreplace(rest) for x, value in found.items()} | rest
-        return {x: self.field.factored(self.field.element(found[x])) for x in unknowns}
+        return {x: self._short(x, found[x]) for x in unknowns}
+
+    def _short(self, unknown: sp.Symbol, value: sp.Expr) -> sp.Expr:
+        """A long formula in constants that have no closed form keeps the unknown's name."""
+        if (
+            value.has(Binding, Implicit)
+            and sp.count_ops(value) > _LONG
+            and not value.has(*self.near)
+        ):
+            return roots([unknown - value], {unknown: self.near[unknown]}, self.setting)[unknown]
+        return self.field.factored(self.field.element(value))
 
     def reduced(self, equations: Sequence[sp.Expr]) -> list[sp.Expr]:
         """Of each equation, the factor that vanishes."""
@@ -79,7 +92,6 @@ class Elimination:
         self, equations: list[sp.Expr], unknowns: list[sp.Symbol]
     ) -> Iterator[tuple[tuple[bool, int], int, sp.Symbol, sp.Expr]]:
         """Each way to isolate an unknown, with its cost."""
-        others = self.near.keys() - unknowns
         for (index, equation), unknown in product(enumerate(equations), unknowns):
             powers = _powers(equation, unknown)
             is_alone = not equation.has(*self.near.keys() - {unknown})
@@ -88,9 +100,8 @@ class Elimination:
             else:
                 values = _inverted(equation, unknown) if is_alone else []
             for value in self._matching(values, unknown):
-                rest = sp.Tuple(*equations[:index], *equations[index + 1 :])
-                buried = any(part.has(unknown) for part in rest.atoms(Binding, sp.Function))
-                if not (buried and value.has(Binding) and value.has(*unknowns, *others)):
+                # A formula that takes an integral over another unknown is no simpler than its equation.
+                if not any(part.has(*self.near) for part in value.atoms(Binding, sp.Function)):
                     yield (not is_alone, sp.count_ops(value)), index, unknown, value
 
     def _of_powers(self, powers: Mapping[sp.Rational, sp.Expr]) -> list[sp.Expr]:
@@ -105,6 +116,9 @@ class Elimination:
             return []
         exponent, found = Fraction(1 / (middle - low)), []
         for value in values:
+            if value.has(Binding, Implicit) and sp.count_ops(value) > _LONG:
+                found.append(value ** sp.S(exponent))
+                continue
             with suppress(ReplicaError, ZeroDivisionError):
                 found.append(self.field.factored(self.field.element(value) ** exponent))
         return found

@@ -24,7 +24,7 @@ Polynomial = fmpq_mpoly
 Monomial = tuple[int, ...]
 
 _HIGHEST_FACTORED = 2000
-_LONG = 8
+_LONG, _SHORT_ENOUGH_TO_FACTOR = 8, 200
 _SIZES = (24, 96, 500)
 
 Result = TypeVar("Result")
@@ -314,6 +314,9 @@ class Field:
             primes = sp.factorrat(expr.args[0]).items()
             return self.element(sp.Add(*(count * sp.log(prime) for prime, count in primes)))
         if not self.setting.is_running(expr):
+            if isinstance(expr, sp.sinh) and (expr.has(Implicit) or self.setting.is_trial(expr)):
+                # The slope of ln cosh is then tanh alone.
+                return self.element(sp.tanh(*expr.args)) * self.element(sp.cosh(*expr.args))
             if isinstance(expr, H) and H(-expr.args[0]) in self._known:
                 return self.one - self._known[H(-expr.args[0])]
             if (expr.is_Symbol or isinstance(expr, Implicit)) and expr.is_positive:
@@ -359,8 +362,8 @@ class Field:
         bound = (part for k in sorted(present) for part in outermost(self.meanings[k], Integrated))
         return [part for part in bound if part.free_symbols <= self.setting.sample.keys()]
 
-    def depending_on(self, variable: sp.Symbol) -> list[int]:
-        return [k for k, meaning in self.meanings.items() if variable in meaning.free_symbols]
+    def depending_on(self, *variables: sp.Symbol) -> list[int]:
+        return [k for k, m in self.meanings.items() if not m.free_symbols.isdisjoint(variables)]
 
     def powers(self, element: Element, variable: sp.Symbol) -> Iterator[tuple[int, Element]] | None:
         """The coefficient of each power of `variable`, or None if it is no polynomial in it."""
@@ -381,13 +384,13 @@ class Field:
         return coefficients()
 
     def separated(
-        self, element: Element, variable: sp.Symbol, apart: bool = False
+        self, element: Element, *variables: sp.Symbol, apart: bool = False
     ) -> Iterator[tuple[Element, sp.Expr]]:
-        """`element` as a sum of constants, each times an expression in `variable`.
+        """`element` as a sum of constants, each times an expression in the `variables`.
 
         With `apart`, the numerator of each expression is a single product.
         """
-        varying = set(self.depending_on(variable))
+        varying = set(self.depending_on(*variables))
         below, written = self._unit, sp.S.One
         for factor, count in _factor(element.denominator)[1]:
             if any(factor.degrees()[k] for k in varying):
@@ -405,3 +408,8 @@ class Field:
             constant, above = (many, single) if apart else (single * lead, many / lead)
             share = self.quotient(constant, element.denominator / below)
             yield share, self._expression(above) / written
+
+
+def readable(element: Element) -> sp.Expr:
+    is_short = element and len(element.numerator) < _SHORT_ENOUGH_TO_FACTOR
+    return element.field.factored(element) if is_short else element.field.expression(element)

@@ -20,7 +20,7 @@ from replica.phases.states import State
 from replica.series.approach import Approach
 from replica.series.branch import MOST_LOST, Equations, Leading, S
 from replica.series.elimination import Elimination, Rule, solutions
-from replica.series.field import Field, with_room
+from replica.series.field import Element, Field, readable, with_room
 from replica.series.power_series import EXACT, UNIT, TooShortError, constant
 from replica.series.setting import LOG, NoSeriesError, Setting
 from replica.symbolic.passes.derivative import derivative
@@ -94,7 +94,10 @@ class Ansatz:
             own = {anchor: probes for (p, anchor), probes in seen.items() if p == parameter}
             # The end, or the zero, that it nears most quickly.
             anchor = max(own, key=lambda anchor: round(2 * UNIT * _slopes(own[anchor])[-1], -1))
-            formulas[parameter] = anchor + self._term(own[anchor])
+            formulas[parameter] = anchor + (term := self._term(own[anchor]))
+            # A zero inside the domain is where a symmetric root lies too.
+            is_inside = anchor not in statement.domains[parameter] and term.has(S)
+            approach.is_delicate |= is_inside and not equations.centre.point.is_infinite
         self.equations = replace(equations, formulas=formulas)
 
     def _term(self, probes: Probes) -> sp.Expr:
@@ -163,7 +166,7 @@ class Ansatz:
                     with suppress(TooShortError):
                         series = expand(implicit[k]).trimmed()
                         if series.terms:
-                            found[k] = series.valuation, field.expression(series.leading)
+                            found[k] = series.valuation, self._written(series.leading)
                         if series.terms or series.order == EXACT:
                             left.remove(k)
             if not left or (len(found) >= len(self.near) and reach > UNIT):
@@ -172,6 +175,15 @@ class Ansatz:
         if any(e.has(LOG) for _, e in found.values()):
             raise NoSeriesError("the solution goes as a function of a logarithm")
         return dict(sorted(found.items()))
+
+    def _written(self, leading: Element) -> sp.Expr:
+        """As a sum over its powers of the unknowns, without those whose coefficient is zero."""
+        field = leading.field
+        if not field.is_unwieldy(leading):
+            return field.expression(leading)
+        parts = field.separated(leading, *self.near, apart=True)
+        kept = ((share, part) for share, part in parts if not field.vanishes(share))
+        return sp.Add(*(readable(self.equations.short(share)) * part for share, part in kept))
 
     def pivots(
         self, equations: Mapping[int, sp.Expr], among: Sequence[sp.Symbol] = ()

@@ -64,6 +64,10 @@ class Setting:
         """Whether it holds a variable of integration."""
         return bool(expr.free_symbols - self.sample.keys() - {LOG})
 
+    def is_trial(self, expr: sp.Expr) -> bool:
+        """Whether it holds a symbol that stays near its sample."""
+        return any(s in self.sample and s not in self.ranges for s in expr.free_symbols)
+
     def measured(self, expr: sp.Expr, closely: bool) -> tuple[sp.Rational, int] | None:
         """The value at the sample, and its digits; None if it has none."""
         digits = ROUGH

@@ -8,7 +8,7 @@ import sympy as sp
 from replica.runtime.spelling import printable
 from replica.series.branch import Branch, Leading, S, coefficient_name
 from replica.series.constants import named_roots
-from replica.series.derivation import readable
+from replica.series.field import readable
 from replica.series.monomials import name_products
 from replica.series.power_series import UNIT
 from replica.symbolic.binding import Binding, Implicit

@@ -13,7 +13,15 @@ from replica.series.steps import defined
 from replica.symbolic.binding import Binding, Implicit
 from replica.symbolic.display import columns
 from replica.symbolic.display.naming import Names
-from replica.symbolic.display.printers import latex, plain, raised, signed_sum
+from replica.symbolic.display.printers import (
+    as_fraction,
+    juxtaposed,
+    latex,
+    plain,
+    plain_fraction,
+    raised,
+    signed_sum,
+)
 
 _SHOWN_DIGITS = 10
 
@@ -151,34 +159,15 @@ def _base(centre: Centre) -> sp.Expr:
     return 1 / centre.s if centre.point.is_infinite else centre.s
 
 
-def _split(coefficient: sp.Expr) -> tuple[bool, sp.Expr]:
-    scale, rest = coefficient.as_coeff_Mul()
-    if not scale < 0:
-        return False, coefficient
-    return True, rest if scale == -1 else sp.Mul(-scale, rest, evaluate=not rest.is_Add)
-
-
 def _text_term(coefficient: sp.Expr, centre: Centre, power: Fraction) -> str:
     if power == 0:
         return plain(coefficient)
-    (is_negative, size), base = _split(coefficient), _base(centre)
-    exponent = sp.S(-power if centre.point.is_infinite else power)
+    (is_negative, *sides), base = as_fraction(coefficient), _base(centre)
     word = plain(base) if base.is_Symbol else f"({plain(base)})"
-    word = f"√{word}" if abs(exponent) == sp.S.Half else word + raised(abs(exponent))
-    top, bottom = sp.fraction(size) if not size.has(sp.exp) else (size, sp.S.One)
-
-    def written(part: sp.Expr) -> list[str]:
-        return [] if part == 1 else [f"({plain(part)})" if part.is_Add else plain(part)]
-
-    above, below = (
-        written(top) + [word] * bool(exponent > 0),
-        written(bottom) + [word] * bool(exponent < 0),
-    )
-    if top.has(sp.exp) and "/" in plain(top) and not top.is_Add:
-        above[0] = f"({above[0]})"
-    divisor = " ".join(below)
-    divisor = f"/({divisor})" if len(below) > 1 or bottom.is_Mul else f"/{divisor}" * bool(below)
-    return "−" * is_negative + (" ".join(above) or "1") + divisor
+    word = f"√{word}" if abs(power) == Fraction(1, 2) else word + raised(sp.S(abs(power)))
+    above, below = ([f"({plain(f)})" if f.is_Add else plain(f) for f in side] for side in sides)
+    (below if (power > 0) == bool(centre.point.is_infinite) else above).append(word)
+    return plain_fraction(is_negative, above, below)
 
 
 def _latex_power(centre: Centre, power: Fraction, inverse: bool = False) -> columns.Term:
@@ -195,17 +184,14 @@ def _latex_power(centre: Centre, power: Fraction, inverse: bool = False) -> colu
 def _latex_term(coefficient: sp.Expr, centre: Centre, power: Fraction) -> columns.Term:
     if power == 0:
         return columns.term(coefficient)
-    is_negative, size = _split(coefficient)
+    is_negative, above, below = as_fraction(coefficient)
     word, extent = _latex_power(centre, abs(power))
-    top, bottom = sp.fraction(size) if not size.has(sp.exp) else (size, sp.S.One)
-
-    def written(part: sp.Expr) -> str:
-        return "" if part == 1 else rf"\left({latex(part)}\right)" if part.is_Add else latex(part)
-
+    top, bottom = (juxtaposed(side) for side in (above, below))
+    sizes = [sum(columns.width(f) + 0.1 + 1.2 * f.is_Add for f in side) for side in (above, below)]
+    top = latex(above[0]) if len(above) == 1 and below else top
     if (power > 0) == bool(centre.point.is_infinite):
-        text = rf"\frac{{{latex(top)}}}{{{written(bottom)}\, {word}}}"
-        extent = max(columns.width(top), columns.width(bottom) + extent + 1) + 0.3
+        text, extent = rf"\frac{{{top or 1}}}{{{bottom} {word}}}", max(sizes[0], sizes[1] + extent)
     else:
-        text = rf"{written(size)}\, {word}" if size != 1 else word
-        extent += columns.width(size) + 1.2 * size.is_Add
-    return "- " * is_negative + text, extent
+        text = rf"\frac{{{top or 1}}}{{{bottom}}}" if below else top
+        text, extent = rf"{text}\, {word}" if text else word, max(sizes) + extent
+    return "- " * is_negative + text, extent + 0.4

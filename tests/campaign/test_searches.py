@@ -21,6 +21,8 @@ SEEDS = [0, 1, 2, 3, 4, 6, 8, 10, 12, 13, 17, 19, 20, 21, 27, 30, 37, 41, 50, 66
 SEEDS += [pytest.param(20000 + k, marks=pytest.mark.long) for k in (5, 28, 124, 182, 216, 261, 302)]
 # Close pairs of zeros, small islands, large values, and folds beside a stiff direction.
 SEEDS += [300000 + k for k in (32, 50, 270, 277, 385, 455, 572, 692, 709, 742, 768, 948)]
+# A path that turns at a junction, a corner among 27 roots, and narrow windows of the control.
+SEEDS += [400000 + k for k in (126, 322, 604, 855, 871)]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -78,7 +78,7 @@ def test_the_tail_has_its_own_series():
 
 
 def test_typesetting_keeps_text_as_text():
-    assert latex(Average(H(t), t)) == r"\left[\int\! D{t}\, H{\left({t} \right)}\right]"
+    assert latex(Average(H(t), t)) == r"\int\! D{t}\, H{\left({t} \right)}"
     assert r"\input" not in latex(sp.Symbol(r"\input{x}$"))
 
 

@@ -15,7 +15,7 @@ import sympy as sp
 from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.newton import FARTHEST, Evaluator, newton
 from replica.numerics.solvers.problem import Known
-from replica.numerics.solvers.system import System
+from replica.numerics.solvers.system import System, to_coordinate
 from replica.phases.branches.branch import Branch, along, directions, onto_branch, swept_problem
 from replica.phases.branches.tracing import EDGE, NEAR_EDGE, Tracer
 from replica.phases.branches.watching import Watcher, crossings
@@ -24,7 +24,7 @@ from replica.phases.phase import Phase
 from replica.phases.search.cells import REACH, cover
 from replica.phases.search.census import Search
 from replica.phases.search.roots import roots
-from replica.phases.search.starts import summits
+from replica.phases.search.starts import exponents, summits
 from replica.phases.solutions import are_exclusive, listed
 from replica.phases.sweep import Sweep
 from replica.symbolic.statement import Statement
@@ -132,7 +132,11 @@ class _Garden:
         # A seed beyond the end of a known branch leads back onto it.
         for old in list(self.branches) if self.phase.system.is_elementary else ():
             short, long = sorted((old, new), key=lambda branch: len(branch.path))
-            if long.holds(short.path, problem, Evaluator(self.known)).mean() > 0.7:
+            held = long.holds(short.path, problem, Evaluator(self.known))
+            # At a junction a path can turn onto another branch, and then share only a part of it.
+            astray = ~held & (np.abs(short.path[:, :-1]).max(axis=1) < NEAR_EDGE)
+            astray &= (self.lowest < short.path[:, -1]) & (short.path[:, -1] < self.highest)
+            if held.mean() > 0.7 and astray.sum() < 2:
                 self.branches.remove(old)
                 new = long
         self.branches.append(new)
@@ -153,7 +157,11 @@ class _Garden:
 
     def junctions(self) -> Iterable[float]:
         """The coordinates of the control at which another branch must meet one of these."""
+        marks = windows(self.phase.whole, self.sweep)
         for k, branch in enumerate(self.branches):
+            if len(marks):
+                (watcher := Watcher(branch, self.sweep, self.search.budget)).separate(marks)
+                self.branches[k] = branch = watcher.branch
             if self.phase.pinned:
                 watcher = Watcher(branch, self.sweep, self.search.budget)
                 self.branches[k] = branch = watcher.resolved(watcher.forces)
@@ -197,3 +205,19 @@ def scattered_on_branches(phase: Phase, sweep: Sweep, search: Search) -> Reals:
     # Where the control stands still, a branch is at a junction or has all but reached an edge.
     useful = depth < np.where(rates > 0.05, _DEEPEST_SEED, NEAR_EDGE)
     return seeds[useful][np.argsort((depth - np.log(rates + 1e-300))[useful])]
+
+
+def windows(whole: Statement, sweep: Sweep) -> Reals:
+    """Coordinates across each bell in the control alone, which may stir no state but one."""
+    known = sweep.known(whole, sp.S.Zero)
+    control = next(c for c in whole.controls if c.name == sweep.name)
+    fixed = {c: known.get(c.name, c) for c in whole.controls if c != control}
+    marks = []
+    for exponent in exponents(whole):
+        if exponent.free_symbols <= whole.controls.keys() and exponent.is_polynomial(control):
+            *higher, a, b, _ = [0, 0, *sp.Poly(exponent.xreplace(fixed), control).all_coeffs()]
+            if not any(higher) and sp.S(a).is_negative:
+                marks += [float(-b / (2 * a) + k / sp.sqrt(-a) / 2) for k in range(-6, 7)]
+    with np.errstate(invalid="ignore"):
+        u = to_coordinate(np.array(marks), sweep.domain(whole))
+    return np.asarray(u[np.isfinite(u)])

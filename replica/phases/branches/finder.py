@@ -21,7 +21,7 @@ from replica.phases.branches.branch import Branch
 from replica.phases.branches.continuation import branches
 from replica.phases.branches.events import UNFOLDING, Events, reversals
 from replica.phases.branches.rivalry import Rivalry, Tie
-from replica.phases.branches.tracing import NEAR_EDGE, is_at_edge, runaway
+from replica.phases.branches.tracing import EDGE, NEAR_EDGE, is_at_edge, runaway
 from replica.phases.branches.watching import Watcher
 from replica.phases.faces import phases
 from replica.phases.phase import Phase
@@ -34,6 +34,7 @@ _SAME_VALUE = 1e-6
 # Edges are located by the last step of a branch, less sharply than roots are.
 _SAME_EDGE = 5e-3
 _SAME_STATE = 1e-3
+_CLEAN_DEPTH = 18.0
 
 
 class _Root(NamedTuple):
@@ -278,6 +279,11 @@ class Finder:
             f for f in phases(self.statement) if f.pinned.items() >= branch.phase.pinned.items()
         )
         joins = [face for face in faces if symbol in face.ends and face.pinned[symbol] * side > 0]
+        # Far out, rounding stalls a branch that only nears its face as exp(-control).
+        clean = np.abs(np.abs(branch.path[:, index]) - _CLEAN_DEPTH).argmin()
+        rate = abs(branch.tangents[clean, -1]) * _CLEAN_DEPTH
+        if joins and abs(y[index]) > EDGE + 5 and 0.5 < rate < 2:
+            return
         emptied = any(
             self.statement.kind_of(n) == "capacity" and v[inner] < 0 for n, v in conditions.items()
         )

@@ -8,7 +8,7 @@ import sympy as sp
 from replica.numerics.solvers.newton import Evaluator
 from replica.numerics.solvers.system import System
 from replica.phases.branches.branch import directions, swept_problem
-from replica.phases.branches.continuation import scattered_on_branches
+from replica.phases.branches.continuation import scattered_on_branches, windows
 from replica.phases.faces import interior
 from replica.phases.search.census import Search
 from replica.phases.search.roots import roots
@@ -35,7 +35,8 @@ def _in_units(statement: Statement, sweep: Sweep) -> Statement:
     if not phase.system.is_elementary:
         return statement
     found = [scattered_on_branches(phase, sweep, Search(0.25))]
-    for u in sweep.shallow.coordinates(statement) if len(found[0]) < _FEW_POINTS else ():
+    ends = sweep.shallow.coordinates(statement) if len(found[0]) < _FEW_POINTS else ()
+    for u in (*ends, *windows(statement, sweep)[::3][:15]):
         known = sweep.known(statement, sp.Rational(sweep.at_coordinate(statement, u)))
         rows = roots(phase.system, known, Search(), bounded=False)
         found.append(np.column_stack([rows, np.full(len(rows), u)]))

@@ -89,8 +89,6 @@ class Watcher:
         """Where a symmetric state stands still, two changes of det J can share a long step."""
         if np.abs(self.branch.tangents[:, :-1]).max() > 1e-9:
             return self.branch
-        for k, row in enumerate(self.problem.jacobian):
-            self.visit_peaks(row[k])
 
         def determinant(branch: Branch) -> Reals:
             square = self.evaluate.linearised(self.problem, branch.path)[1][:, :, :-1]
@@ -117,8 +115,7 @@ class Watcher:
 
     def visit_peaks(self, node: Node) -> None:
         """A narrow peak shows from afar in the logarithm of its term, however small that is."""
-        terms = [term for term in dict.fromkeys([*_terms(node), *_bells(node)]) if term.args]
-        terms = [term for term in terms if not term.height]
+        terms = [term for term in _terms(node) if term.args and not term.height]
         slopes = self.slopes(terms, relative=True)
         for _ in range(_HALVINGS if terms else 0):
             lengths = np.linalg.norm(np.diff(self.branch.path, axis=0), axis=1)[:, None]
@@ -183,15 +180,6 @@ class Watcher:
 def _terms(node: Node) -> list[Node]:
     adds = node.op in ("add", "sub", "neg")
     return [term for arg in node.args for term in _terms(arg)] if adds else [node]
-
-
-def _bells(node: Node) -> list[Node]:
-    found, waiting = {node: None}, [node]
-    while waiting:
-        fresh = [arg for arg in waiting.pop().args if arg not in found]
-        found |= dict.fromkeys(fresh)
-        waiting += fresh
-    return [n for n in found if n.op == "call" and n.data in ("exp", "phi") and not n.free]
 
 
 def _is_rough(table: Reals, lengths: Reals) -> Flags:

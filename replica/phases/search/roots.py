@@ -22,7 +22,15 @@ from replica.phases.search.breaking import broken_root
 from replica.phases.search.cells import REACH, cover
 from replica.phases.search.census import Search, adds_up
 from replica.phases.search.homotopy import Homotopy
-from replica.phases.search.starts import central, guessed, images, scanned, scattered, summits
+from replica.phases.search.starts import (
+    central,
+    corners,
+    guessed,
+    images,
+    scanned,
+    scattered,
+    summits,
+)
 from replica.phases.search.steering import Steering
 from replica.runtime.progress import advance
 
@@ -55,6 +63,9 @@ def roots(system: System, known: Known, search: Search, bounded: bool = True) ->
     found = look.spread(search.budget)
     if bounded and system.is_elementary and not statement.unique:
         found = look.joined(found, look.within_bounds())
+        if not search.is_bounded and len(starts := corners(system, found)):
+            more = newton(system.saddle, starts, Evaluator(known), 1e-10, 12)
+            found = look.joined(found, more.x[more.error < 1e-10])
     if not statement.unique:
         found = look.counted(look.joined(found, look.mirrored(found)))
     if not len(found) and look.evaluate.failure is not None:

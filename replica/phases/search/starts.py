@@ -1,7 +1,7 @@
 """Where Newton's method sets out from, in a system's coordinates."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import combinations
 
@@ -12,13 +12,14 @@ from replica.errors import InputError
 from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.newton import Evaluator, newton, shortest
 from replica.numerics.solvers.problem import Known, RootProblem
-from replica.numerics.solvers.system import System, coordinate_name
+from replica.numerics.solvers.system import System, coordinate_name, from_coordinate, to_coordinate
 from replica.symbolic.functions import phi
 from replica.symbolic.passes.derivative import derivative
+from replica.symbolic.statement import Statement
 
 # Fine where order parameters are of order one, coarse where they are powers of the controls.
 _SCAN = np.sinh(np.linspace(-3.3, 3.3, 45) + 0.013) * 1.8
-_MOST_SUMMITS = 12
+_MOST_SUMMITS, _CORNERS = 12, 600
 _ZOOMS, _SHARES, _CLEAN_DEPTH = 2, np.arange(1, 6) / 6, 8
 
 
@@ -41,10 +42,7 @@ def summits(system: System, names: Sequence[str], known: Known) -> Reals:
     """
     statement, found = system.statement, [np.zeros((0, len(names)))]
     moving = [*system.symbols, *(c for c in statement.controls if coordinate_name(c.name) in names)]
-    stated = statement.implicit if statement.potential is None else [statement.potential]
-    terms = (term for expr in stated for term in sp.Add.make_args(expr))
-    exponents = [e for e in dict.fromkeys(map(_exponent, terms)) if e.has(*system.symbols)]
-    for exponent in exponents[:_MOST_SUMMITS]:
+    for exponent in [e for e in exponents(statement) if e.has(*system.symbols)][:_MOST_SUMMITS]:
         slopes = [system.lower(derivative(exponent, p)) for p in moving if exponent.has(p)]
         weights = np.append(np.full(len(slopes), 1e4), np.ones(len(system.residuals)))
         problem = RootProblem(system.graph, names, [*slopes, *system.residuals])
@@ -54,10 +52,33 @@ def summits(system: System, names: Sequence[str], known: Known) -> Reals:
     return starts[np.isfinite(starts).all(axis=1)]
 
 
-def _exponent(term: sp.Expr) -> sp.Expr:
-    return sp.Add(
-        *(f.exp for f in sp.Mul.make_args(term.rewrite(phi, sp.exp)) if isinstance(f, sp.exp))
-    )
+def exponents(statement: Statement) -> list[sp.Expr]:
+    """For each product with exponentials among its factors, the sum of their exponents."""
+
+    def of(expr: sp.Expr) -> Iterator[sp.Expr]:
+        factors = sp.Mul.make_args(expr)
+        factors = [f.rewrite(sp.exp) if isinstance(f, phi) else f for f in factors]
+        factors = [g for f in factors for g in sp.Mul.make_args(f)]
+        yield sp.Add(*(f.exp for f in factors if isinstance(f, sp.exp)))
+        for term in (term for factor in factors if factor.is_Add for term in factor.args):
+            yield from of(term)
+
+    stated = statement.implicit if statement.potential is None else [statement.potential]
+    return [e for e in dict.fromkeys(e for expr in stated for e in of(expr)) if e.free_symbols]
+
+
+def corners(system: System, roots: Reals) -> Reals:
+    """The fourth corners of parallelograms of roots, where roots lie if directions decouple."""
+    domains = [system.statement.domains[p] for p in system.symbols]
+    if len(roots) < 3 or sp.Tuple(*domains).free_symbols:
+        return roots[:0]
+    values = np.column_stack(list(map(from_coordinate, roots.T, domains)))
+    a, b, c = (cube(3, _CORNERS) * len(roots)).astype(int).T
+    with np.errstate(all="ignore"):
+        found = np.column_stack(
+            list(map(to_coordinate, (values[a] + values[b] - values[c]).T, domains))
+        )
+    return found[np.isfinite(found).all(axis=1)]
 
 
 def scanned(system: System, evaluate: Evaluator, budget: float = 1) -> tuple[Reals, Reals]:

@@ -39,4 +39,5 @@ def convex_argmin(slope: Function) -> mpf:
     reach = mpf(1)
     while slope(-reach) > 0 or slope(reach) < 0:
         reach *= 4
-    return mpmath.findroot(slope, (-reach, reach), solver="ridder", verify=False, maxsteps=200)
+    ends = (-reach, reach)
+    return mpmath.findroot(slope, ends, solver="anderson", tol=mpmath.eps * reach, verify=False)

@@ -90,11 +90,15 @@ class Names:
         )
 
     def constants(self) -> Self:
-        """Each integral or minimizer that stands outside all others."""
-        for part in dict.fromkeys(p for expr in self._all() for p in _outside(expr)):
-            if part not in self.definitions.values():
-                self.define(part, self.fresh("h" if isinstance(part, Minimizer) else "I", True))
-        return self
+        """Each integral or minimizer that depends on no variable of another."""
+        while True:
+            parts = (p for expr in self._all() for p in sp.postorder_traversal(expr))
+            closed = (
+                p for p in parts if isinstance(p, Binding) and p not in self.definitions.values()
+            )
+            if (part := next((p for p in closed if not self.bound(p)), None)) is None:
+                return self
+            self.define(part, self.fresh("h" if isinstance(part, Minimizer) else "I", True))
 
     def recurring(self) -> Self:
         self.operators()
@@ -112,14 +116,6 @@ class Names:
     def abbreviate(self, part: sp.Expr) -> None:
         arguments = self.bound(part)
         self.define(part, self.fresh("uvwgk" if arguments else "ABFGJLM"), arguments)
-
-
-def _outside(expr: sp.Basic) -> Iterator[sp.Expr]:
-    if isinstance(expr, Binding):
-        yield expr
-    else:
-        for argument in expr.args:
-            yield from _outside(argument)
 
 
 def _candidates(expr: sp.Basic, is_argument: bool = False) -> Iterator[sp.Expr]:

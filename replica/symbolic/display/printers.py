@@ -186,13 +186,8 @@ class _Plain(StrPrinter):
 
     def _print_Mul(self, product: sp.Expr) -> str:
         is_negative, above, below = as_fraction(product)
-        top, bottom = map(self._juxtaposed, (above, below))
-        bottom = f"/({bottom})" if len(below) > 1 else f"/{bottom}" if below else ""
-        return "−" * is_negative + (top or "1") + bottom
-
-    def _juxtaposed(self, factors: list[sp.Expr]) -> str:
-        words = [self.parenthesize(factor, PRECEDENCE["Add"]) for factor in factors]
-        return "".join(" ·"[word[0].isdigit()] + word for word in words)[1:]
+        sides = ([self.parenthesize(f, PRECEDENCE["Add"]) for f in side] for side in (above, below))
+        return plain_fraction(is_negative, *sides)
 
     def _print_Pow(self, power: sp.Pow, rational: bool = False) -> str:
         base, exponent = power.args
@@ -219,6 +214,17 @@ class _Plain(StrPrinter):
         return "−∞"
 
 
+def plain_fraction(is_negative: bool, above: list[str], below: list[str]) -> str:
+    top, bottom = ("".join(" ·"[w[0].isdigit()] + w for w in side)[1:] for side in (above, below))
+    bottom = f"/({bottom})" if len(below) > 1 else f"/{bottom}" if below else ""
+    return "−" * is_negative + (top or "1") + bottom
+
+
+def juxtaposed(factors: list[sp.Expr]) -> str:
+    """LaTeX for a product, in this order."""
+    return _Latex({"ln_notation": True})._juxtaposed(factors, False)
+
+
 def raised(exponent: sp.Expr) -> str:
     if exponent == 1:
         return ""
@@ -232,7 +238,7 @@ def signed_sum(terms: list[str]) -> str:
 
 
 def latex(expr: sp.Basic) -> str:
-    return str(_Latex({"ln_notation": True}).bare(sp.S(expr)))
+    return _Latex({"ln_notation": True}).bare(sp.S(expr))
 
 
 def text(expr: sp.Basic) -> str:

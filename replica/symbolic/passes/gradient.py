@@ -135,7 +135,7 @@ class _ByParts:
             return [(sp.S.One, expr)]
         like: dict[sp.Expr, sp.Expr] = defaultdict(lambda: sp.S.Zero)
         for coefficient, f in terms:
-            like[_with_tanh(f)] += coefficient
+            like[with_tanh(f)] += coefficient
         return [(coefficient, f) for f, coefficient in like.items() if coefficient != 0]
 
 
@@ -146,7 +146,7 @@ def _is_affine(expr: sp.Expr, t: sp.Symbol) -> bool:
     return bool(expr == t)
 
 
-def _with_tanh(f: sp.Expr) -> sp.Expr:
+def with_tanh(f: sp.Expr) -> sp.Expr:
     powers = f.as_powers_dict() if f.has(sp.sinh) else {}
     for base, power in powers.items():
         if isinstance(base, sp.sinh) and powers.get(sp.cosh(*base.args)) == -power:

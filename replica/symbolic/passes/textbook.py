@@ -12,6 +12,7 @@ from replica.symbolic.functions import phi
 from replica.symbolic.minimum import Minimizer, Minimum, Prox
 from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.passes.derivative import derivative
+from replica.symbolic.passes.gradient import with_tanh
 from replica.symbolic.signs import Positive, factored, sign_of
 from replica.symbolic.switch import Switch
 
@@ -24,6 +25,7 @@ def tidied(expr: sp.Expr, positive: Positive) -> sp.Expr:
         lambda part: isinstance(part, Switch) and bool(sign_of(part.args[0], positive)),
         lambda part: part.args[1 if sign_of(part.args[0], positive) == 1 else 2],
     )
+    expr = expr.replace(lambda part: part.is_Mul and part.has(sp.sinh), with_tanh)
     rough = [a for a in outermost(expr, Average) if a.body.has(Switch, Minimizer, Minimum)]
     if rough and sp.count_ops(expr) < _MOST_OPERATIONS:
         collected = defaultdict(list)
