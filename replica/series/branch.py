@@ -8,7 +8,6 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import count
 
 import sympy as sp
 
@@ -61,16 +60,18 @@ class Equations:
     statement: Statement
     centre: Centre
     formulas: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)
-    numbers: Iterator[int] = field(default_factory=lambda: count(1))
+    named: dict[sp.Expr, sp.Expr] = field(default_factory=dict)
+    """The constants that stand for long formulas."""
 
     def short(self, element: Element, name: str = "") -> Element:
         """A name in place of a long formula, which later terms would raise to powers."""
         field = element.field
-        if not field.is_unwieldy(element):
+        if not field.is_unwieldy(element) or field.setting.is_trial(long := readable(element)):
             return element
-        symbol = sp.Symbol(name or f"w_{next(self.numbers)}")
-        named = roots([symbol - readable(element)], {symbol: sp.S.Zero}, field.setting)
-        return field.element(named[symbol])
+        if long not in self.named:
+            symbol = sp.Symbol(name or f"w_{len(self.named) + 1}")
+            self.named[long] = roots([symbol - long], {symbol: sp.S.Zero}, field.setting)[symbol]
+        return field.element(self.named[long])
 
     @cached_property
     def lattice(self) -> int:
@@ -124,7 +125,7 @@ class Branch:
         """How many orders the equations lose by dividing by small quantities."""
 
     def _short(self, element: Element, name: str = "") -> Element:
-        return element if self.outer else self.equations.short(element, name)
+        return self.equations.short(element, "" if self.outer else name)
 
     def _inverted(self, matrix: sp.ImmutableMatrix) -> list[list[Element]]:
         """By Gauss–Jordan elimination."""
@@ -170,7 +171,7 @@ class Branch:
             lattice = self.lattice
             last = (max(order, UNIT) - 1) // lattice * lattice
             front = front if self.leading.inward else min(front, last)
-            steps = [step.trimmed() for step in self._steps(front)]
+            steps = [self._fresh(step) for step in self._steps(front)]
             lowest = min(step.valuation for step in steps)
             if lowest < self.order:
                 raise NoSeriesError("the solution is not a power series about this point")
@@ -179,6 +180,12 @@ class Branch:
                 if lowest in step.terms:
                     terms[lowest] = self._short(-step.terms[lowest], coefficient_name(x, place))
             self.order = lattice * math.ceil((lowest + any(s.terms for s in steps)) / lattice)
+
+    def _fresh(self, step: Series) -> Series:
+        """Earlier orders are solved, though with integrals in them their form need not show it."""
+        field = self.field
+        kept = {k: c for k, c in step.terms.items() if k >= self.order or not field.is_opaque(c)}
+        return Series(field, kept, step.order)
 
     def _steps(self, front: int) -> list[Series]:
         """Newton's step, through the exponent `front`.
@@ -196,7 +203,9 @@ class Branch:
             try:
                 expand = self.equations.expander(field, unknowns, leading.inner, reach)
                 implicit = self.equations.statement.implicit
-                residuals = [expand(implicit[k]).shifted(-low) for k, low in leading.rows.items()]
+                residuals = [
+                    expand.untrimmed(implicit[k]).shifted(-low) for k, low in leading.rows.items()
+                ]
                 short = front + 1 - min(residual.order for residual in residuals)
             except TooShortError:
                 short = UNIT

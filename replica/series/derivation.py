@@ -22,7 +22,7 @@ from replica.series.field import Element, Field, readable, with_room
 from replica.series.leading import Ansatz, UnsettledError, regular
 from replica.series.power_series import UNIT
 from replica.series.setting import LOG, NoSeriesError, Setting, typical
-from replica.symbolic.average import in_primitives
+from replica.symbolic.average import Average, in_primitives
 from replica.symbolic.binding import Binding, Implicit
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.statement import Statement
@@ -186,11 +186,17 @@ class _Problem:
         outputs = self.equations.statement.outputs
         if observable not in outputs:
             raise unknown_name("observable there,", observable, outputs)
-        if outputs[observable].is_infinite:
+        if outputs[observable] in (sp.oo, -sp.oo):
             raise NoSeriesError(f"{observable} is infinite there")
         try:
-            work = partial(self._terms, self.leading or self._settle(), outputs[observable], order)
-            found = with_room(self.setting, work)
+            leading, stated = self.leading or self._settle(), outputs[observable]
+            try:
+                found = with_room(self.setting, partial(self._terms, leading, stated, order))
+            except NoSeriesError:
+                # An average may have a series though its integrand has none that is uniform.
+                if (closed := stated.replace(Average, lambda *a: Average(*a).doit())) == stated:
+                    raise
+                found = with_room(self.setting, partial(self._terms, leading, closed, order))
         except ZeroDivisionError:
             raise NoSeriesError("a denominator is smaller than any power") from None
         assert found.branch is not None
@@ -213,9 +219,13 @@ class _Problem:
         self, leading: Leading, stated: sp.Expr, order: sp.Rational, field: Field
     ) -> Derivation:
         branch = Branch(self.equations, leading, field)
-        series = branch.expanded(in_primitives(stated), UNIT * (math.floor(order) + 1))
+        # With constants that have no closed form, each further term costs several times as much.
+        is_dear = sp.Tuple(self.equations.centre.point, *leading.limits.values()).has(Implicit)
+        reach = math.floor(order * UNIT) + 1 if is_dear else UNIT * (math.floor(order) + 1)
+        series = branch.expanded(in_primitives(stated), reach)
+        lattice = math.gcd(field.lattice, branch.lattice)
         terms = {k: c for k, c in series.terms.items() if not field.vanishes(c)}
-        omitted = next((k for k in terms if k > order * UNIT), series.order)
+        omitted = next((k for k in terms if k > order * UNIT), lattice * math.ceil(reach / lattice))
         for k in (k for k in terms if k <= omitted):
             _require_convergence(field, terms[k])
         shown = {Fraction(k, UNIT): _written(c) for k, c in terms.items() if k < omitted}

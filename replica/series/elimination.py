@@ -31,9 +31,9 @@ class Elimination:
         """In terms of the other unknowns. Only a simple root can be defined by its equations."""
         found: Rule = {}
         left, free = self.reduced(equations), list(unknowns)
-        if self.known and not sp.Tuple(*left).has(*self.near.keys() - free):
-            if guess := self._guessed(left, {x: self.near[x] for x in free}):
-                return guess
+        is_whole = self.known and not sp.Tuple(*left).has(*self.near.keys() - free)
+        if is_whole and (guess := self._guessed(left, {x: self.near[x] for x in free})):
+            return guess
         while step := min(self._steps(left, free), key=lambda s: s[0], default=None):
             _, index, unknown, value = step
             found = {x: v.xreplace({unknown: value}) for x, v in found.items()} | {unknown: value}

@@ -56,14 +56,18 @@ class Expander:
 
     def __call__(self, expr: sp.Expr) -> Series:
         if expr not in self._series:
-            try:
-                series = self._new(expr)
-            except (ZeroDivisionError, _ExponentialError):
-                if not (expr.is_Mul or expr.is_Pow or expr.is_Add or isinstance(expr, sp.log)):
-                    raise
-                series = self._beyond_powers(expr)
+            series = self.untrimmed(expr)
             self._series[expr] = series if expr.is_Mul or expr.is_Pow else series.trimmed()
         return self._series[expr]
+
+    def untrimmed(self, expr: sp.Expr) -> Series:
+        """Its first terms may be zeros that their form does not show."""
+        try:
+            return self._series[expr] if expr in self._series else self._new(expr)
+        except (ZeroDivisionError, _ExponentialError):
+            if not (expr.is_Mul or expr.is_Pow or expr.is_Add or isinstance(expr, sp.log)):
+                raise
+            return self._beyond_powers(expr)
 
     def given(self, variable: sp.Symbol, series: Series) -> Self:
         kept = {e: s for e, s in self._series.items() if not e.has(variable)}

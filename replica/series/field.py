@@ -201,7 +201,9 @@ class Field:
             return self._power_of(base, exponent / degree)
         degree, finest = self._finest.get(key, (1, base))
         if (finer := math.lcm(degree, exponent.denominator)) > degree:
-            root = self._generator(self._expression(base) ** sp.Rational(1, finer)).numerator
+            whole, share = self._expression(base), sp.Rational(1, finer)
+            meaning = sp.exp(whole.exp * share) if isinstance(whole, sp.exp) else whole**share
+            root = self._generator(meaning).numerator
             step = finer // degree
             self._relations.insert(0, (min(self.meanings), step, root**step - finest))
             self._finest[key], self._radicands[str(root)] = (finer, root), (base, finer)
@@ -223,11 +225,14 @@ class Field:
             sign *= (1 if content > 0 else -1) * (-1) ** signs.count(-1)
         return sign
 
+    def is_opaque(self, element: Element) -> bool:
+        return bool(self._opaque) and not self._opaque.isdisjoint(self._present(element.numerator))
+
     def vanishes(self, element: Element) -> bool:
         """Integrals and roots obey relations that no polynomial shows, so those are evaluated."""
-        present = self._present(element.numerator) if self._opaque else []
-        if not self._opaque.intersection(present):
+        if not self.is_opaque(element):
             return not element
+        present = self._present(element.numerator)
         if any(self.setting.is_running(self.meanings[k]) for k in present):
             return False
         terms = [([int(m[k]) for k in present], c) for m, c in element.numerator.terms()]

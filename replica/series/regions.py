@@ -278,14 +278,18 @@ class _Integral:
         def whole(f: sp.Expr) -> sp.Expr:
             if not self.is_gaussian:
                 return self.integral.with_body(f)
-            return sp.S.Zero if cancels(f, t) else Average(f, t).doit()
+            return _mean(f, t)
 
         def term(element: Element) -> Element:
             powers = field.powers(element, t) if self.is_gaussian else None
             if powers is not None:
                 return field.dot([(c, field.number(_moment(k))) for k, c in powers if c])
             field.has_integrated = True
-            return field.dot([(c, field.element(whole(f))) for c, f in field.separated(element, t)])
+            parts = list(field.separated(element, t))
+            # Single products may be fewer, and each converges if nothing below them vanishes.
+            if self.is_gaussian and len(parts) > 3 and _is_regular(parts[0][1], t):
+                parts = min(parts, list(field.separated(element, t, apart=True)), key=len)
+            return field.dot([(c, field.element(whole(f))) for c, f in parts])
 
         return self.expand.given(t, constant(field.element(t)))(body).mapped(term)
 
@@ -304,6 +308,19 @@ def _joined(regions: list[_Region]) -> Iterator[_Region]:
             if alike and first.scale.valuation == second.scale.valuation and not first.falls:
                 first, regions = second._replace(lower=-sp.oo), regions[1:]
         yield first
+
+
+def _is_regular(f: sp.Expr, t: sp.Symbol) -> bool:
+    below = sp.denom(f).replace(H, lambda _: sp.S.One).xreplace({t: sp.Dummy(real=True)})
+    return not below.free_symbols or bool(below.is_positive)
+
+
+@lru_cache(maxsize=4096)
+def _mean(f: sp.Expr, t: sp.Symbol) -> sp.Expr:
+    if cancels(f, t):
+        return sp.S.Zero
+    is_open = any(c.has(t) for c in f.atoms(sp.tanh, sp.log, Binding)) or sp.denom(f).has(H)
+    return Average(f, t) if is_open else Average(f, t).doit()
 
 
 def _moment(power: int) -> int:

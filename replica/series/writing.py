@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from replica.errors import ReplicaError
 from replica.series.approach import Centre, Terms
@@ -61,11 +62,7 @@ class Writing:
         if number.is_Equality or number.free_symbols or not number.has(Binding, Implicit):
             return None
         try:
-            return (
-                number.evalf(_SHOWN_DIGITS)
-                if not number.atoms(sp.core.function.AppliedUndef)
-                else None
-            )
+            return number.evalf(_SHOWN_DIGITS) if not number.atoms(AppliedUndef) else None
         except ReplicaError:
             return None
 
@@ -132,7 +129,9 @@ def _oriented(expr: sp.Expr) -> sp.Expr:
     for factor in sp.Mul.make_args(expr) if not expr.is_Add else ():
         base, power = factor.as_base_exp()
         is_negative = (
-            base.is_negative if base.is_number else base.is_Add and _is_mostly_negative(base)
+            base.is_negative
+            if base.is_number and len(base.args) < 3
+            else base.is_Add and _is_mostly_negative(base)
         )
         if base.is_Add and power.is_Integer and is_negative:
             sign, factor = sign * (-1) ** int(power % 2), (-base) ** power
@@ -146,12 +145,9 @@ def _oriented(expr: sp.Expr) -> sp.Expr:
 
 def _is_mostly_negative(total: sp.Expr) -> bool:
     constant = total.as_coeff_Add()[0]
-    has_names = total.has(sp.core.function.AppliedUndef)
-    return (
-        bool(constant < 0)
-        if has_names and constant
-        else all(t.could_extract_minus_sign() for t in total.args)
-    )
+    if constant and (total.has(AppliedUndef) or len(total.args) > 2):
+        return bool(constant < 0)
+    return all(term.could_extract_minus_sign() for term in total.args)
 
 
 def _base(centre: Centre) -> sp.Expr:

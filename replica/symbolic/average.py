@@ -212,6 +212,7 @@ def in_primitives(expr: sp.Expr) -> sp.Expr:
     if expr.has(sp.re):
         # SymPy writes |exp(x)| as exp(re(x)), and every symbol here is real.
         expr = expr.replace(sp.re, lambda x: x if x.is_Symbol else sp.re(x))
+        expr = expr.replace(sp.im, lambda x: sp.S.Zero if x.is_Symbol else sp.im(x))
     if expr.has(sp.Integral):
         expr = expr.replace(lambda part: isinstance(part, sp.Integral), area)
     return switched(expr)

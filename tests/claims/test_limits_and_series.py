@@ -113,11 +113,14 @@ def test_a_series_with_a_term_from_a_layer_is_right_or_refused(f):
         assert abs(value - sp.Float(str(theory.solve(a=small)["v"]))) < small / 10
 
 
-@pytest.mark.parametrize("f", [sqrt(t**2 + a**2), log((t - 12) ** 2 + a**2)])
-def test_a_faint_layer_spoils_the_remainder(f):
-    """They add a²·ln a, and 2πφ(12)·a."""
-    with pytest.raises(ReplicaError, match="diverges"):
-        formula(Average(f, t)).series("v", order=1)
+def test_a_faint_layer_is_found():
+    far = formula(Average(log((t - 12) ** 2 + a**2), t)).expand("v", order=1)
+    assert agrees(number(far.coefficient(1)), number(sqrt(2 * pi) * exp(-72)), 20)
+
+
+def test_a_layer_that_no_polynomial_shows_is_refused():
+    with pytest.raises(ReplicaError, match="No expansion"):
+        formula(Average(sqrt(tanh(t - 1) ** 2 + a), t)).series("v", order=1)
 
 
 def test_a_series_stays_in_the_domain():

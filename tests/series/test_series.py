@@ -83,19 +83,13 @@ def test_an_expansion_in_another_control():
     assert series == noise - 2 * noise**2 + sp.O(noise**3)
 
 
-def test_transcendental_leading_terms_are_refused():
-    with pytest.raises(UnsupportedError, match="transcendental"):
-        Perceptron(T=1).series("eps_g", at=sp.oo)
-
-
 def mean_of(body):
     return Theory(controls={alpha: (0, sp.oo)}, observables={"mean": Average(body, t)})
 
 
-@pytest.mark.parametrize("body", [alpha / (alpha + t**2), sp.log(alpha + H(t))])
-def test_a_coefficient_that_diverges_is_refused(body):
+def test_a_coefficient_that_diverges_is_refused():
     with pytest.raises(UnsupportedError, match="diverges"):
-        mean_of(body).series("mean", order=1)
+        mean_of(sp.log(alpha + H(t))).series("mean", order=1)
 
 
 def test_a_root_of_the_averaged_variable_is_expanded():

@@ -18,6 +18,7 @@ LINE_STYLES = {"dominant": "-", "metastable": "--", "unstable": ":", "unranked":
 _LABELS = {
     "alpha": r"$\alpha$",
     "beta": r"$\beta$",
+    "Kp": "$K'$",
     "chi": r"$\chi$",
     "kappa": r"$\kappa$",
     "eps_g": r"$\epsilon_g$",

@@ -149,4 +149,7 @@ def width(expr: sp.Expr) -> float:
         return max(map(width, expr.args)) + 1.5
     name = type(expr).__name__
     letters = 0.6 if not expr.args or name == "phi" else 0.9 if len(name) == 1 else 0.5 * len(name)
-    return letters + sum(width(a) + 0.4 for a in expr.args) + 0.7 * bool(expr.args)
+    is_tall = any(not a.is_Atom for a in expr.args)
+    return (
+        letters + sum(width(a) + 0.4 for a in expr.args) + (0.4 + 0.7 * is_tall) * bool(expr.args)
+    )

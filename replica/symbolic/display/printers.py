@@ -132,8 +132,18 @@ class _Latex(LatexPrinter):
         return written[len(r"\left[") : -len(r"\right]")] if is_enclosed else written
 
     def _print_binomial(self, expr: sp.Expr, exp: str | None = None) -> str:
-        joined = sp.binomial(*map(sp.together, expr.args), evaluate=False)
-        return str(super()._print_binomial(joined, exp))
+        def flat(part: sp.Expr) -> str:
+            top, bottom = sp.fraction(sp.together(part))
+            return (
+                self._print(top)
+                if bottom == 1
+                else f"{self._juxtaposed([top], False)}/{bottom}"
+                if bottom.is_Integer
+                else self._print(part)
+            )
+
+        written = r"\binom{{{}}}{{{}}}".format(*map(flat, expr.args))
+        return written if exp is None else f"{{{written}}}^{{{exp}}}"
 
     def _as_ordered_terms(self, expr: sp.Expr, order: str | None = None) -> list[sp.Expr]:
         return in_order(expr)
