@@ -1,4 +1,4 @@
-"""Time and memory of expansions. Run as `python benchmarks/expansions.py`; each has its own process."""
+"""Time and memory of expansions. Run as `python benchmarks/expansions.py`."""
 
 from multiprocessing import get_context
 
@@ -24,6 +24,7 @@ def run(label):
 
 
 if __name__ == "__main__":
+    # Each in a process of its own, so that none finds another's work done.
     for label in TASKS:
         process = get_context("spawn").Process(target=run, args=(label,))
         process.start()

@@ -44,9 +44,8 @@ THE ERRORS OF THIS MODULE ARE NOT CHECKED: it does not measure how many of its d
 '''
 
 _FOOTER = '''
-PROBLEM = Problem(
-    CONTROLS, UNKNOWNS, DEFAULTS, DOMAINS, sides, observables, SOLUTIONS, Library({number}, {library}.exp, root)
-)
+LIBRARY = Library({number}, {library}.exp, root)
+PROBLEM = Problem(CONTROLS, UNKNOWNS, DEFAULTS, DOMAINS, sides, observables, SOLUTIONS, LIBRARY)
 
 
 def residuals(unknowns=(), /, **values):
@@ -164,7 +163,7 @@ def _source(statement: Statement, library: str, numbers: Mapping[str, sp.Expr], 
         f"# {' '.join(title.split())}",
         f"CONTROLS = {[c.name for c in statement.controls]!r}",
         f"UNKNOWNS = {[p.name for p in statement.domains]!r}",
-        f"DEFAULTS = {{{', '.join(f'{n!r}: {_literal(v, library)}' for n, v in defaults.items())}}}",
+        f"DEFAULTS = { ({name: _literal(value, library) for name, value in defaults.items()})!r}",
         "DOMAINS = [",
         *(f"    lambda {arguments(k)}: ({code(a)}, {code(b)})," for k, (a, b) in domains),
         "]\nSOLUTIONS = [",
@@ -194,12 +193,10 @@ def _source(statement: Statement, library: str, numbers: Mapping[str, sp.Expr], 
     )
 
 
-def _literal(value: sp.Expr, library: str) -> str:
-    return repr(
-        float(value)
-        if library == "numpy"
-        else str(value if value.is_Rational else value.evalf(100))
-    )
+def _literal(value: sp.Expr, library: str) -> float | str:
+    if library == "numpy":
+        return float(value)
+    return str(value if value.is_Rational else value.evalf(100))
 
 
 def _copied(module: ModuleType) -> tuple[list[str], str]:

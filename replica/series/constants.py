@@ -64,11 +64,11 @@ class Root(Implicit):
     """Root(definition, k, *values) is its k-th unknown, at these values of its other symbols."""
 
     def __new__(cls, definition: Definition, index: int, *values: sp.Expr) -> "Root":
-        return sp.Expr.__new__(cls, definition, sp.Integer(index), *values)  # type: ignore[no-any-return]
+        return sp.Expr.__new__(cls, definition, sp.Integer(index), *values)
 
     @property
     def definition(self) -> Definition:
-        return self.args[0]  # type: ignore[no-any-return]
+        return self.args[0]
 
     @property
     def equations(self) -> sp.Tuple:
@@ -226,7 +226,7 @@ class End(NamedTuple):
 
 
 def _tail(series: Series) -> Tail:
-    found = {}
+    found: Tail = {}
     for k, term in series.terms.items():
         if (parts := series.field.powers(term, LOG)) is None:
             raise NoSeriesError("an integrand falls as a power of a logarithm")

@@ -100,7 +100,7 @@ class Elimination:
             else:
                 values = _inverted(equation, unknown) if is_alone else []
             for value in self._matching(values, unknown):
-                # A formula that takes an integral over another unknown is no simpler than its equation.
+                # With another unknown inside a function, a formula is no simpler than its equation.
                 if not any(part.has(*self.near) for part in value.atoms(Binding, sp.Function)):
                     yield (not is_alone, sp.count_ops(value)), index, unknown, value
 

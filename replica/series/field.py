@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fractions import Fraction
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import sympy as sp
 from flint import arb, fmpq, fmpq_mpoly, fmpq_mpoly_ctx
@@ -20,7 +20,7 @@ from replica.symbolic.average import Integrated
 from replica.symbolic.binding import Binding, Implicit, outermost
 from replica.symbolic.functions import H
 
-Polynomial = fmpq_mpoly
+Polynomial: TypeAlias = fmpq_mpoly
 Monomial = tuple[int, ...]
 
 _HIGHEST_FACTORED = 2000
@@ -53,7 +53,7 @@ def with_room(setting: Setting, work: "Callable[[Field], Result]") -> Result:
 def _factor(polynomial: Polynomial) -> tuple[fmpq, list[tuple[Polynomial, int]]]:
     """Without splitting c - 1 just because the generator is a root of c."""
     if polynomial.is_constant():
-        return polynomial.factor()  # type: ignore[no-any-return]
+        return polynomial.factor()
     monomial = polynomial.term_content()
     deflated, strides = (polynomial / monomial).deflation()
     content, factors = deflated.factor()
@@ -245,9 +245,8 @@ class Field:
                 balls = [
                     arb(fmpq(v.p, v.q)) * arb(1, 10.0 ** (2 - n)) for v, n in filter(None, measured)
                 ]
-                if not sum(math.prod(map(pow, balls, m), start=arb(c)) for m, c in terms).contains(
-                    0
-                ):
+                products = (math.prod(map(pow, balls, m), start=arb(c)) for m, c in terms)
+                if not sum(products, arb(0)).contains(0):
                     return False
         return True
 

@@ -40,7 +40,7 @@ def draw(
         logs[float(power)] = [float(setting.value(part)) for part in parts]
     if span is None:
         reach = _reach({power: parts[0] for power, parts in logs.items()}, near)
-        span = tuple(float(near.at(s)) for s in (reach / (12 if point.is_infinite else 50), reach))
+        span = float(near.at(reach / (12 if point.is_infinite else 50))), float(near.at(reach))
     grid = np.linspace(min(span), max(span), 8 * (_POINTS - 1) + 1)
     s = np.array([float(near.s.xreplace({x: sp.Float(value)})) for value in grid])
     if not (np.isfinite(s) & (s >= 0)).all():
@@ -52,9 +52,9 @@ def draw(
     if (curve := solved(grid[::8].tolist())) is not None:
         curve.plot(observable, ax, color="black", label="numerical")
         ax.set_ylim(np.mean(ends := ax.get_ylim()) + np.array([-0.65, 0.65]) * np.ptp(ends))
-    for k, (power, parts) in enumerate(logs.items()):
-        total = total + np.polyval(parts, np.log(1 / s if point.is_infinite else s)) * s**power
-        if k >= len(logs) - _MOST_LINES and (power or len(logs) == 1):
+    for k, (exponent, parts) in enumerate(logs.items()):
+        total = total + np.polyval(parts, np.log(1 / s if point.is_infinite else s)) * s**exponent
+        if k >= len(logs) - _MOST_LINES and (exponent or len(logs) == 1):
             ax.plot(grid, total, linestyle="--", label=f"to order {list(terms)[k]}")
     shown = ", ".join(f"{label(s.name)} = {as_text(v)}" for s, v in setting.sample.items())
     ax.set(xlabel=label(x.name), ylabel=label(observable))

@@ -218,7 +218,7 @@ def _at_an_edge(
         x = next(iter(formula.free_symbols & near.keys()), None)
         is_finite = x is not None and exponents[x] == 0
         limits[p] = formula.xreplace(limits).xreplace({S: sp.S.Zero})
-        if x in pivots.values():
+        if x is not None and x in pivots.values():
             unknown = p if is_finite and formula in (x, -x) else sp.Symbol(f"{p}_scaled")
             rule[x] = unknown * (formula / x if unknown == p else 1)
             scaled = near[x] / near[gauge].evalf() ** (exponents[x] / exponents[gauge])

@@ -50,7 +50,7 @@ def _clutter(exprs: sp.Tuple) -> float:
 
 
 def _products(exprs: Sequence[sp.Expr]) -> dict[sp.Expr, sp.Expr]:
-    found = {}
+    found: dict[sp.Expr, sp.Expr] = {}
     for term in (t for expr in exprs for t in sp.Add.make_args(sp.expand_mul(expr))):
         factors = sp.Mul.make_args(sp.powsimp(term))
         for call, power in (factor.as_base_exp() for factor in factors):

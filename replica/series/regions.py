@@ -2,8 +2,8 @@
 
 The range is cut at every kink, and at the centre of every function that sharpens. Beside a cut,
 each length on which something changes gets a region with a variable of its own, and there the
-integrand is expanded term by term. Regions are joined by dropping the powers of the cut-offs between
-them, which must cancel in the sum. So each term is a finite part, and a 1/x leaves a logarithm.
+integrand is expanded term by term. Regions are joined by dropping the powers of the cut-offs
+between them, which cancel in the sum. So each term is a finite part, and a 1/x leaves a logarithm.
 """
 
 import math
@@ -385,7 +385,7 @@ def _arguments(body: sp.Expr, t: sp.Symbol) -> list[tuple[sp.Expr, tuple[Polynom
 
     A function changes where its argument is of order one: its numerator meets its denominator.
     """
-    found = []
+    found: list[tuple[sp.Expr, tuple[Polynomial, ...]]] = []
     for call in sp.ordered(body.atoms(sp.Function, sp.Pow)):
         if call.is_Pow and call.exp.is_Integer and call.exp > 0:
             continue

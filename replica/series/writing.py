@@ -101,7 +101,7 @@ class Writing:
         for centre, (_, power) in zip(places, self.remainders, strict=True):
             written, size = _latex_power(centre, power, inverse=True)
             terms.append((rf"O\!\left({written or 1}\right)", size + 2))
-        rows = [(columns.term(self.left), terms)]
+        rows: list[columns.Row] = [(columns.term(self.left), terms)]
         for name, meaning in names.definitions.items():
             rows.append(columns.row(name, meaning))
             if meaning.is_Equality and (value := self._value(name, meaning)) is not None:

@@ -1,6 +1,7 @@
 """The base of expressions that bind a variable, as an integral does."""
 
 from collections.abc import Mapping
+from types import UnionType
 
 import sympy as sp
 
@@ -92,7 +93,7 @@ def evaluated_to(closed: sp.Expr, bits: int) -> sp.Expr | None:
     return sp.Float(value, precision=bits) if value else sp.S.Zero
 
 
-def outermost(expr: sp.Basic, kind: type) -> list[sp.Basic]:
+def outermost(expr: sp.Basic, kind: type | UnionType) -> list[sp.Basic]:
     """The subexpressions of this kind that lie inside no `Binding`, each once, in a fixed order."""
     found: dict[sp.Basic, None] = {}
     seen: set[sp.Basic] = set()

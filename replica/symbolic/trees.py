@@ -21,7 +21,7 @@ _LAZY = (sp.Add, sp.Mul, sp.Pow, sp.Equality, sp.Function)
 
 
 def _kinds() -> dict[str, type[sp.Basic]]:
-    def below(kind: type) -> Iterator[type]:
+    def below(kind: type[object]) -> Iterator[type]:
         for child in kind.__subclasses__():
             yield from (child, *below(child))
 

@@ -46,7 +46,8 @@ def run(arguments: Namespace) -> int:
             {**found.origin.document("series"), "observable": found.observable, **written}
         )
         return 0
-    shown = [*[found.steps] * arguments.steps, found, *[numeric] * (numeric != found)]
-    for part in shown:
-        say(part.latex() if arguments.latex else part)
+    if arguments.steps:
+        say(found.steps.latex() if arguments.latex else found.steps)
+    for form in [found] if numeric == found else [found, numeric]:
+        say(form.latex() if arguments.latex else form)
     return 0

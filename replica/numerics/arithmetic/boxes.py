@@ -113,7 +113,7 @@ class Boxes:
 
     @staticmethod
     def number(value: Fraction) -> Range:
-        double = np.array(float(max(-_HUGE, min(value, _HUGE))))
+        double = np.array(float(value) if abs(value) < _HUGE else _HUGE if value > 0 else -_HUGE)
         return Range(double, double)
 
     @staticmethod

@@ -215,9 +215,10 @@ def windows(whole: Statement, sweep: Sweep) -> Reals:
     marks = []
     for exponent in exponents(whole):
         if exponent.free_symbols <= whole.controls.keys() and exponent.is_polynomial(control):
-            *higher, a, b, _ = [0, 0, *sp.Poly(exponent.xreplace(fixed), control).all_coeffs()]
-            if not any(higher) and sp.S(a).is_negative:
-                marks += [float(-b / (2 * a) + k / sp.sqrt(-a) / 2) for k in range(-6, 7)]
+            bell = sp.Poly(exponent.xreplace(fixed), control)
+            if bell.degree() == 2 and (a := bell.nth(2)).is_negative:
+                centre, width = float(-bell.nth(1) / (2 * a)), float(-a) ** -0.5
+                marks += [centre + k * width / 2 for k in range(-6, 7)]
     with np.errstate(invalid="ignore"):
         u = to_coordinate(np.array(marks), sweep.domain(whole))
     return np.asarray(u[np.isfinite(u)])

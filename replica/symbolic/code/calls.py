@@ -1,4 +1,4 @@
-"""Python for the expressions that SymPy's printers do not know: calls of the helpers beside this."""
+"""Python for what SymPy's printers do not know: calls of the helpers beside this module."""
 
 import sympy as sp
 from sympy.printing.pycode import AbstractPythonCodePrinter as CodePrinter
@@ -45,7 +45,8 @@ def integral_code(integral: Binding, printer: CodePrinter) -> str:
     arguments = [_lambda(t, body, printer), *map(write, integral.args[2:]), f"[{', '.join(cuts)}]"]
     if on_arrays:
         arguments.append(f"[{', '.join(map(write, sp.ordered(integral.free_symbols)))}]")
-    return f"{helper(printer, 'panel_integral' if integral.args[2:] else 'gaussian_average')}({', '.join(arguments)})"
+    name = "panel_integral" if integral.args[2:] else "gaussian_average"
+    return f"{helper(printer, name)}({', '.join(arguments)})"
 
 
 def minimizer_code(least: Binding, printer: CodePrinter) -> str:

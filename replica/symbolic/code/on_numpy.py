@@ -70,7 +70,7 @@ def gaussian_average(f: Function, cuts: Sequence[ArrayLike], outer: Sequence[Arr
 
 def convex_argmin(slope: Function) -> Array:
     """Where the rising slope of a convex function vanishes, by bisection."""
-    low, high = numpy.float64(-40), numpy.float64(40)
+    low, high = numpy.array(-40.0), numpy.array(40.0)
     with numpy.errstate(all="ignore"):
         for _ in range(60):
             middle = (low + high) / 2

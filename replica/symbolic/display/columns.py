@@ -138,10 +138,9 @@ def width(expr: sp.Expr) -> float:
     if isinstance(expr, Binding):
         return (
             width(expr.body)
-            + 3.6
+            + 2.8
             + _BRACKETS * expr.body.is_Add
-            + 1.6 * ("∫D" not in expr.operator)
-            + 1.5 * ("min" in expr.operator)
+            + 1.4 * ("∫D" not in expr.operator)
         )
     if isinstance(expr, Switch) and expr.args[1:] != (1, 0):
         return max(map(width, expr.args[1:])) + max(width(expr.args[0]) + 2, 4.2) + 3.8

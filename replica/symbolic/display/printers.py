@@ -108,9 +108,8 @@ class _Latex(LatexPrinter):
         bound = [factor for factor in (*above, *below) if factor.has(Binding)]
         last = ""
         if len(bound) == 1 and bound == above[-1:] and (isinstance(bound[0], Binding) or below):
-            last = (
-                self._juxtaposed([above.pop()], False) if bound[0].is_Add else self.bare(bound[0])
-            )
+            last = self._juxtaposed(bound, False) if bound[0].is_Add else self.bare(bound[0])
+            above.pop()
         top = self._juxtaposed(above, bool(below))
         if below:
             top = rf"\frac{{{top or 1}}}{{{self._juxtaposed(below, True)}}}"

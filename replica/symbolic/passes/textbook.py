@@ -75,7 +75,7 @@ def _pulled(term: sp.Expr, t: sp.Symbol, positive: Positive) -> tuple[sp.Expr, s
             common = min(shares, key=sp.count_ops) if len(arms) > 1 else shares[0]
             factor = common * _scaled(factor, common)
         factors.append(factor)
-    return sp.Mul(*factors).as_independent(t, as_Add=False)  # type: ignore[no-any-return]
+    return sp.Mul(*factors).as_independent(t, as_Add=False)
 
 
 def _arms(expr: sp.Expr) -> list[sp.Expr]:
