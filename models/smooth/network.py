@@ -126,8 +126,8 @@ class SmoothNetwork(Model):
 
     def _derivation(self, asked: "Asked", digits: int | None) -> "Derivation":
         """The law in 1/P: exact if the averages close, unless `digits` is given."""
-        from replica.series.approach import Centre
         from replica.series.derivation import Derivation
+        from replica.series.solving.approach import Centre
 
         if asked.place.point != sp.oo or asked.order not in (0, 1) or asked.variable != P:
             raise UnsupportedError("The law is the term in 1/P: ask for order=1, at=oo.")

@@ -21,8 +21,8 @@ from replica.phases.search.census import Search
 from replica.phases.solutions import statement_in_force, states
 from replica.phases.states import best
 from replica.results.output.writing import FilePath, write_text
+from replica.series.algebra.setting import typical
 from replica.series.calls import Expandable
-from replica.series.setting import typical
 from replica.symbolic.average import in_primitives
 from replica.symbolic.code import on_mpmath, on_numpy
 from replica.symbolic.functions import Special

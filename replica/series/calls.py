@@ -11,8 +11,8 @@ from replica.errors import InputError, NoSolutionError, UnsupportedError, unknow
 from replica.inputs import MAX_ORDER, as_text, exact
 from replica.results.transition import Transition, Transitions
 from replica.series import lines
+from replica.series.algebra.setting import Setting, typical
 from replica.series.derivation import Derivation, Place, derivation, setting_of
-from replica.series.setting import Setting, typical
 from replica.symbolic.statement import Statement
 
 _SIDES = {"above": 1, "below": -1, None: None}

@@ -16,12 +16,12 @@ from replica.phases.search.census import Search
 from replica.phases.solutions import are_exclusive
 from replica.phases.states import State
 from replica.results.point import Point
-from replica.series.approach import SEARCH_DEPTH, Approach, Centre, Terms
-from replica.series.branch import Branch, Equations, Leading
-from replica.series.field import Element, Field, readable, with_room
-from replica.series.leading import Ansatz, UnsettledError, regular
-from replica.series.power_series import UNIT
-from replica.series.setting import LOG, NoSeriesError, Setting, typical
+from replica.series.algebra.field import Element, Field, readable, with_room
+from replica.series.algebra.power_series import UNIT
+from replica.series.algebra.setting import LOG, NoSeriesError, Setting, typical
+from replica.series.solving.approach import SEARCH_DEPTH, Approach, Centre, Terms
+from replica.series.solving.branch import Branch, Equations, Leading
+from replica.series.solving.leading import Ansatz, UnsettledError, regular
 from replica.symbolic.average import Average, in_primitives
 from replica.symbolic.binding import Binding, Implicit
 from replica.symbolic.passes.derivative import derivative

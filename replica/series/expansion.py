@@ -15,12 +15,12 @@ from replica.results.curve import Curve
 from replica.results.record import Document, Origin, Record
 from replica.runtime.progress import working
 from replica.runtime.spelling import printable
-from replica.series.approach import Centre
+from replica.series.algebra.setting import Setting, typical
 from replica.series.calls import checked_order, checked_place
 from replica.series.derivation import Derivation, derivation, in_sympy
-from replica.series.setting import Setting, typical
-from replica.series.steps import Steps, stages
-from replica.series.writing import Writing
+from replica.series.display.steps import Steps, stages
+from replica.series.display.writing import Writing
+from replica.series.solving.approach import Centre
 from replica.symbolic import trees
 from replica.symbolic.statement import Domain, Statement
 
@@ -137,7 +137,7 @@ class Expansion(Record):
 
         One that was loaded from a file has no theory to solve: give it a `curve`.
         """
-        from replica.series.figure import draw
+        from replica.series.display.figure import draw
 
         symbols, given = {s.name: s for s in self._symbols}, by_name(values, keywords)
         for name in given.keys() - symbols.keys():

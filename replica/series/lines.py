@@ -14,12 +14,12 @@ from replica.phases.search.census import Search
 from replica.phases.solutions import states
 from replica.phases.states import State, best
 from replica.results.transition import Transition
-from replica.series.approach import SEARCH_DEPTH, Approach, Centre
-from replica.series.branch import Equations, S
-from replica.series.elimination import Elimination, Rule
-from replica.series.field import Field, with_room
-from replica.series.leading import Ansatz
-from replica.series.setting import NoSeriesError, Setting, typical
+from replica.series.algebra.field import Field, with_room
+from replica.series.algebra.setting import NoSeriesError, Setting, typical
+from replica.series.solving.approach import SEARCH_DEPTH, Approach, Centre
+from replica.series.solving.branch import Equations, S
+from replica.series.solving.elimination import Elimination, Rule
+from replica.series.solving.leading import Ansatz
 from replica.symbolic.average import in_primitives
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.statement import Domain, Statement

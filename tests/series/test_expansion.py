@@ -15,7 +15,7 @@ from sympy.stats import DiscreteUniform
 import replica
 from replica import Average, H, InputError, Theory
 from replica.models import CommitteeMachine, Perceptron, Storage
-from replica.series.constants import Root
+from replica.series.algebra.constants import Root
 
 a, t, q, q_hat = sp.symbols("a t q q_hat")
 LOGISTIC = Perceptron(weights="gaussian", loss="logistic")

@@ -15,12 +15,19 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from replica.series.constants import FinitePart, ends
-from replica.series.definite import closed_part
-from replica.series.expander import Expander, cancels
-from replica.series.field import Element
-from replica.series.power_series import EXACT, UNIT, Series, TooShortError, combination, constant
-from replica.series.setting import LOG, NoSeriesError, Running
+from replica.series.algebra.constants import FinitePart, ends
+from replica.series.algebra.definite import closed_part
+from replica.series.algebra.expander import Expander, cancels
+from replica.series.algebra.field import Element
+from replica.series.algebra.power_series import (
+    EXACT,
+    UNIT,
+    Series,
+    TooShortError,
+    combination,
+    constant,
+)
+from replica.series.algebra.setting import LOG, NoSeriesError, Running
 from replica.symbolic.average import Area, Average, Integrated, fresh
 from replica.symbolic.binding import Binding
 from replica.symbolic.functions import H, phi

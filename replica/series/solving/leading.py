@@ -17,12 +17,12 @@ import sympy as sp
 
 from replica.errors import NoSolutionError
 from replica.phases.states import State
-from replica.series.approach import Approach
-from replica.series.branch import MOST_LOST, Equations, Leading, S
-from replica.series.elimination import Elimination, Rule, solutions
-from replica.series.field import Element, Field, readable, with_room
-from replica.series.power_series import EXACT, UNIT, TooShortError, constant
-from replica.series.setting import LOG, NoSeriesError, Setting
+from replica.series.algebra.field import Element, Field, readable, with_room
+from replica.series.algebra.power_series import EXACT, UNIT, TooShortError, constant
+from replica.series.algebra.setting import LOG, NoSeriesError, Setting
+from replica.series.solving.approach import Approach
+from replica.series.solving.branch import MOST_LOST, Equations, Leading, S
+from replica.series.solving.elimination import Elimination, Rule, solutions
 from replica.symbolic.passes.derivative import derivative
 
 Probes = Sequence[sp.Expr]

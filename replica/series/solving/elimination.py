@@ -8,8 +8,8 @@ from itertools import islice, product
 import sympy as sp
 
 from replica.errors import ReplicaError
-from replica.series.constants import roots
-from replica.series.field import Field, masks_of
+from replica.series.algebra.constants import roots
+from replica.series.algebra.field import Field, masks_of
 from replica.symbolic.binding import Binding, Implicit
 
 Rule = dict[sp.Symbol, sp.Expr]

@@ -6,11 +6,11 @@ from fractions import Fraction
 import sympy as sp
 
 from replica.runtime.spelling import printable
-from replica.series.branch import Branch, Leading, S, coefficient_name
-from replica.series.constants import named_roots
-from replica.series.field import readable
-from replica.series.monomials import name_products
-from replica.series.power_series import UNIT
+from replica.series.algebra.constants import named_roots
+from replica.series.algebra.field import readable
+from replica.series.algebra.power_series import UNIT
+from replica.series.display.monomials import name_products
+from replica.series.solving.branch import Branch, Leading, S, coefficient_name
 from replica.symbolic.binding import Binding, Implicit
 from replica.symbolic.display.columns import broken, narrowed, row
 from replica.symbolic.display.naming import Names

@@ -7,8 +7,8 @@ from itertools import product
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from replica.series.field import readable, with_room
-from replica.series.setting import Setting
+from replica.series.algebra.field import readable, with_room
+from replica.series.algebra.setting import Setting
 from replica.symbolic.binding import Binding, outermost
 from replica.symbolic.display.naming import Names
 

@@ -7,10 +7,10 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from replica.errors import ReplicaError
-from replica.series.approach import Centre, Terms
-from replica.series.constants import named_roots
-from replica.series.monomials import factored, name_products
-from replica.series.steps import defined
+from replica.series.algebra.constants import named_roots
+from replica.series.display.monomials import factored, name_products
+from replica.series.display.steps import defined
+from replica.series.solving.approach import Centre, Terms
 from replica.symbolic.binding import Binding, Implicit
 from replica.symbolic.display import columns
 from replica.symbolic.display.naming import Names

@@ -23,7 +23,7 @@ from replica.results.point import DOMINANT, UNRANKED, Point
 from replica.results.record import Origin
 from replica.runtime.internals import raw_of
 from replica.runtime.progress import advance
-from replica.series.setting import LOG, NoSeriesError, Setting, is_costly
+from replica.series.algebra.setting import LOG, NoSeriesError, Setting, is_costly
 from replica.symbolic.binding import Binding, Implicit
 from replica.symbolic.statement import Statement
 from replica.symbolic.switch import Switch

@@ -12,12 +12,12 @@ from functools import cached_property
 import sympy as sp
 
 from replica.runtime.progress import advance
-from replica.series.approach import Centre
-from replica.series.constants import roots
-from replica.series.field import Element, Field, readable
-from replica.series.power_series import EXACT, UNIT, Series, TooShortError, combination
-from replica.series.regions import IntegralExpander
-from replica.series.setting import NoSeriesError
+from replica.series.algebra.constants import roots
+from replica.series.algebra.field import Element, Field, readable
+from replica.series.algebra.power_series import EXACT, UNIT, Series, TooShortError, combination
+from replica.series.algebra.regions import IntegralExpander
+from replica.series.algebra.setting import NoSeriesError
+from replica.series.solving.approach import Centre
 from replica.symbolic.statement import Statement
 
 MOST_LOST = 12 * UNIT

@@ -14,10 +14,10 @@ from replica.numerics.solvers.certify import certified
 from replica.numerics.solvers.evaluate import evaluate, explicitly
 from replica.numerics.solvers.system import System
 from replica.phases.search.roots import root_from
-from replica.series.expander import Expander
-from replica.series.field import Field, with_room
-from replica.series.power_series import UNIT, Series, TooShortError, constant
-from replica.series.setting import LOG, NoSeriesError, Setting
+from replica.series.algebra.expander import Expander
+from replica.series.algebra.field import Field, with_room
+from replica.series.algebra.power_series import UNIT, Series, TooShortError, constant
+from replica.series.algebra.setting import LOG, NoSeriesError, Setting
 from replica.symbolic.average import Area
 from replica.symbolic.binding import Binding, Implicit, outermost
 from replica.symbolic.functions import H, phi

@@ -8,9 +8,9 @@ from typing import Self
 
 import sympy as sp
 
-from replica.series.field import Element, Field
-from replica.series.power_series import UNIT, Series, TooShortError, combination, constant
-from replica.series.setting import LOG, NoSeriesError
+from replica.series.algebra.field import Element, Field
+from replica.series.algebra.power_series import UNIT, Series, TooShortError, combination, constant
+from replica.series.algebra.setting import LOG, NoSeriesError
 from replica.symbolic.average import Average, Integrated
 from replica.symbolic.binding import Binding, outermost
 from replica.symbolic.functions import H, phi

@@ -5,8 +5,8 @@ from functools import reduce
 
 import sympy as sp
 
-from replica.series.constants import ends
-from replica.series.setting import Setting
+from replica.series.algebra.constants import ends
+from replica.series.algebra.setting import Setting
 from replica.symbolic.functions import H, phi
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.signs import root

@@ -10,8 +10,8 @@ from replica.errors import InputError
 from replica.inputs import as_text
 from replica.results.curve import Curve
 from replica.results.output.style import axes, label
-from replica.series.approach import Centre, Terms
-from replica.series.setting import Setting
+from replica.series.algebra.setting import Setting
+from replica.series.solving.approach import Centre, Terms
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

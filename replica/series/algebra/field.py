@@ -15,7 +15,7 @@ from flint import arb, fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
 from replica.errors import UnsupportedError
 from replica.numerics.arithmetic.balls import precision
-from replica.series.setting import NoSeriesError, Setting
+from replica.series.algebra.setting import NoSeriesError, Setting
 from replica.symbolic.average import Integrated
 from replica.symbolic.binding import Binding, Implicit, outermost
 from replica.symbolic.functions import H

@@ -7,7 +7,7 @@ from fractions import Fraction
 from itertools import dropwhile
 
 from replica.errors import UnsupportedError
-from replica.series.field import Element, Field
+from replica.series.algebra.field import Element, Field
 
 UNIT = 24
 """Exponents are whole multiples of 1/UNIT, and are stored as those multiples."""

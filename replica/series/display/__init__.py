@@ -1,0 +1,1 @@
+"""An expansion for a reader: its text, its steps and its figure."""

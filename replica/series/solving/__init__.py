@@ -1,0 +1,1 @@
+"""The order parameters as series."""
