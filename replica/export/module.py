@@ -19,7 +19,7 @@ from replica.errors import InputError, NoSolutionError, ReplicaError, Unsupporte
 from replica.export import solving
 from replica.phases.search.census import Search
 from replica.phases.solutions import statement_in_force, states
-from replica.phases.states import best
+from replica.phases.states import best, direction
 from replica.results.output.writing import FilePath, write_text
 from replica.series.algebra.setting import typical
 from replica.series.calls import Expandable
@@ -34,7 +34,7 @@ _FACTORS = (1, 3, sp.Rational(1, 3), 9)
 _HEADER = '''"""Saddle-point equations, exported by replica {version}.
 
 THE ERRORS OF THIS MODULE ARE NOT CHECKED: it does not measure how many of its digits are right.
-`solve` follows one branch from the nearest of SOLUTIONS, and does not look for other phases.
+`solve` follows branches from SOLUTIONS: it does not look for other phases, or test stability.
 
     solve(**controls)                  every value, by name; start={{...}} sets out from elsewhere
     residuals(**controls, **unknowns)  left side minus right side of each equation
@@ -45,7 +45,9 @@ THE ERRORS OF THIS MODULE ARE NOT CHECKED: it does not measure how many of its d
 
 _FOOTER = '''
 LIBRARY = Library({number}, {library}.exp, root)
-PROBLEM = Problem(CONTROLS, UNKNOWNS, DEFAULTS, DOMAINS, sides, observables, SOLUTIONS, LIBRARY)
+PROBLEM = Problem(
+    CONTROLS, UNKNOWNS, DEFAULTS, DOMAINS, sides, observables, SOLUTIONS, LIBRARY, MERIT
+)
 
 
 def residuals(unknowns=(), /, **values):
@@ -164,6 +166,7 @@ def _source(statement: Statement, library: str, numbers: Mapping[str, sp.Expr], 
         f"CONTROLS = {[c.name for c in statement.controls]!r}",
         f"UNKNOWNS = {[p.name for p in statement.domains]!r}",
         f"DEFAULTS = { ({name: _literal(value, library) for name, value in defaults.items()})!r}",
+        f"MERIT = {_merit(statement)}",
         "DOMAINS = [",
         *(f"    lambda {arguments(k)}: ({code(a)}, {code(b)})," for k, (a, b) in domains),
         "]\nSOLUTIONS = [",
@@ -191,6 +194,15 @@ def _source(statement: Statement, library: str, numbers: Mapping[str, sp.Expr], 
             _FOOTER.format(number=number, library=library),
         ]
     )
+
+
+def _merit(statement: Statement) -> str:
+    """Only where every parameter is a maximum, or every one a minimum, is the best one stable."""
+    is_plain = len(set(statement.extremum.values())) == 1 and not statement.conjugates
+    if not is_plain or statement.unique or statement.potential is None:
+        return "None"
+    name, sign = ("free_entropy", 1) if statement.energy is None else ("energy", -1)
+    return f"lambda values: {sign * direction(statement)} * values[{name!r}]"
 
 
 def _literal(value: sp.Expr, library: str) -> float | str:

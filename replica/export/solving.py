@@ -1,11 +1,14 @@
 """Follows a stored solution to other controls. An exported module holds a copy of this file."""
 
+import contextlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 Values = dict[str, float]
 Domain = tuple[float, float]
+
+_MOST_BRANCHES = 7
 
 
 class Library(NamedTuple):
@@ -28,6 +31,8 @@ class Problem(NamedTuple):
     observables: Callable[..., Values]
     solutions: Sequence[Values]
     library: Library
+    merit: Callable[[Values], float] | None
+    """Of two solutions, the one with more is physical; None if nothing so simple ranks them."""
 
     def arguments(self, given: Mapping[str, float], names: Sequence[str]) -> list[float]:
         values = {**self.defaults, **given}
@@ -82,10 +87,21 @@ class Problem(NamedTuple):
             pairs = zip((solution[name] for name in self.controls), goal, strict=True)
             return sum(abs(math.log(a / b)) if a * b > 0 else 3 * abs(a - b) for a, b in pairs)
 
-        nearest = min(self.solutions, key=distance)
+        stored = sorted(self.solutions, key=distance)
         if start:
-            nearest = {**nearest, **start, **dict(zip(self.controls, goal, strict=True))}
-        known = self.arguments(nearest, [*self.controls, *self.unknowns])
+            return self.followed(
+                {**stored[0], **start, **dict(zip(self.controls, goal, strict=True))}, goal, True
+            )
+        found = []
+        for solution in stored[: _MOST_BRANCHES if self.merit else 1]:
+            with contextlib.suppress(RuntimeError):
+                found.append(self.followed(solution, goal, False))
+        if not found:
+            raise RuntimeError("The solution was lost, as at a transition: give a `start`.")
+        return max(found, key=self.merit) if self.merit else found[0]
+
+    def followed(self, solution: Values, goal: Sequence[float], is_guess: bool) -> Values:
+        known = self.arguments(solution, [*self.controls, *self.unknowns])
         x, speed, share, step = self.coordinates(known), [0.0] * len(self.unknowns), 0.0, 1.0
         while share < 1:
             ahead = min(share + step, 1)
@@ -95,9 +111,9 @@ class Problem(NamedTuple):
             ]
             guess = [a + (ahead - share) * v for a, v in zip(x, speed, strict=True)]
             found = self.root(controls, guess, False)
-            if found is None or (not start and math.dist(found, guess) > 1):
-                if (step := step / 3) < 1e-4 or start:
-                    raise RuntimeError("The solution was lost, as at a transition: give a `start`.")
+            if found is None or (not is_guess and math.dist(found, guess) > 1):
+                if (step := step / 3) < 1e-4 or is_guess:
+                    raise RuntimeError("No solution was reached from this start.")
                 continue
             speed = [(a - b) / (ahead - share) for a, b in zip(found, x, strict=True)]
             x, share, step = found, ahead, 2 * step

@@ -141,7 +141,7 @@ def _at_transition(
         raise foreign from None
     if abs(Setting().value(point := known.pop(variable), _DIGITS) - value) > 3 * slack:
         raise foreign
-    ending = found.point if found.kind == "spinodal" and "→" not in found.condition else None
+    ending = found.point if found.kind == "spinodal" else None
     return Place(point, side, tuple(known.values()), ending)
 
 

@@ -11,6 +11,7 @@ from itertools import product
 import sympy as sp
 
 from replica.errors import InputError, NoSolutionError, ReplicaError, unknown_name
+from replica.numerics.solvers.estimates import FalseRootError
 from replica.numerics.solvers.evaluate import evaluate
 from replica.phases.search.census import Search
 from replica.phases.solutions import are_exclusive
@@ -120,7 +121,10 @@ def _located(
 
 class _Problem:
     def __init__(self, statement: Statement, centre: Centre, place: Place) -> None:
-        self.setting = setting_of(statement, centre.variable, centre.point)
+        is_wary = not (centre.point.is_Rational or centre.point in (sp.oo, -sp.oo))
+        self.setting = replace(
+            setting_of(statement, centre.variable, centre.point), is_wary=is_wary
+        )
         self.equations, self.constants = Equations(statement, centre), place.constants
         self.approach = Approach(statement, self.setting, centre, place.ending)
         self.depth = self.approach.offset + SEARCH_DEPTH
@@ -197,6 +201,8 @@ class _Problem:
                 if (closed := stated.replace(Average, lambda *a: Average(*a).doit())) == stated:
                     raise
                 found = with_room(self.setting, partial(self._terms, leading, closed, order))
+        except FalseRootError:
+            raise NoSeriesError("the solver loses the state on its way there") from None
         except ZeroDivisionError:
             raise NoSeriesError("a denominator is smaller than any power") from None
         assert found.branch is not None

@@ -14,6 +14,7 @@ from replica.phases.search.census import Search
 from replica.phases.solutions import states
 from replica.phases.states import State, best
 from replica.results.transition import Transition
+from replica.series.algebra.constants import Root, roots
 from replica.series.algebra.field import Field, with_room
 from replica.series.algebra.setting import NoSeriesError, Setting, typical
 from replica.series.solving.approach import SEARCH_DEPTH, Approach, Centre
@@ -21,6 +22,7 @@ from replica.series.solving.branch import Equations, S
 from replica.series.solving.elimination import Elimination, Rule
 from replica.series.solving.leading import Ansatz
 from replica.symbolic.average import in_primitives
+from replica.symbolic.binding import Implicit
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.statement import Domain, Statement
 
@@ -182,11 +184,11 @@ def _at_an_edge(
     """A parameter runs to an end of its domain. The leading equations then fix the control."""
     for side in (-1, 1):
         approach = Approach(statement, setting, Centre(control, value, side))
-        state = approach.leader(depth := approach.offset + SEARCH_DEPTH, Search())
-        if state is not None and name in map(str, state.phase.system.symbols):
+        state = approach.runaway(name, depth := approach.offset + SEARCH_DEPTH)
+        if state is not None:
             break
     else:
-        raise UnsupportedError("Only a metastable state ends there: use `phase_diagram`.")
+        raise UnsupportedError(f"No state was found with {name} near its end: use `phase_diagram`.")
     own = statement if state.phase.statement is approach.statement else state.phase.statement
     size = sp.Dummy(control.name, positive=True)
     point = size - 1 if abs(value) < _NOISE else sp.sign(value) * size
@@ -276,4 +278,11 @@ def constants(line: Line, taken: set[str]) -> Rule:
 
     if (found := with_room(Setting(beside), solved)) is None:
         raise NoSeriesError("the equations of that transition do not fix it")
+    # The transition's own place keeps its name, since every term is in the distance from it.
+    if (
+        (size := sizes.get(next(iter(line.near))))
+        and found[size].has(Implicit)
+        and not isinstance(found[size], Root)
+    ):
+        found |= roots([size - found[size]], {size: near[size]}, Setting())
     return {p: value.xreplace(found) for p, value in rule.items()}

@@ -22,7 +22,7 @@ SEEDS += [pytest.param(20000 + k, marks=pytest.mark.long) for k in (5, 28, 124, 
 # Close pairs of zeros, small islands, large values, and folds beside a stiff direction.
 SEEDS += [300000 + k for k in (32, 50, 270, 277, 385, 455, 572, 692, 709, 742, 768, 948)]
 # A path that turns at a junction, a corner among 27 roots, and narrow windows of the control.
-SEEDS += [400000 + k for k in (126, 322, 604, 855, 871)]
+SEEDS += [400000 + k for k in (126, 322, 604, 855, 871)] + [500893]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

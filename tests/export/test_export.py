@@ -97,3 +97,11 @@ def test_lambdify_nests_and_broadcasts():
     nested = sp.lambdify(a, Average(Average(H(a * z + t), z) ** 2, t))
     # The chance that two correlated Gaussians are both positive.
     assert nested(values) == pytest.approx(0.25 + np.arcsin(1 / (2 + values**2)) / (2 * np.pi))
+
+
+def test_the_best_of_the_branches_is_taken():
+    magnet = Theory(
+        sp.log(sp.cosh(m / b)) - m**2 / (2 * b), {m: (-1, 1)}, {b: (0, sp.oo)}, extremum={m: "max"}
+    )
+    solve = module(magnet)["solve"]
+    assert abs(solve(b=0.9)["m"]) == pytest.approx(0.525429512658) and solve(b=2)["m"] == 0

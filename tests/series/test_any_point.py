@@ -242,3 +242,49 @@ def test_what_is_no_power_series_is_refused():
     with pytest.raises(UnsupportedError, match="No expansion"):
         theory.series("x")
     assert formula(tanh(1 / a)).series("v").removeO() == 1
+
+
+def test_coexistence_near_the_critical_point_of_van_der_waals():
+    v, p = sp.symbols("v p")
+    entropy = 8 * T * log(3 * v - 1) / 3 + 3 / v - p * v
+    fluid = Theory(
+        entropy, {v: (Rational(1, 3), oo)}, {T: POSITIVE, p: POSITIVE}, extremum={v: "max"}
+    )
+    found = fluid.line("first-order", "p").expand("p", at=1, side="below")
+    assert has_terms(found, {0: 1, 1: -4, 2: Rational(24, 5)})
+
+
+def test_a_centre_whose_relation_is_hidden():
+    # The transverse-field magnet orders where tanh(Γ/T) = Γ, here with Γ = 4/5.
+    entropy = log(cosh(sqrt(m**2 + Rational(16, 25)) / T)) - m**2 / (2 * T)
+    magnet = Theory(entropy, {m: (-1, 1)}, {T: POSITIVE}, extremum={m: "max"})
+    found = magnet.expand("m", order="1/2", at=4 / (5 * log(3)), side="below")
+    assert has_terms(found, {"1/2": 6 * log(3) * sqrt(2 / (100 - 45 * log(3)))})
+
+
+def test_the_three_transitions_of_the_potts_model():
+    shares = [(1 + 2 * m) / 3, (1 - m) / 3, (1 - m) / 3]
+    entropy = beta * m**2 / 3 - sum(share * log(share) for share in shares)
+    potts = Theory(entropy, {m: (0, 1)}, {beta: POSITIVE}, extremum={m: "max"})
+    first, jump, last = potts.transitions(beta=(2, 3.5))
+    assert potts.expand("m", order="1/2", at=first).coefficient("1/2").evalf() > 0
+    found = potts.expand("m", order=1, at=jump, side="above")
+    assert found.centre.point == 4 * log(2)
+    assert has_terms(found, {0: sp.S.Half, 1: 1 / (6 - 8 * log(2))})
+    assert has_terms(potts.expand("free_entropy", order=1, at=last), {0: log(3)})
+
+
+def test_special_functions_at_their_singular_points():
+    bose = {0: sp.zeta(Rational(3, 2)), "1/2": -2 * sqrt(pi)}
+    assert has_terms(
+        formula(sp.polylog(Rational(3, 2), exp(-a))).expand("v", order="1/2"), bose, 12
+    )
+    gas = sp.Integral(2 * sqrt(x / pi) / (exp(x + a) - 1), (x, 0, oo))
+    assert has_terms(formula(gas).expand("v", order="1/2"), bose, 12)
+    ratio = formula(sp.besseli(1, a) / sp.besseli(0, a)).expand("v", at=oo)
+    assert has_terms(ratio, {0: 1, 1: -sp.S.Half, 2: -Rational(1, 8)})
+
+
+def test_the_median_has_a_closed_law():
+    median = Perceptron(weights="gaussian", teacher="linear", loss=lambda y, h: abs(y - h))
+    assert median.expand("eps_g", order=1, at=oo, noise=1, decay=1).coefficient(1) == pi / 4

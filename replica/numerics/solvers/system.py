@@ -14,6 +14,7 @@ from replica.numerics.graph.lowering import Lowering
 from replica.numerics.graph.nodes import Graph, Node
 from replica.numerics.kernels.kernel import Kernel
 from replica.numerics.solvers.problem import Known, RootProblem
+from replica.symbolic.average import in_primitives
 from replica.symbolic.statement import Domain, Statement
 
 
@@ -59,7 +60,7 @@ class System:
         return self.graph.node("hold", node, data=name)
 
     def _place(self, symbol: sp.Symbol, domain: Domain, name: str) -> None:
-        graph, (lower, upper) = self.graph, domain
+        graph, (lower, upper) = self.graph, map(in_primitives, domain)
         x, half = graph.input(name), graph.number(Fraction(1, 2))
         rising, falling = graph.call("exp", x), graph.call("exp", graph.neg(x))
         gaps: dict[sp.Expr, Node] = {}

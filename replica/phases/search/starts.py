@@ -42,12 +42,13 @@ def summits(system: System, names: Sequence[str], known: Known) -> Reals:
     """
     statement, found = system.statement, [np.zeros((0, len(names)))]
     moving = [*system.symbols, *(c for c in statement.controls if coordinate_name(c.name) in names)]
+    origins = np.concatenate([np.zeros((1, len(names))), central(len(names), 8)])
     for exponent in [e for e in exponents(statement) if e.has(*system.symbols)][:_MOST_SUMMITS]:
         slopes = [system.lower(derivative(exponent, p)) for p in moving if exponent.has(p)]
         weights = np.append(np.full(len(slopes), 1e4), np.ones(len(system.residuals)))
         problem = RootProblem(system.graph, names, [*slopes, *system.residuals])
         steer = partial(shortest, weights=weights)
-        found.append(newton(problem, np.zeros((1, len(names))), Evaluator(known), steer=steer).x)
+        found.append(newton(problem, origins, Evaluator(known), 1e-5, 80, steer=steer).x)
     starts = np.concatenate(found)
     return starts[np.isfinite(starts).all(axis=1)]
 

@@ -37,7 +37,7 @@ class Steering:
         low, high, scale = self.lowered, ~self.lowered, np.diagonal(stretch, axis1=1, axis2=2)
         blocks = (np.ix_(*pair) for pair in ((low, low), (low, high), (high, high)))
         lower, mixed, upper = ((slice(None), rows, columns) for rows, columns in blocks)
-        hessian = jacobian @ np.linalg.inv(stretch) * scale[:, None] * scale[:, :, None]
+        hessian = jacobian @ np.linalg.pinv(stretch, 0) * scale[:, None] * scale[:, :, None]
         hessian[upper] = -_positive(hessian[upper])
         coupling = hessian[mixed] @ np.linalg.solve(hessian[upper], hessian[mixed].swapaxes(1, 2))
         hessian[lower] = _positive(hessian[lower] - coupling) + coupling

@@ -132,6 +132,9 @@ class _Parts:
         if written.free_symbols != {u} or not written.is_rational_function(u):
             raise _OpenError
         top, bottom = (sp.Poly(part, u) for part in sp.fraction(sp.cancel(written)))
+        if top.degree() <= bottom.degree() == 1 and bottom.eval(1) == 0 and p > 0:
+            # Bose's integral, of u/(1 - u).
+            return -top.eval(1) / bottom.LC() * math.factorial(p) * sp.zeta(p + 1) / rate ** (p + 1)
         period = 1 if bottom.eval(-1) == 0 else 2
         poles = bottom.degree() // period
         if not (bottom.monic() - (1 + u**period) ** poles).is_zero or not top.domain.is_Numerical:

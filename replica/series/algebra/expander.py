@@ -1,7 +1,7 @@
 """Evaluates a SymPy expression on series."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 from functools import lru_cache
 from typing import Self
@@ -19,6 +19,7 @@ from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.switch import Switch
 
 _SHORT = 16
+_GROWING = (sp.cosh, sp.sinh, sp.gamma, sp.factorial, sp.binomial)
 _ARGUMENTS = sp.symbols("x:8", cls=sp.Dummy)
 
 
@@ -33,6 +34,14 @@ class _Mills(sp.Function):
 
 class _Stirling(sp.Function):
     """What Stirling's formula lacks of ln Γ(1/y), which has a series in y too."""
+
+
+class _Bose(sp.Function):
+    """_Bose(s, μ) is the part of Li_s(exp μ) that is analytic at μ = 0."""
+
+
+class _Hankel(sp.Function):
+    """_Hankel(ν, y) is K_ν(1/y) over its leading form, and with -y that of I_ν."""
 
 
 class Expander:
@@ -146,6 +155,9 @@ class Expander:
             return self._scaled(expr.rewrite(sp.gamma))
         if isinstance(expr, sp.gamma) and self._heading(x := expr.args[0]) > 0:
             return (x - sp.S.Half) * sp.log(x) - x + _Stirling(1 / x), sp.sqrt(2 * sp.pi)
+        if isinstance(expr, sp.besseli | sp.besselk) and self._heading(x := expr.args[1]) > 0:
+            way = 1 if isinstance(expr, sp.besselk) else -1
+            return -way * x, sp.sqrt(sp.pi**way / (2 * x)) * _Hankel(expr.args[0], way / x)
         if isinstance(expr, sp.erfc):
             return self._scaled(2 * H(sp.sqrt(2) * expr.args[0]))
         if isinstance(expr, sp.exp | sp.cosh | sp.sinh | phi | H):
@@ -197,10 +209,9 @@ class Expander:
 
     def _function(self, expr: sp.Function) -> Series:
         x, argument = expr.args[-1], self(expr.args[-1])
-        if isinstance(expr, _Mills | _Stirling):
+        if (law := _known_series(expr)) is not None:
             powers = self._powers_of(x)
-            law = _mills_coefficient if isinstance(expr, _Mills) else _stirling_coefficient
-            moments = (self.field.number(law(k)) for k in range(len(powers)))
+            moments = (self.field.element(sp.S(law(k))) for k in range(len(powers)))
             order = self._split(argument)[1].order
             return combination(self.field, list(zip(moments, powers, strict=True)), order)
         if argument.terms and argument.valuation < 0:
@@ -217,7 +228,7 @@ class Expander:
                 raise NoSeriesError("it has ever more steps")
             if isinstance(expr, sp.loggamma):
                 return self._beyond_powers(sp.log(sp.gamma(x)))
-            if isinstance(expr, sp.cosh | sp.sinh | sp.gamma | sp.factorial | sp.binomial):
+            if isinstance(expr, (*_GROWING, sp.besseli, sp.besselk)):
                 raise _ExponentialError
         if any(self(a).terms and self(a).valuation < 0 for a in expr.args):
             raise NoSeriesError(f"the argument of {expr.func} grows without bound")
@@ -225,6 +236,13 @@ class Expander:
             head, rest = self._split(argument)
             nudge = self.sign(rest) * sp.S.Half if head.is_Integer else 0
             return constant(self.field.element(expr.func(head + nudge)))
+        if isinstance(expr, sp.polylog) and self._split(argument)[0] == 1:
+            index, distance = expr.args[0], -sp.log(x)
+            cusp = sp.gamma(1 - index) * distance ** (index - 1)
+            if index.is_Integer:
+                cusp = (sp.harmonic(index - 1) - sp.log(distance)) * (-distance) ** (index - 1)
+                cusp /= sp.factorial(index - 1)
+            return self(cusp + _Bose(index, -distance))
         if isinstance(expr, sp.atanh) and self._split(argument)[0] in (1, -1):
             return self((sp.log(1 + x) - sp.log(1 - x)) / 2)
         if isinstance(expr, sp.acos | sp.asin) and (end := self._split(argument)[0]) in (1, -1):
@@ -349,13 +367,18 @@ def _coefficient(f: sp.Expr, x: sp.Symbol, head: sp.Expr, count: int) -> sp.Expr
     return polynomial.coeff(x, count) if polynomial.is_polynomial(x) else sp.nan
 
 
-def _mills_coefficient(power: int) -> int:
-    return (-1) ** (power // 2) * int(sp.factorial2(power - 2)) if power % 2 else 0
-
-
-def _stirling_coefficient(power: int) -> Fraction:
-    number = sp.bernoulli(power + 1) / (power * (power + 1)) if power % 2 else sp.S.Zero
-    return Fraction(number.p, number.q)
+def _known_series(call: sp.Function) -> Callable[[int], sp.Expr | int] | None:
+    """The coefficient of each power of the last argument."""
+    index = call.args[0]
+    laws: dict[type, Callable[[int], sp.Expr | int]] = {
+        _Mills: lambda k: (-1) ** (k // 2) * sp.factorial2(k - 2) if k % 2 else 0,
+        _Stirling: lambda k: sp.bernoulli(k + 1) / (k * (k + 1)) if k % 2 else 0,
+        _Bose: lambda k: 0 if index - k == 1 else sp.zeta(index - k) / sp.factorial(k),
+        _Hankel: lambda k: sp.prod(
+            (4 * index**2 - (2 * j - 1) ** 2) / (8 * j) for j in range(1, k + 1)
+        ),
+    }
+    return laws.get(type(call))
 
 
 def cancels(f: sp.Expr, t: sp.Symbol) -> bool:

@@ -109,6 +109,7 @@ class Field:
         """What divides every exponent that has turned up."""
         self.meanings: dict[int, sp.Expr] = {}
         self._opaque: set[int] = set()
+        self._doubtful: set[int] = set()
         self._known: dict[sp.Expr, Element] = {}
         self._relations: list[tuple[int, int, Polynomial]] = []
         self._finest: dict[str, tuple[int, Polynomial]] = {}
@@ -126,6 +127,8 @@ class Field:
             raise OutOfGeneratorsError
         self.meanings[index] = meaning
         self._opaque.update([index] if meaning.has(Binding, Implicit) else [])
+        is_doubtful = index in self._opaque or (self.setting.is_wary and meaning.has(sp.Function))
+        self._doubtful.update([index] * is_doubtful)
         return Element(self, self.generators[index], self._unit)
 
     # Arithmetic
@@ -226,7 +229,9 @@ class Field:
         return sign
 
     def is_opaque(self, element: Element) -> bool:
-        return bool(self._opaque) and not self._opaque.isdisjoint(self._present(element.numerator))
+        return bool(self._doubtful) and not self._doubtful.isdisjoint(
+            self._present(element.numerator)
+        )
 
     def vanishes(self, element: Element) -> bool:
         """Integrals and roots obey relations that no polynomial shows, so those are evaluated."""
@@ -317,6 +322,8 @@ class Field:
         if isinstance(expr, sp.log) and expr.args[0].is_Rational and not expr.args[0].is_prime:
             primes = sp.factorrat(expr.args[0]).items()
             return self.element(sp.Add(*(count * sp.log(prime) for prime, count in primes)))
+        if isinstance(expr, sp.sinh | sp.cosh | sp.tanh) and sp.exp(expr.args[0]).is_Rational:
+            return self.element(expr.rewrite(sp.exp))
         if not self.setting.is_running(expr):
             if isinstance(expr, sp.sinh) and (expr.has(Implicit) or self.setting.is_trial(expr)):
                 # The slope of ln cosh is then tanh alone.

@@ -8,6 +8,7 @@ between them, which cancel in the sum. So each term is a finite part, and a 1/x 
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 from functools import cache, cmp_to_key, lru_cache
 from itertools import pairwise
@@ -149,10 +150,27 @@ class _Integral:
         free = self.integral.free_symbols | {self.t}
         return [group for part, group in _arguments(body, self.t) if part.free_symbols <= free]
 
+    def _tangents(self, body: sp.Expr, point: sp.Expr) -> Iterator[tuple[Polynomial]]:
+        """The first terms of each other sum that nearly vanishes there, as exp(x + μ) - 1 does."""
+        t, free = self.t, self.integral.free_symbols | {self.t}
+        for call in () if self.is_gaussian else sp.ordered(body.atoms(sp.Pow, sp.log)):
+            base = call.args[0]
+            if (
+                base.is_Add
+                and base.has(t)
+                and base.free_symbols <= free
+                and not base.is_rational_function(t)
+            ):
+                slope = derivative(base, t)
+                taylor = [f.xreplace({t: point}) for f in (base, slope, derivative(slope, t) / 2)]
+                with suppress(ZeroDivisionError, NoSeriesError):
+                    if 0 < self.expand(taylor[0]).valuation < EXACT:
+                        yield (_about(tuple(taylor), -point),)
+
     def _scales(self, body: sp.Expr, point: sp.Expr) -> dict[int, Series]:
         """The lengths beside this point on which something changes, by their exponents."""
         found: dict[int, Series] = {}
-        for group in self._arguments(body):
+        for group in [*self._arguments(body), *self._tangents(body, point)]:
             for exponent, (ratio, degree) in self._balances(group, point):
                 if exponent not in found and (sign := self.field.sign(ratio.leading)):
                     size = self.expand.finite(ratio if sign > 0 else -ratio)

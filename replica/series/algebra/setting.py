@@ -23,7 +23,9 @@ ROUGH, _DIGITS, _AVERAGED_DIGITS, _COSTLY_DIGITS = 9, 60, 24, 11
 
 class NoSeriesError(UnsupportedError):
     def __init__(self, cause: str) -> None:
-        super().__init__(f"No expansion was found, as {cause}: solve near that point instead.")
+        super().__init__(
+            f"No expansion was found, as {cause}: use `solve` or `curve` near it instead."
+        )
         self.cause = cause
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -48,6 +50,8 @@ class Setting:
     sample: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)
     ranges: Mapping[sp.Symbol, Domain] = field(default_factory=dict)
     """Where each symbol may lie. One that has only a sample stays near it."""
+    is_wary: bool = False
+    """True if values of functions may hide relations too, as tanh(ln 3) = 4/5 does."""
     memory: dict[object, object] = field(default_factory=dict, compare=False)
 
     def near(self, values: Mapping[sp.Symbol, sp.Expr]) -> "Setting":

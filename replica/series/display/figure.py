@@ -40,8 +40,10 @@ def draw(
         logs[float(power)] = [float(setting.value(part)) for part in parts]
     if span is None:
         reach = _reach({power: parts[0] for power, parts in logs.items()}, near)
-        span = float(near.at(reach / (12 if point.is_infinite else 50))), float(near.at(reach))
-    grid = np.linspace(min(span), max(span), 8 * (_POINTS - 1) + 1)
+        span = float(near.at(reach / (12 if point.is_infinite else 1000))), float(near.at(reach))
+    # Denser where the curve bends most: at the centre, or far from infinity.
+    first, last = sorted(span, reverse=(centre.side < 0) != bool(point.is_infinite))
+    grid = first + (last - first) * np.linspace(0, 1, 8 * (_POINTS - 1) + 1) ** 2
     s = np.array([float(near.s.xreplace({x: sp.Float(value)})) for value in grid])
     if not (np.isfinite(s) & (s >= 0)).all():
         raise InputError(

@@ -71,7 +71,7 @@ class Writing:
         terms = [_text_term(c, self.centre, power) for power, c in pairs]
         places = [self.centre, *(centre for centre, _ in self.remainders[1:])]
         terms += [
-            f"O({_text_term(sp.S.One, c, p)})"
+            f"O({_text_term(sp.S.One, c, p, c.point.is_finite)})"
             for c, (_, p) in zip(places, self.remainders, strict=True)
         ]
         lines = [f"{plain(self.left)} = {signed_sum(terms)}"]
@@ -155,11 +155,14 @@ def _base(centre: Centre) -> sp.Expr:
     return 1 / centre.s if centre.point.is_infinite else centre.s
 
 
-def _text_term(coefficient: sp.Expr, centre: Centre, power: Fraction) -> str:
+def _text_term(
+    coefficient: sp.Expr, centre: Centre, power: Fraction, is_remainder: bool = False
+) -> str:
     if power == 0:
         return plain(coefficient)
     (is_negative, *sides), base = as_fraction(coefficient), _base(centre)
-    word = plain(base) if base.is_Symbol else f"({plain(base)})"
+    is_whole = base.is_Symbol or (power == 1 and is_remainder)
+    word = plain(base) if is_whole else f"({plain(base)})"
     word = f"√{word}" if abs(power) == Fraction(1, 2) else word + raised(sp.S(abs(power)))
     above, below = ([f"({plain(f)})" if f.is_Add else plain(f) for f in side] for side in sides)
     (below if (power > 0) == bool(centre.point.is_infinite) else above).append(word)

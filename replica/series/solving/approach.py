@@ -37,7 +37,7 @@ EXPONENTS = sorted({Fraction(k, n) for n in (8, 12) for k in range(6 * n)})
 SEARCH_DEPTH, _DEEPEST, _SHALLOWEST = 4, 32, 2
 _DIGITS, _AVERAGED_DIGITS, _CUSPED_DIGITS, _COSTLY_DIGITS, _SPARE_DIGITS = 600, 36, 12, 4, 6
 _FIRST_STRIDES, _DEEPEST_AVERAGED = (2.0**-12, 1), 12
-_MOST_CAUTION = 0.01
+_MOST_CAUTION, _NEAR_END = 0.01, 3.0
 # Logarithms in the first omitted term may make it grow by this many decades.
 _SLACK = 1.2
 
@@ -114,6 +114,19 @@ class Approach:
             )
         return next(iter(found), None)
 
+    def runaway(self, name: str, depth: int) -> State | None:
+        """The state, stable or not, in which this parameter is nearest to an end of its domain."""
+        found = states(self.statement, self.values(depth), Search())
+        sizes = {
+            state: abs(x)
+            for state in found
+            for symbol, x in zip(state.phase.system.symbols, state.x, strict=True)
+            if symbol.name == name and abs(x) > _NEAR_END
+        }
+        if (state := max(sizes, key=sizes.__getitem__, default=None)) is not None:
+            self._paths[state] = [(depth, list(map(arb, state.x)))]
+        return state
+
     def _leading(self, depth: int, search: Search | None = None) -> list[State]:
         if not self._leaders.get(depth):
             values = self.values(depth)
@@ -128,7 +141,7 @@ class Approach:
         """Several only if the theory does not rank them."""
         whole = self.statement
         if self._ending is not None:
-            stable = [s for s in found if s.stability != UNSTABLE and s.phase.system.names]
+            stable = [s for s in found if s.stability != UNSTABLE]
             return [s for s in stable if _resembles(s, values, self._ending)][:1]
         if len(leaders := best(found)) < 2 and not (whole.provisional or whole.yields):
             return leaders
@@ -221,9 +234,11 @@ class Approach:
 
 
 def _resembles(state: State, values: dict[str, sp.Expr], point: Point) -> bool:
-    with suppress(ReplicaError):
+    with suppress(ReplicaError, KeyError):
         estimates = state.certify(values, 4)
-        pairs = [(estimates[p.name].value, point[p.name]) for p in state.phase.system.symbols]
+        pairs = [
+            (estimates[p.name].value, point[p.name]) for p in state.phase.whole.order_parameters
+        ]
         return all(abs(float(a) - float(b)) < 0.1 * abs(float(b)) + 0.03 for a, b in pairs)
     return False
 

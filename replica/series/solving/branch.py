@@ -119,7 +119,7 @@ class Branch:
         self.inverse = self._inverted(here.jacobian)
         self.terms = {x: {0: field.element(value)} for x, value in here.limits.items()}
         given = (k for terms in self.outer.values() for k in terms)
-        self.lattice = math.gcd(leading.lattice, *given, equations.lattice)
+        self.lattice = math.gcd(leading.lattice if leading.limits else 0, *given, equations.lattice)
         self.order = self.lattice if self.terms else EXACT
         self.lost = 0
         """How many orders the equations lose by dividing by small quantities."""

@@ -9,7 +9,8 @@ import sympy as sp
 
 from replica.errors import ReplicaError
 from replica.series.algebra.constants import roots
-from replica.series.algebra.field import Field, masks_of
+from replica.series.algebra.field import Field, masks_of, with_room
+from replica.series.algebra.setting import Setting
 from replica.symbolic.binding import Binding, Implicit
 
 Rule = dict[sp.Symbol, sp.Expr]
@@ -28,9 +29,12 @@ class Elimination:
     def solved(
         self, equations: Sequence[sp.Expr], unknowns: Sequence[sp.Symbol], is_simple: bool
     ) -> Rule | None:
-        """In terms of the other unknowns. Only a simple root can be defined by its equations."""
+        """In terms of the other unknowns. Only a simple root can be defined by its equations;
+        a multiple one leaves out the unknowns that they do not hold."""
         found: Rule = {}
-        left, free = self.reduced(equations), list(unknowns)
+        left = self.reduced(equations)
+        unknowns = [x for x in unknowns if is_simple or sp.Tuple(*left).has(x)]
+        free = list(unknowns)
         is_whole = self.known and not sp.Tuple(*left).has(*self.near.keys() - free)
         if is_whole and (guess := self._guessed(left, {x: self.near[x] for x in free})):
             return guess
@@ -45,9 +49,25 @@ class Elimination:
             if not is_simple or len(left) != len(free) or sp.Tuple(*left).has(*others):
                 return None
             rest = roots(left, {x: self.near[x] for x in free}, self.setting)
-            rest = self._guessed(left, {x: self.setting.value(v) for x, v in rest.items()}) or rest
+            rest = self._recognized(left, rest) or rest
         found = {x: value.xreplace(rest) for x, value in found.items()} | rest
         return {x: self._short(x, found[x]) for x in unknowns}
+
+    def _recognized(self, equations: list[sp.Expr], root: Rule) -> Rule | None:
+        """Constants such as 1/2 or √(π/2), with which the others may have closed forms too."""
+        values = {x: self.setting.value(constant, 11) for x, constant in root.items()}
+        simple = {x: form for x, value in values.items() if (form := _simple_form(value))}
+        if not simple or sp.Tuple(*root.values()).free_symbols:
+            return None
+        left, free = [e.xreplace(simple) for e in equations], [x for x in root if x not in simple]
+        rest = self.solved(left, free, False) if free else {}
+        if rest is None or len(rest) < len(free):
+            return None
+        wary = Setting(self.setting.sample, self.setting.ranges, is_wary=True)
+        holds = with_room(
+            wary, lambda f: all(f.vanishes(f.element(e.xreplace(rest))) for e in left)
+        )
+        return simple | rest if holds else None
 
     def _short(self, unknown: sp.Symbol, value: sp.Expr) -> sp.Expr:
         """A long formula in constants that have no closed form keeps the unknown's name."""
@@ -132,6 +152,15 @@ class Elimination:
         return sorted((value for value in misses if misses[value] < 0.3), key=misses.__getitem__)[
             :1
         ]
+
+
+def _simple_form(value: sp.Rational) -> sp.Expr | None:
+    for power in (0, 1, -1, 2, -2):
+        square = Fraction(float(value**2 / sp.pi**power))
+        near = square.limit_denominator(_SIMPLE**2 if power == 0 else _SIMPLE)
+        if abs(near / square - 1) < 1e-10:
+            return sp.sqrt(sp.S(near) * sp.pi**power)
+    return None
 
 
 def _powers(expr: sp.Expr, x: sp.Symbol) -> dict[sp.Rational, sp.Expr] | None:

@@ -35,7 +35,9 @@ _DIGITS, _COSTLY_DIGITS = 30, 10
 
 class UnsettledError(NoSeriesError):
     def __init__(self) -> None:
-        super().__init__("the solution does not go as a power of the distance")
+        super().__init__(
+            "no power of the distance solves its leading equations, as with a logarithm"
+        )
 
 
 def regular(equations: Equations, setting: Setting) -> Leading | None:
@@ -239,7 +241,8 @@ class Ansatz:
         return root
 
     def _deepen(self, limits: Rule) -> None:
-        old, self.near, rule = self.near, {}, {}
+        old, rule = self.near, {}
+        self.near = {x: probes for x, probes in old.items() if x not in limits}
         for unknown, limit in limits.items():
             value = self.approach.setting.value(limit, self.digits)
             noise = value / 10 ** (self.digits - 2)

@@ -66,7 +66,7 @@ def _lambda(variable: sp.Symbol, body: sp.Expr, printer: CodePrinter) -> str:
     found = [part for part in outermost(body, Binding) if "min" in part.operator]
     places = {part: sp.Symbol(f"{name}_least{k or ''}") for k, part in enumerate(found)}
     body = body.xreplace(places)
-    code = printer._print(in_range(body) if printer.printmethod == "_numpycode" else body)
+    code = printer._print(body if printer.printmethod == "_mpmathcode" else in_range(body))
     if found:
         code = f"(lambda {', '.join(map(str, places.values()))}: {code})"
         code += f"({', '.join(map(printer._print, found))})"
@@ -76,6 +76,8 @@ def _lambda(variable: sp.Symbol, body: sp.Expr, printer: CodePrinter) -> str:
 class _Helper(sp.Function):
     def _numpycode(self, printer: CodePrinter) -> str:
         return f"{helper(printer, type(self).__name__)}({printer._print(self.args[0])})"
+
+    _pythoncode = _numpycode
 
 
 class log_H(_Helper):
@@ -91,6 +93,9 @@ class _LogSum(sp.Function):
         return (
             f"{imported(printer, 'numpy.logaddexp')}({', '.join(map(printer._print, self.args))})"
         )
+
+    def _pythoncode(self, printer: CodePrinter) -> str:
+        return f"{helper(printer, 'log_sum')}({', '.join(map(printer._print, self.args))})"
 
 
 def in_range(expr: sp.Expr) -> sp.Expr:

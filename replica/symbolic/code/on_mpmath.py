@@ -16,6 +16,18 @@ def phi(x: mpf) -> mpf:
     return mpmath.npdf(x)
 
 
+def log_H(x: mpf) -> mpf:
+    return mpmath.log(H(x))
+
+
+def log_phi(x: mpf) -> mpf:
+    return mpmath.log(phi(x))
+
+
+def log_sum(a: mpf, b: mpf) -> mpf:
+    return mpmath.log(mpmath.exp(a) + mpmath.exp(b))
+
+
 def cuts_around(offset: mpf, slope: mpf) -> list[mpf]:
     """The values of t between which a function of offset + slope·t is smooth on its own scale."""
     return [(value - offset) / slope for value in (-32, -6, 0, 6, 32)] if abs(slope) > 2 else []

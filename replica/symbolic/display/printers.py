@@ -157,6 +157,9 @@ class _Ordered(_Text):
     def _as_ordered_terms(self, expr: sp.Expr, order: str | None = None) -> list[sp.Expr]:
         return in_order(expr)
 
+    def _print_Switch(self, switch: sp.Expr) -> str:
+        return "({1} if {0} > 0 else {2})".format(*map(self._print, switch.args))
+
     def _print_Minimizer(self, least: Binding) -> str:
         return f"argmin_{self._print(least.variable)}({self._print(least.body)})"
 
@@ -181,6 +184,9 @@ class _Plain(StrPrinter):
         name = {"log": "ln", "gamma": "Γ"}.get(type(call).__name__, type(call).__name__)
         arguments = map(sp.together, call.args) if isinstance(call, sp.binomial) else call.args
         return f"{plain_name(name)}({', '.join(map(self._print, arguments))})"
+
+    def _print_Switch(self, switch: sp.Expr) -> str:
+        return "({1} if {0} > 0, else {2})".format(*map(self._print, switch.args))
 
     def _print_Add(self, total: sp.Expr, order: str | None = None) -> str:
         return signed_sum(list(map(self._print, in_order(total))))
