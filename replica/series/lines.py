@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import sympy as sp
@@ -182,9 +183,10 @@ def _at_an_edge(
     statement: Statement, control: sp.Symbol, setting: Setting, value: sp.Rational, name: str
 ) -> Line:
     """A parameter runs to an end of its domain. The leading equations then fix the control."""
-    for side in (-1, 1):
+    for shallower, side in product((0, 2), (-1, 1)):
         approach = Approach(statement, setting, Centre(control, value, side))
-        state = approach.runaway(name, depth := approach.offset + SEARCH_DEPTH)
+        depth = approach.offset + SEARCH_DEPTH
+        state = approach.runaway(name, depth - shallower)
         if state is not None:
             break
     else:
@@ -221,7 +223,11 @@ def _at_an_edge(
         is_finite = x is not None and exponents[x] == 0
         limits[p] = formula.xreplace(limits).xreplace({S: sp.S.Zero})
         if x is not None and x in pivots.values():
-            unknown = p if is_finite and formula in (x, -x) else sp.Symbol(f"{p}_scaled")
+            unknown = (
+                p
+                if is_finite and formula in (x, -x)
+                else sp.Symbol(f"{p.name.removesuffix('_scaled')}_rate")
+            )
             rule[x] = unknown * (formula / x if unknown == p else 1)
             scaled = near[x] / near[gauge].evalf() ** (exponents[x] / exponents[gauge])
             start[unknown] = sp.Rational(f"{float(scaled * rule[x] / unknown):.6g}")

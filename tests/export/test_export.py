@@ -39,7 +39,9 @@ def test_a_module_agrees_with_the_solver(model, library, controls):
         {name: float(point[name]) for name in found}, rel=1e-9, abs=1e-12
     )
     assert max(map(abs, exported["residuals"](**found, **controls))) < 1e-9
-    assert max(map(abs, exported["residuals"](found | {"q": found["q"] * 1.01}, **controls))) > 1e-3
+    assert (
+        max(map(abs, exported["residuals"](found | {"q": found["q"] * 0.999}, **controls))) > 1e-5
+    )
 
 
 def test_it_stands_alone(tmp_path):

@@ -288,3 +288,17 @@ def test_special_functions_at_their_singular_points():
 def test_the_median_has_a_closed_law():
     median = Perceptron(weights="gaussian", teacher="linear", loss=lambda y, h: abs(y - h))
     assert median.expand("eps_g", order=1, at=oo, noise=1, decay=1).coefficient(1) == pi / 4
+
+
+def test_a_capacity_with_a_margin_has_logarithms_further_on():
+    (capacity,) = Storage(margin=1).transitions(alpha=(0.4, 0.6))
+    found = Storage(margin=1).expand("q", order=1, at=capacity, side="below")
+    near = Storage(margin=1).solve(alpha=found.centre.point - Rational(1, 10**12), digits=20)
+    assert agrees((mp.mpf(str(near["q"])) - 1) * 10**12, number(found.coefficient(1)), 5)
+
+
+@pytest.mark.long
+def test_a_layer_inside_a_minimizer():
+    model = Perceptron(weights="gaussian", loss="logistic", decay=1)
+    law = model.expand("eps_g", order="2/3", at=oo, digits=6).coefficient("2/3")
+    assert agrees(model.solve(alpha=10**12, digits=6)["eps_g"] * 10**8, law, 3)

@@ -14,7 +14,7 @@ from replica.series.algebra.setting import LOG, NoSeriesError
 from replica.symbolic.average import Average, Integrated
 from replica.symbolic.binding import Binding, outermost
 from replica.symbolic.functions import H, phi
-from replica.symbolic.minimum import Minimizer, Minimum
+from replica.symbolic.minimum import Minimizer, Minimum, Prox
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.switch import Switch
 
@@ -313,6 +313,9 @@ class Expander:
         h, field = expr.variable, self.field
         if isinstance(expr, Minimum):
             return self.given(h, self(Minimizer(*expr.args)))(expr.body)
+        centre = Prox(*expr.args).centre
+        if centre is not sp.nan and self._heading(centre):
+            return self(centre) + self(Minimizer(expr.body.xreplace({h: centre + h}), h))
         slope, level = derivative(expr.body, h), constant(field.element(h))
         whole = self.given(h, level)(slope)
         leading, shift = field.expression(whole.leading), -whole.valuation

@@ -32,6 +32,7 @@ from replica.series.algebra.setting import LOG, NoSeriesError, Running
 from replica.symbolic.average import Area, Average, Integrated, fresh
 from replica.symbolic.binding import Binding
 from replica.symbolic.functions import H, phi
+from replica.symbolic.minimum import Minimizer, Minimum, Prox
 from replica.symbolic.passes.breakpoints import at_breakpoints, on_side
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.switch import Switch
@@ -303,7 +304,17 @@ class _Integral:
         def whole(f: sp.Expr) -> sp.Expr:
             if not self.is_gaussian:
                 return self.integral.with_body(f)
-            return _mean(f, t)
+            mean = _mean(f, t)
+            if (
+                mean.has(Average)
+                and f.has(H)
+                and not (sp.denom(f).has(t) or f.has(sp.log, Binding))
+            ):
+                half = _variable(sp.S.Zero, sp.oo, self.integral)
+                sides = (phi(half) * f.xreplace({t: way * half}) for way in (1, -1))
+                closed = [closed_part(side, half, sp.oo, field.setting) for side in sides]
+                return mean if None in closed else sp.Add(*closed)
+            return mean
 
         def term(element: Element) -> Element:
             powers = field.powers(element, t) if self.is_gaussian else None
@@ -376,6 +387,8 @@ def _moved(body: sp.Expr, t: sp.Symbol, origin: sp.Expr, offset: sp.Symbol) -> s
     """`body` at t = origin + offset, with each polynomial written in powers of the offset."""
     if t not in body.free_symbols:
         return body
+    if isinstance(body, Minimizer | Minimum):
+        return body.xreplace({t: origin + offset})
     if not isinstance(body, Binding) and (polynomial := _coefficients(body, t)):
         return sp.Add(*(c * offset**k for k, c in enumerate(_about(polynomial, origin))))
     return body.func(*(_moved(part, t, origin, offset) for part in body.args))
@@ -411,7 +424,10 @@ def _arguments(body: sp.Expr, t: sp.Symbol) -> list[tuple[sp.Expr, tuple[Polynom
     A function changes where its argument is of order one: its numerator meets its denominator.
     """
     found: list[tuple[sp.Expr, tuple[Polynomial, ...]]] = []
-    for call in sp.ordered(body.atoms(sp.Function, sp.Pow)):
+    # A loss changes where the centre of its proximal operator is of order one.
+    centres = (Prox(*least.args).centre for least in body.atoms(Minimizer, Minimum))
+    calls = {*body.atoms(sp.Function, sp.Pow), *(H(c) for c in centres if c is not sp.nan)}
+    for call in sp.ordered(calls):
         if call.is_Pow and call.exp.is_Integer and call.exp > 0:
             continue
         for k, part in enumerate(call.args):

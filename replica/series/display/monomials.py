@@ -26,7 +26,8 @@ def name_products(names: Names) -> None:
     x, forms = sp.Dummy(), dict[sp.Expr, dict[sp.Expr, sp.Symbol]]()
     for call, whole in _products(first).items():
         (symbol,) = call.free_symbols
-        forms.setdefault(whole.xreplace({symbol: x}), {})[call] = symbol
+        if symbol not in names.definitions:
+            forms.setdefault(whole.xreplace({symbol: x}), {})[call] = symbol
     for form, calls in forms.items():
         function = sp.Function(names.fresh("fg"))
 
@@ -58,7 +59,7 @@ def _products(exprs: Sequence[sp.Expr]) -> dict[sp.Expr, sp.Expr]:
             if is_special and len(call.free_symbols) == 1 and not call.has(Binding):
                 (symbol,) = call.free_symbols
                 own = [f for f in _split(factors) if f.free_symbols == {symbol}]
-                if len(own) >= _LEAST_FACTORS and not any(f.is_Add for f in own):
+                if len(own) >= _LEAST_FACTORS and not any(f.as_base_exp()[0].is_Add for f in own):
                     parts = (base ** (e / power) for base, e in (f.as_base_exp() for f in own))
                     found.setdefault(call, sp.Mul(*parts))
     return found

@@ -116,7 +116,7 @@ class Approach:
 
     def runaway(self, name: str, depth: int) -> State | None:
         """The state, stable or not, in which this parameter is nearest to an end of its domain."""
-        found = states(self.statement, self.values(depth), Search())
+        found = states(self.statement, self.values(depth), Search(persistent=True))
         sizes = {
             state: abs(x)
             for state in found

@@ -16,7 +16,7 @@ from replica.series.algebra.constants import roots
 from replica.series.algebra.field import Element, Field, readable
 from replica.series.algebra.power_series import EXACT, UNIT, Series, TooShortError, combination
 from replica.series.algebra.regions import IntegralExpander
-from replica.series.algebra.setting import NoSeriesError
+from replica.series.algebra.setting import LOG, NoSeriesError
 from replica.series.solving.approach import Centre
 from replica.symbolic.statement import Statement
 
@@ -68,6 +68,10 @@ class Equations:
         field = element.field
         if not field.is_unwieldy(element) or field.setting.is_trial(long := readable(element)):
             return element
+        if long.has(LOG):
+            parts = list(field.powers(element, LOG) or ())
+            logs = [(self.short(part), field.element(LOG**power)) for power, part in parts]
+            return field.dot(logs) if parts else element
         if long not in self.named:
             symbol = sp.Symbol(name or f"w_{len(self.named) + 1}")
             self.named[long] = roots([symbol - long], {symbol: sp.S.Zero}, field.setting)[symbol]
