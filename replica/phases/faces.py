@@ -16,8 +16,9 @@ from replica.numerics.arithmetic.spans import Flags, Reals
 from replica.numerics.solvers.problem import Known
 from replica.numerics.solvers.system import System, from_coordinate, to_coordinate
 from replica.phases.limiting import face_state
-from replica.phases.phase import FACE_DEPTH, Phase, depths, forces, is_singular
+from replica.phases.phase import FACE_DEPTH, Phase, depths, forces, is_felt, is_singular
 from replica.phases.search.starts import cube
+from replica.symbolic.binding import Binding
 from replica.symbolic.passes.substitution import strictly
 from replica.symbolic.statement import Domain, Statement
 
@@ -64,7 +65,13 @@ def _faces(statement: Statement) -> tuple[list[Phase], list[str]]:
             if face is None or holder is None:
                 failed.append(", ".join(f"{p} = {value}" for p, (value, _) in pins.items()))
             elif not is_singular(face):
-                found.append(Phase(face, statement, pinned, pressed, holder))
+                resting = (
+                    strictly(statement.normals[p], _rule(pins)) for p in pins.keys() - pressed
+                )
+                unproved = tuple(
+                    force for force in resting if force != 0 and not force.has(Binding)
+                )
+                found.append(Phase(face, statement, pinned, pressed, holder, unproved))
         return found, failed
 
     return statement.remembered(_faces, derived)
@@ -147,6 +154,10 @@ def _pressed(statement: Statement, pins: Pins) -> frozenset[sp.Symbol] | None:
     if resting and not (system.is_elementary or system.saddle.costly):
         finer = forces(system, x, known, ends, _CONFIRMING)[:, valid]
         resting = {p for p in resting if _vanishes(finer[:, :, columns[p]], 1e-22).all()}
+    faint = (
+        p for p in resting if system.is_elementary or (abs(table[0, :, columns[p]]) <= floor).any()
+    )
+    resting -= {p for p in faint if _is_only_faint(statement, p, rule)}
     pressed = frozenset(doubtful) - resting
     if not pressed:
         return pressed
@@ -154,6 +165,20 @@ def _pressed(statement: Statement, pins: Pins) -> frozenset[sp.Symbol] | None:
     finite = np.abs(third - second) <= np.abs(second - first) / 2 + 1e-11 * np.abs(third)
     walled = statement.walls and all(abs(pins[p][1]) == FACE_DEPTH for p in pressed)
     return pressed if walled and finite.all() else None
+
+
+def _is_only_faint(statement: Statement, p: sp.Symbol, rule: dict[sp.Symbol, sp.Expr]) -> bool:
+    """Whether a force that doubles take for zero has a value on the face, however small."""
+    force = strictly(statement.normals[p], rule)
+    for shift in (0.37, -0.61):
+        values = dict(rule)
+        for k, (symbol, ends) in enumerate({**statement.controls, **statement.domains}.items()):
+            there = tuple(end.xreplace(values) for end in ends)
+            if symbol not in rule and not sp.Tuple(*there).free_symbols:
+                values[symbol] = sp.Rational(f"{from_coordinate(shift + k / 7, there):.3g}")
+        if is_felt(force.xreplace(values)):
+            return True
+    return False
 
 
 def _vanishes(values: Reals, floor: float) -> Flags:

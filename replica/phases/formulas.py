@@ -70,7 +70,11 @@ def _value(
 
 
 def _may_sharpen(expr: sp.Expr, ends: dict[sp.Symbol, sp.Expr]) -> bool:
-    """Whether a denominator in an integrand loses its floor, as that of a/(a² + t²) does."""
+    """Whether a denominator in an integrand loses its floor, as that of a/(a² + t²) does;
+    or whether a step is neared from one side."""
+    steps = (call.args[0] for call in (expr.atoms(sp.Heaviside, sp.sign) if ends else ()))
+    if any(x.has(*ends) and x.xreplace(ends) == 0 for x in steps):
+        return True
     return any(
         power.exp.is_negative and power.base.has(part.variable) and power.base.has(*ends)
         for part in (expr.atoms(Binding) if ends else ())

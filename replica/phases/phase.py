@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
+from replica.errors import ReplicaError
 from replica.numerics.arithmetic.spans import Reals
+from replica.numerics.solvers.evaluate import evaluate
 from replica.numerics.solvers.newton import DEEP, Evaluator
 from replica.numerics.solvers.problem import Known
 from replica.numerics.solvers.system import System
+from replica.symbolic.average import Average
 from replica.symbolic.statement import Statement
 
 STABLE, UNSTABLE, UNKNOWN = 1, -1, 0
@@ -33,6 +36,8 @@ class Phase:
     """Those of them that a wall holds against a force."""
     holder: Statement | None = None
     """The statement in which only those are fixed. Its Hessian judges the others."""
+    unproved: tuple[sp.Expr, ...] = ()
+    """Forces on the face that vanished at sample controls, and need not at all others."""
 
     @property
     def ends(self) -> list[sp.Symbol]:
@@ -187,3 +192,15 @@ def _stability(statement: Statement, entries: Reals) -> int:
             return UNKNOWN
         symbols = [symbol for symbol, gone in zip(symbols, block, strict=True) if not gone]
     return STABLE
+
+
+def is_felt(force: sp.Expr) -> bool:
+    """Whether this number is seen to differ from zero, however small it is."""
+    if force.is_Mul:
+        return all(map(is_felt, force.args))
+    if isinstance(force, sp.log):
+        return is_felt(force.args[0] - 1)
+    try:
+        return bool(evaluate([force.replace(Average, lambda *a: Average(*a).doit())], 2)[0].value)
+    except ReplicaError:
+        return False

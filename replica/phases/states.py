@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 from mpmath.libmp import finf, fninf
 
-from replica.controls import Values
+from replica.controls import Values, substitute
 from replica.errors import PrecisionError
 from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.acceptance import MARGIN
@@ -15,7 +15,7 @@ from replica.numerics.solvers.certify import certified
 from replica.numerics.solvers.estimates import Estimate, FalseRootError, split
 from replica.phases import phase as stability
 from replica.phases.formulas import formula_values
-from replica.phases.phase import Phase
+from replica.phases.phase import Phase, is_felt
 from replica.results.point import DOMINANT, METASTABLE, UNRANKED, UNSTABLE, Point
 from replica.results.record import Origin
 from replica.results.value import Value
@@ -45,6 +45,8 @@ class State:
 
     def certify(self, values: Values, digits: int) -> dict[str, Estimate]:
         statement = self.phase.statement
+        if any(is_felt(substitute(force, values)) for force in self.phase.unproved):
+            raise FalseRootError
         if not statement.domains:
             self.estimates, self.exact = formula_values(statement, values, digits)
         else:

@@ -26,7 +26,10 @@ def test_random_problems_are_answered_rightly_or_refused(part):
         assert len(others) <= 1, others
 
 
-@pytest.mark.parametrize("seed", [50212, 50248, 51122, 51418, 51640, 51643])
+@pytest.mark.parametrize(
+    "seed",
+    [50212, 50248, 51122, 51418, 51640, 51643, 700038, 700797, 701247, 701276, 701767, 702307],
+)
 def test_draws_that_mislead_a_sampled_check(seed):
     verdict, seen = draws.outcome(draws.draw(draws.part_of(seed), seed)[1])
     assert verdict in (RIGHT, RIGHTLY_REFUSED, REFUSED), seen

@@ -166,3 +166,20 @@ def test_terms_that_cancel_to_thousands_of_digits_are_refused():
     odd = sp.cosh(t / 3 + 30000) - sp.cosh(t / 3 - 30000)
     with pytest.raises(PrecisionError, match="cancel to over 600 digits"):
         Theory(observables={"v": Average(odd * sp.cos(t) + sp.tanh(t) ** 2, t)}).solve()
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        1 + 1 / sp.Abs(t - 52) ** sp.Rational(3, 2),
+        1 + 1 / sp.Abs(t + 40) ** sp.Rational(11, 10),
+        sp.cosh(35 * t) + sp.exp(t**2 / 2) / (1 + sp.Abs(t)),
+    ],
+)
+def test_a_divergence_is_seen_beside_a_far_larger_mass(f):
+    with pytest.raises(NoSolutionError, match="diverges"):
+        Average(f, t).evalf(10)
+
+
+def test_a_faint_cusp_that_converges_is_no_pole():
+    assert agrees(Average(1 + 1 / sp.sqrt(sp.Abs(t - 52)), t).evalf(3), "1.139", 3)

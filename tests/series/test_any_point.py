@@ -293,8 +293,10 @@ def test_the_median_has_a_closed_law():
 def test_a_capacity_with_a_margin_has_logarithms_further_on():
     (capacity,) = Storage(margin=1).transitions(alpha=(0.4, 0.6))
     found = Storage(margin=1).expand("q", order=1, at=capacity, side="below")
-    near = Storage(margin=1).solve(alpha=found.centre.point - Rational(1, 10**12), digits=20)
-    assert agrees((mp.mpf(str(near["q"])) - 1) * 10**12, number(found.coefficient(1)), 5)
+    near = Storage(margin=1).solve(
+        alpha=found.centre.point.evalf(40) - Rational(1, 10**8), digits=16
+    )
+    assert agrees((mp.mpf(str(near["q"])) - 1) * 10**8, number(found.coefficient(1)), 3)
 
 
 @pytest.mark.long

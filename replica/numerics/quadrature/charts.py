@@ -58,6 +58,8 @@ class Chart:
                 raise DivergentIntegralError
             horizon = np.where(escaping, np.minimum(horizon * horizon, limit), horizon)
         self._left = self._cells.masses.unresolved
+        if len(poles := self._faint_poles()):
+            raise DivergentIntegralError.at_pole(None if terrain.ndim else float(poles[0]))
         if terrain.gaussian and self._has_murky_lobe():
             raise UnlocatedFeatureError(
                 "An integrand may have mass millions of standard deviations out, where it cannot "
@@ -173,11 +175,35 @@ class Chart:
     def _is_level(self, side: int) -> Flags:
         """By integrand and member: whether the mass fails to fall, while rounding lets it show."""
         cells, level = self._cells, np.zeros((len(self._cells.floors), self._cells.members), bool)
-        rows = np.flatnonzero((cells.lower <= side * _CLEAR) & (side * _CLEAR < cells.upper))
-        rows = rows[~cells.divided[rows] & ~cells.divided[rows - side]]
-        seen = cells.masses.seen
-        level[:, cells.member[rows]] = seen[:, rows] > np.maximum(seen[:, rows - side] - 1, -1e3)
+        rows, inner = (
+            np.flatnonzero((cells.lower <= side * place) & (side * place < cells.upper))
+            for place in (_CLEAR, _CLEAR / 300)
+        )
+        if len(rows) == len(inner):
+            # Each as the mass of a whole decade, however finely its cell was divided.
+            reach = np.maximum(-cells.lower, cells.upper) / (cells.upper - cells.lower)
+            seen = cells.masses.seen + np.log(reach)
+            is_whole = ~cells.divided[rows] & ~cells.divided[rows - side]
+            before = seen[:, np.where(is_whole, rows - side, inner)]
+            level[:, cells.member[rows]] = seen[:, rows] > np.maximum(before - 1, -1e3)
         return level
+
+    def _faint_poles(self) -> Reals:
+        """Cusps too far out to weigh anything, towards which the cells shrink but not their mass."""
+        cells, seen = self._cells, self._cells.masses.seen
+        width = cells.upper - cells.lower
+        rows = np.flatnonzero(width < 1e-9 * np.abs(cells.lower))
+        rises = np.zeros(len(rows), dtype=bool)
+        for shift in (-6, 6) if len(rows) and self._terrain.gaussian and not self._opaque else ():
+            outer = np.clip(rows + shift, 0, len(width) - 1)
+            graded = (width[outer] > 100 * width[rows]) & (
+                width[outer] < 1e-4 * np.abs(cells.lower[rows])
+            )
+            faint = (seen[:, rows] < cells.floors[:, rows]) & (
+                np.minimum(seen[:, rows], seen[:, outer]) > -1e9
+            )
+            rises |= graded & (faint & (seen[:, rows] > seen[:, outer] - 0.1)).any(axis=0)
+        return np.asarray(cells.lower[rows[rises]])
 
     def _has_murky_lobe(self) -> bool:
         """Whether an integrand cancels the Gaussian to rounding somewhere, and not for good."""
