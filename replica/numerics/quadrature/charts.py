@@ -189,7 +189,7 @@ class Chart:
         return level
 
     def _faint_poles(self) -> Reals:
-        """Cusps too far out to weigh anything, towards which the cells shrink but not their mass."""
+        """Cusps too far out to weigh anything, towards which cells shrink but not their mass."""
         cells, seen = self._cells, self._cells.masses.seen
         width = cells.upper - cells.lower
         rows = np.flatnonzero(width < 1e-9 * np.abs(cells.lower))
@@ -199,8 +199,12 @@ class Chart:
             graded = (width[outer] > 100 * width[rows]) & (
                 width[outer] < 1e-4 * np.abs(cells.lower[rows])
             )
-            faint = (seen[:, rows] < cells.floors[:, rows]) & (
+            faint = (cells.lower[rows] ** 2 > 2 * self._digits * LN10) & (
                 np.minimum(seen[:, rows], seen[:, outer]) > -1e9
+            )
+            # Doubles lose a pole to rounding, as they do no peak that is merely narrow.
+            graded &= (seen[:, np.clip(rows - shift // 3, 0, len(width) - 1)] == -np.inf).any(
+                axis=0
             )
             rises |= graded & (faint & (seen[:, rows] > seen[:, outer] - 0.1)).any(axis=0)
         return np.asarray(cells.lower[rows[rises]])
