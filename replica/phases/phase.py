@@ -200,7 +200,12 @@ def is_felt(force: sp.Expr) -> bool:
         return all(map(is_felt, force.args))
     if isinstance(force, sp.log):
         return is_felt(force.args[0] - 1)
+    closed = force.replace(Average, lambda *a: Average(*a).doit())
+    terms = sp.Add.make_args(closed)
     try:
-        return bool(evaluate([force.replace(Average, lambda *a: Average(*a).doit())], 2)[0].value)
+        total, *parts = (estimate.value for estimate in evaluate([closed, *terms], 2))
     except ReplicaError:
         return False
+    # Terms that are each too faint to be evaluated have not been seen to cancel.
+    lost = [term for term, part in zip(terms, parts, strict=True) if not part]
+    return bool(total) or (len(terms) > 1 and any(map(is_felt, lost)))

@@ -28,7 +28,23 @@ def test_random_problems_are_answered_rightly_or_refused(part):
 
 @pytest.mark.parametrize(
     "seed",
-    [50212, 50248, 51122, 51418, 51640, 51643, 700038, 700797, 701247, 701276, 701767, 702307],
+    [
+        50212,
+        50248,
+        51122,
+        51418,
+        51640,
+        51643,
+        700038,
+        700797,
+        701247,
+        701276,
+        701767,
+        702307,
+        802197,
+        802307,
+        802352,
+    ],
 )
 def test_draws_that_mislead_a_sampled_check(seed):
     verdict, seen = draws.outcome(draws.draw(draws.part_of(seed), seed)[1])

@@ -250,11 +250,11 @@ def _log(x: Span) -> Span:
 def log_near_one(whole: Span, excess: Span) -> Span:
     """ln(`whole`), which is 1 + `excess`, even where that is too small for a double."""
     usual, tiny = _log(whole), excess.top < -36
-    parts = (
-        np.where(tiny, getattr(excess, n), getattr(usual, n))
-        for n in ("sign", "log", "rough", "rough_log")
-    )
-    return Span(*parts)
+    # Sample by sample too: zeros in their place would pass for terms that have cancelled.
+    faint = np.broadcast_to(tiny, usual.log.shape).copy()
+    faint[1:-1] |= excess.log[1:-1] < -36
+    choices = {"sign": faint, "log": faint, "rough": tiny, "rough_log": tiny}
+    return Span(*(np.where(c, getattr(excess, n), getattr(usual, n)) for n, c in choices.items()))
 
 
 def _odd(log_of: Callable[[Reals], Reals], slope: float = 1.0) -> Callable[[Span], Span]:
