@@ -172,10 +172,11 @@ class Expansion(Record):
             "text": self._writing.text(),
             "latex": self.latex(),
             "centre": place(self.centre, self.omitted),
-            "terms": {str(power): write(c) for power, c in self.terms.items()},
+            # Lists, since the order matters and other programs sort the keys of an object.
+            "terms": [[str(power), write(c)] for power, c in self.terms.items()],
             "further": [place(*entry) for entry in self.further],
             "ranges": [list(map(write, (s, *ends))) for s, ends in self.ranges.items()],
-            "steps": {title: list(map(write, stage)) for title, stage in self.steps.items()},
+            "steps": [[title, list(map(write, stage))] for title, stage in self.steps.items()],
             "formulas": write.table,
         }
 
@@ -189,8 +190,8 @@ class Expansion(Record):
             return centre, _exponent(entry["omitted"])
 
         centre, omitted = place(document["centre"])
-        terms = {_exponent(power): formulas[k] for power, k in document["terms"].items()}
-        steps = [(t, [formulas[k] for k in rows]) for t, rows in document["steps"].items()]
+        terms = {_exponent(power): formulas[k] for power, k in document["terms"]}
+        steps = [(t, [formulas[k] for k in rows]) for t, rows in document["steps"]]
         return cls(
             Origin.from_document(document),
             str(document["observable"]),

@@ -85,6 +85,12 @@ def test_it_is_stored_whole(name, request, tmp_path):
         assert repr(again.steps) == repr(found.steps)
 
 
+def test_a_file_whose_keys_were_sorted_keeps_its_order(committee, tmp_path):
+    (tmp_path / "sorted.json").write_text(json.dumps(committee.document(), sort_keys=True))
+    again = replica.load(tmp_path / "sorted.json")
+    assert (list(again.terms), list(again.steps)) == (list(committee.terms), list(committee.steps))
+
+
 def test_floats_and_finite_parts_are_stored(tmp_path):
     for digits in (None, 30):
         found = Storage().expand("q", order=1.5, at=2, side="below", digits=digits)
