@@ -72,6 +72,12 @@ class Request:
     grids: dict[str, list[sp.Expr]] = field(default_factory=dict)
     intervals: dict[str, tuple[sp.Expr, sp.Expr]] = field(default_factory=dict)
 
+    def unswept(self, call: str) -> dict[str, sp.Expr]:
+        """One value for each control, which may be a symbol."""
+        if self.grids or self.intervals:
+            raise InputError(f"{call} takes one value for each control, not a sweep.")
+        return self.fixed
+
     def expect(self, call: str, *, grids: int = 0, intervals: int = 0) -> None:
         """Insists on this many grids and intervals, and on numbers for everything else."""
         if (len(self.grids), len(self.intervals)) != (grids, intervals):

@@ -188,10 +188,7 @@ class SmoothNetwork(Model):
         return self._examples.xreplace(rule), given
 
     def _single(self, controls: Given | None, keywords: Given) -> dict[str, sp.Expr]:
-        request = self._request(controls, keywords)
-        if request.grids or request.intervals:
-            raise InputError("This call takes one value for each control, not a sweep.")
-        return request.fixed
+        return self._request(controls, keywords).unswept("This call")
 
     def _place(self, given: Position | None, name: str) -> Place | None:
         """One value for each weight, from a sequence or a mapping."""

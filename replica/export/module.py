@@ -15,7 +15,7 @@ from sympy.printing.numpy import SciPyPrinter
 from sympy.printing.pycode import MpmathPrinter
 
 from replica.controls import Given
-from replica.errors import InputError, NoSolutionError, ReplicaError, UnsupportedError, unknown_name
+from replica.errors import NoSolutionError, ReplicaError, UnsupportedError, unknown_name
 from replica.export import solving
 from replica.phases.search.census import Search
 from replica.phases.solutions import statement_in_force, states
@@ -117,10 +117,7 @@ def exported(model: Expandable, library: str, given: Given, path: FilePath | Non
     """The theory in force at these controls. Those that it has keep their values as defaults."""
     if not isinstance(library, str) or library.lower() not in _LIBRARIES:
         raise unknown_name("library", library, _LIBRARIES)
-    request = model._request(given, {})
-    if request.grids or request.intervals:
-        raise InputError("export takes one value for each control, not a sweep.")
-    values = request.fixed
+    values = model._request(given, {}).unswept("export")
     numbers = {name: value for name, value in values.items() if value.is_number}
     statement = statement_in_force(model._statements(values), values)
     tied = {n: v for n, v in values.items() if v.free_symbols and (not v.is_Symbol or v.name != n)}
@@ -134,7 +131,7 @@ def exported(model: Expandable, library: str, given: Given, path: FilePath | Non
 
 def _source(statement: Statement, library: str, numbers: Mapping[str, sp.Expr], title: str) -> str:
     kind, helpers, imports, root, number, precision = _LIBRARIES[library]
-    stated = sp.Tuple(*statement.outputs.values(), *statement.given_equations)
+    stated = statement.stated
     if stated.has(Special) or stated.free_symbols - {*statement.controls, *statement.domains}:
         raise UnsupportedError(
             "This theory has functions or symbols that only replica can evaluate: export the "

@@ -94,10 +94,7 @@ def asked(
 
 def _values(model: Expandable, call: str, name: str, given: Given) -> tuple[sp.Symbol, Values]:
     symbol = model.controls[name].symbol if name in model.controls else sp.Symbol(name)
-    request = model._request(given, {name: symbol})
-    if request.grids or request.intervals:
-        raise InputError(f"{call} takes one value for each control, not a sweep.")
-    return symbol, request.fixed
+    return symbol, model._request(given, {name: symbol}).unswept(call)
 
 
 def _where_found(model: Expandable, found: Transition) -> dict[str, sp.Expr]:

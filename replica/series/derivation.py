@@ -64,7 +64,8 @@ def derivation(
     centres = [
         Centre(variable, place.point, side) for side in _sides(statements[0], variable, place)
     ]
-    located = (p for centre in centres if (p := _located(statements, centre, place, centres[1:])))
+    is_two_sided = len(centres) > 1
+    located = (p for centre in centres if (p := _located(statements, centre, place, is_two_sided)))
     if (problem := next(located, None)) is None:
         raise NoSeriesError("the theory has no solution near that point")
     other = next(located, None)
@@ -97,7 +98,7 @@ def _sides(statement: Statement, variable: sp.Symbol, place: Place) -> list[int]
 
 def setting_of(statement: Statement, variable: sp.Symbol, *more: sp.Expr) -> Setting:
     """A symbol that is no control counts something."""
-    stated = sp.Tuple(*statement.outputs.values(), *statement.given_equations, *more)
+    stated = sp.Tuple(*statement.stated, *more)
     free = {*stated.free_symbols, *statement.controls} - {variable, *statement.domains}
     ranges = {s: statement.controls.get(s, (sp.S.One, sp.oo)) for s in sorted(free, key=str)}
     sample = {
@@ -108,13 +109,13 @@ def setting_of(statement: Statement, variable: sp.Symbol, *more: sp.Expr) -> Set
 
 
 def _located(
-    statements: Sequence[Statement], centre: Centre, place: Place, is_two_sided: object
+    statements: Sequence[Statement], centre: Centre, place: Place, is_two_sided: bool
 ) -> "_Problem | None":
     """The first statement that has a solution there, as for `solve`."""
     problems = [_Problem(statement, centre, place) for statement in statements]
     passes = [(False, True)] * are_exclusive(statements) + [(False, False), (True, False)]
     for (persistent, brief), problem in product(passes, problems):
-        if problem.locate(Search(persistent=persistent, brief=brief), bool(is_two_sided)):
+        if problem.locate(Search(persistent=persistent, brief=brief), is_two_sided):
             return problem
     return None
 

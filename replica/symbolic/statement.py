@@ -156,6 +156,11 @@ class Statement(Labels, Hints, _Mathematics):
             **{conjugate.name: conjugate for conjugate in self.conjugates},
         }
 
+    @property
+    def stated(self) -> sp.Tuple:
+        """Every output and given equation, for a look at what they hold."""
+        return sp.Tuple(*self.outputs.values(), *self.given_equations)
+
     def kind_of(self, name: str) -> str:
         """The transition at which this condition fails, or this parameter leaves its domain."""
         return self.kinds.get(name, "rsb" if name == "replicon" else "capacity")

@@ -60,14 +60,8 @@ class Centre(NamedTuple):
         return self.side * (self.variable - self.point)
 
 
-def _stated(statement: Statement) -> sp.Tuple:
-    return sp.Tuple(*statement.outputs.values(), *statement.given_equations)
-
-
 def _affordable_digits(stated: sp.Tuple) -> int:
     parts = stated.atoms(Binding)
-    if is_costly(stated):
-        return _COSTLY_DIGITS
     if not parts:
         return _DIGITS
     # Every digit takes more panels at a cusp, and more nodes in each.
@@ -88,8 +82,8 @@ class Approach:
         counts = {s: value for s, value in setting.sample.items() if s not in statement.controls}
         self.statement = statement.substituted(counts) if counts else statement
         self.setting, self.centre, self._ending = setting, centre, ending
-        self.is_costly = is_costly(_stated(statement))
-        self.budget = _affordable_digits(_stated(statement))
+        self.is_costly = is_costly(statement.stated)
+        self.budget = _COSTLY_DIGITS if self.is_costly else _affordable_digits(statement.stated)
         size = 0 if centre.point.is_infinite else setting.value(centre.point, 3)
         self.offset = -round(math.log10(abs(size))) if size else 0
         """The depth at which s is as large as the centre itself."""

@@ -84,8 +84,7 @@ class Equations:
 
     def letters(self) -> Iterator[str]:
         """Names for unknown coefficients, which the theory does not use itself."""
-        stated = sp.Tuple(*self.statement.outputs.values(), *self.statement.given_equations)
-        taken = {symbol.name.partition("_")[0] for symbol in stated.atoms(sp.Symbol)}
+        taken = {symbol.name.partition("_")[0] for symbol in self.statement.stated.atoms(sp.Symbol)}
         names = (letter * (k + 1) for k in range(100) for letter in _LETTERS)
         return (name for name in names if name not in taken)
 
