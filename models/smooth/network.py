@@ -15,11 +15,11 @@ from replica.errors import InputError, UnsupportedError, unknown_name
 from replica.inputs import checked_digits, exact
 from replica.model import Model
 from replica.numerics.solvers.estimates import split
-from replica.problem.examples import Examples, distribution_of
+from replica.problem.examples import Examples
 from replica.results.point import Point
 from replica.results.smooth import Fit, Optimum
 from replica.simulation.experiment import Experiment, Setup
-from replica.symbolic.distribution import is_random
+from replica.symbolic.random_variables import distribution_of, in_scalars, is_random
 from replica.theories.smooth.optimum import Expansion, Place, expansion, search
 from replica.theories.smooth.propagation import propagated
 
@@ -89,6 +89,9 @@ class SmoothNetwork(Model):
     ) -> None:
         """`error` is that of a row of data, and `averaged` that of a random example."""
         self._weights = checked_weights(weights)
+        # The column of an entry of a random vector is called x_0, x_1 and so on.
+        entries = filter(is_random, error.atoms(sp.Indexed))
+        error = error.xreplace({e: sp.Symbol(f"{e.base.name}_{e.indices[0]}") for e in entries})
         named = {s: s.symbol for s in error.free_symbols if is_random(s)}
         self._error = exact(error.xreplace(named), "error")
         require_smooth(self._error, self._weights)
@@ -96,7 +99,7 @@ class SmoothNetwork(Model):
         self._optimum, self._start = self._place(optimum, "optimum"), self._place(start, "start")
         if optimum is not None and start is not None:
             raise InputError("Give an optimum to check or a start to search from, not both.")
-        hidden = [distribution_of(s) for s in averaged.free_symbols if is_random(s)]
+        hidden = [distribution_of(s) for s in in_scalars(averaged).free_symbols if is_random(s)]
         if self._examples.law_symbols.union(*(d.free_symbols for d in hidden)) & {*self._weights}:
             raise InputError("The examples depend on a weight: give the teacher its own numbers.")
         free = self._examples.error.free_symbols | self._examples.law_symbols

@@ -7,9 +7,9 @@ import sympy as sp
 from replica.controls import Given
 from replica.inputs import checked_digits, exact
 from replica.models.smooth.network import Position, SmoothNetwork, checked_weights
-from replica.problem.examples import Examples, distribution_of, outcomes
-from replica.symbolic.distribution import is_random
+from replica.problem.examples import Examples, outcomes
 from replica.symbolic.functions import H
+from replica.symbolic.random_variables import distribution_of, is_random, with_exact_parameters
 from replica.theories.smooth.optimum import Place, expansion
 
 
@@ -40,7 +40,8 @@ class StochasticMachine(SmoothNetwork):
         start: Position | None = None,
         **controls: object,
     ) -> None:
-        self._weights, self._output = checked_weights(weights), distribution_of(output)
+        self._weights = checked_weights(weights)
+        self._output = with_exact_parameters(distribution_of(output))
         self._symbol = output.symbol
         if atoms := outcomes(self._output):
             self._allowed = {self._symbol: [atom.value for atom in atoms]}

@@ -11,7 +11,16 @@ from replica.numerics.arithmetic.spans import Reals
 from replica.problem.compiled import compiled
 from replica.problem.laws import quantiles, standardized
 from replica.problem.parts import Z
-from replica.symbolic.distribution import MAX_ATOMS, Atom, Density, X
+from replica.symbolic.distribution import Atom, Density, X
+from replica.symbolic.random_variables import (
+    density_of,
+    distribution_of,
+    family,
+    in_scalars,
+    outcomes_of,
+    random_variables,
+    with_exact_parameters,
+)
 
 Choice = tuple[Atom, ...]
 Law = Density | Choice | None
@@ -28,7 +37,7 @@ class Examples:
     @classmethod
     def of(cls, error: sp.Expr) -> "Examples":
         reader = _Reader()
-        plain = reader.plain(error)
+        plain = reader.plain(in_scalars(error))
         return cls(plain, tuple(reader.laws.items()))
 
     @property
@@ -79,29 +88,12 @@ def _parts(law: Law) -> list[sp.Expr]:
     return [part for atom in law or () for part in (atom.weight, atom.value)]
 
 
-def distribution_of(variable: sp.Expr) -> sp.Basic:
-    """The SymPy distribution of a random symbol, given the variables in its parameters."""
-    distribution = getattr(getattr(variable, "pspace", None), "distribution", None)
-    if distribution is None:
-        raise InputError(f"{variable} must be one scalar variable of sympy.stats.")
-    compound = type(distribution).__name__ == "CompoundDistribution"
-    return distribution.args[0] if compound else distribution
-
-
 def outcomes(distribution: sp.Basic) -> Choice | None:
-    """The atoms of a finite distribution; None for a continuous one."""
-    from sympy.stats.crv import SingleContinuousDistribution
-    from sympy.stats.frv import SingleFiniteDistribution
-
-    if isinstance(distribution, SingleContinuousDistribution):
+    """The atoms of a finite distribution, in the order of their values; None if continuous."""
+    if (found := outcomes_of(distribution)) is None:
         return None
-    finite = isinstance(distribution, SingleFiniteDistribution)
-    if not (finite and isinstance(distribution.set, set | sp.FiniteSet)):
-        raise UnsupportedError(f"{distribution} must be continuous, or take finitely many values.")
-    values = sorted(map(sp.S, distribution.set), key=sp.default_sort_key)
-    if len(values) > MAX_ATOMS:
-        raise UnsupportedError(f"{distribution} is past the limit of {MAX_ATOMS} values.")
-    return tuple(Atom(sp.S(distribution.pmf(value)), value) for value in values)
+    ordered = sorted(found, key=lambda outcome: sp.default_sort_key(outcome[0]))
+    return tuple(Atom(weight, value) for value, weight in ordered)
 
 
 class _Reader:
@@ -110,9 +102,7 @@ class _Reader:
         self._read: dict[sp.Expr, sp.Expr] = {}
 
     def plain(self, expr: sp.Expr) -> sp.Expr:
-        from sympy.stats.rv import RandomSymbol
-
-        for variable in sorted(expr.atoms(RandomSymbol), key=str):
+        for variable in sorted(random_variables(expr), key=str):
             if variable not in self._read:
                 self._read[variable] = self._standard(variable)
         plain = expr.xreplace(self._read)
@@ -120,27 +110,28 @@ class _Reader:
 
     def _standard(self, variable: sp.Expr) -> sp.Expr:
         """The variable as a function of a new one, which joins `laws` after its parents."""
-        given = distribution_of(variable)
+        given = with_exact_parameters(distribution_of(variable))
         distribution = given.func(*map(self.plain, given.args))
         symbol = sp.Symbol(f"_{variable.symbol.name}_{len(self.laws)}")
-        kind, args = type(distribution).__name__, distribution.args
+        kind, args = family(distribution), distribution.args
         self.laws[symbol] = choice = outcomes(distribution)
         if choice is not None:
             return symbol
-        if kind == "NormalDistribution":
+        if kind == "Normal":
             return args[0] + args[1] * symbol
-        if kind == "UniformDistribution":
+        if kind == "Uniform":
             self.laws[symbol] = Density(sp.S.One, sp.S.Half, sp.S.NegativeOne, sp.S.One)
             return (args[0] + args[1]) / 2 + (args[1] - args[0]) / 2 * symbol
-        if kind == "ExponentialDistribution":
+        if kind == "Exponential":
             self.laws[symbol] = Density(sp.S.One, sp.exp(-X), sp.S.Zero, sp.oo)
             return symbol / args[0]
         random = [argument for argument in args if argument.has(*self.laws)]
-        if len(random) > 1:
+        if len(random) > 1 or (random and kind == "ContinuousRV"):
             raise UnsupportedError(f"Write {variable} as f(inputs) + g(inputs) × noise.")
         distribution = distribution.func(*(Z if a in random else a for a in args))
-        support = distribution.set
-        shift, _, self.laws[symbol] = standardized(
-            Density(sp.S.One, distribution.pdf(X), support.inf, support.sup)
-        )
+        pdf, lower, upper = density_of(distribution)
+        # A half line is moved to start at 0, where the nodes beside its end keep their digits.
+        start = lower if upper == sp.oo and not lower.is_infinite else sp.S.Zero
+        moved = Density(sp.S.One, pdf.xreplace({X: X + start}), lower - start, upper, start)
+        shift, _, self.laws[symbol] = standardized(moved)
         return shift.xreplace(dict(zip([Z], random, strict=False))) + symbol

@@ -14,8 +14,9 @@ from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.special.orthant import Orthant
 from replica.problem.compiled import compiled
 from replica.symbolic.average import Area, gaussian_mean
-from replica.symbolic.distribution import Distribution, Gaussian, is_random
+from replica.symbolic.distribution import Distribution, Gaussian
 from replica.symbolic.functions import H, phi
+from replica.symbolic.random_variables import is_random
 from replica.symbolic.signs import Positive, root
 from replica.symbolic.switch import Switch, switched
 

@@ -14,7 +14,8 @@ from replica.problem.fields import FIELDS, Labels, labels_of
 from replica.problem.parts import FIELD, W, Y, Z
 from replica.problem.priors import Measure, Penalty, Prior, Sphere
 from replica.problem.teachers import Classifier, Regressor, Teacher
-from replica.symbolic.distribution import Atom, Density, Distribution, Gaussian, X, is_random
+from replica.symbolic.distribution import Atom, Density, Distribution, Gaussian, X
+from replica.symbolic.random_variables import is_random
 from replica.symbolic.switch import Switch, switched
 
 Entry = TypeVar("Entry")

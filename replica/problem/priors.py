@@ -7,13 +7,14 @@ from typing import ClassVar
 import numpy as np
 import sympy as sp
 
-from replica.errors import UnsupportedError
+from replica.errors import NoSolutionError, UnsupportedError
 from replica.numerics.arithmetic.spans import Reals
 from replica.problem import laws
 from replica.problem.parts import PULL, Part, W
 from replica.symbolic.average import Area, Average, component_mean, expectation, fresh
 from replica.symbolic.distribution import Atom, Distribution, Gaussian
 from replica.symbolic.minimum import Proximal
+from replica.symbolic.moments import closed_moment
 from replica.symbolic.passes.breakpoints import joined, pieces
 from replica.symbolic.signs import Positive, factored, root
 from replica.symbolic.switch import switched
@@ -199,19 +200,14 @@ def _tilt(stiffness: sp.Expr) -> sp.Expr:
 
 
 def _integrated(area: Area) -> sp.Expr:
-    """In closed form if SymPy finds one, taking the distribution's parameters to be positive."""
-    positive = {symbol: sp.Dummy(positive=True) for symbol in area.free_symbols}
-    x, parts = area.variable, pieces(area.body, area.variable, area.free_symbols) or []
-    total = sp.S.Zero
-    for lower, upper, smooth in parts:
-        ends = [end.xreplace(positive) for end in (lower, upper, area.lower, area.upper)]
-        start, stop = sp.Max(ends[0], ends[2]), sp.Min(ends[1], ends[3])
-        total += sp.integrate(smooth.xreplace(positive), (x, start, sp.Max(start, stop)))
-    if not parts or total.has(sp.Integral, sp.Piecewise, sp.meijerg, sp.nan):
-        return area
-    if total.has(sp.oo):
-        raise UnsupportedError("The teacher's weights have no variance: choose a lighter tail.")
-    return total.xreplace({dummy: symbol for symbol, dummy in positive.items()})
+    """A second moment in closed form, if it has one."""
+    try:
+        closed = closed_moment(area)
+    except NoSolutionError as error:
+        raise UnsupportedError(
+            "The teacher's weights have no variance: choose a lighter tail."
+        ) from error
+    return area if closed is None else closed
 
 
 def over_pull(

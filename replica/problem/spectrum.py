@@ -17,7 +17,8 @@ from replica.problem.priors import Prior
 from replica.problem.structure import POWER, VARIANCE, Design, Structure, by_power
 from replica.symbolic.average import Area, expectation, fresh
 from replica.symbolic.data import MAX_ROWS, Column, Companion, Mean, Rows, mean_over_modes
-from replica.symbolic.distribution import Atom, Density, Distribution, is_random
+from replica.symbolic.distribution import Atom, Density, Distribution
+from replica.symbolic.random_variables import is_random
 from replica.symbolic.signs import sign_of
 
 Eigenvalues: TypeAlias = Column | Distribution | sp.Expr

@@ -11,6 +11,14 @@ from replica.symbolic.distribution import Atom, Component, Distribution, Gaussia
 from replica.symbolic.functions import phi
 from replica.symbolic.passes.breakpoints import at_breakpoints, on_side
 from replica.symbolic.passes.gaussian import closed_mean
+from replica.symbolic.random_variables import (
+    distribution_of,
+    in_scalars,
+    is_random,
+    outcomes_of,
+    random_variables,
+    standard_normals,
+)
 from replica.symbolic.signs import Positive, root
 from replica.symbolic.switch import Switch, switched
 
@@ -68,7 +76,8 @@ def vanishes(expr: sp.Expr) -> bool:
 class Average(Integrated):
     """Average(f, t) is ∫Dt f, the mean of f over a standard Gaussian t, which it binds.
 
-    Several variables nest, the first innermost. A `sympy.stats` variable brings its own measure.
+    Several variables nest, the first innermost. A `sympy.stats` variable brings its own measure,
+    and any random parameter of its law is averaged over with it.
 
     >>> a, t = sp.symbols("a t")
     >>> Average(sp.exp(a * t), t).diff(a)
@@ -85,15 +94,12 @@ class Average(Integrated):
         body = sp.sympify(body, strict=True) if not isinstance(body, str) else None
         if not isinstance(body, sp.Expr) or not variables:
             raise InputError("Average takes a SymPy expression and its variable: Average(f, t).")
+        if any(map(is_random, variables)):
+            return _over_laws(in_scalars(body), _with_parents(body, variables))
         for variable in variables:
-            if hasattr(variable, "pspace"):
-                plain = sp.Dummy(variable.symbol.name)
-                body = expectation(
-                    body.xreplace({variable: plain}), plain, Distribution.of(variable)
-                )
-            elif not isinstance(variable, sp.Symbol):
+            if not isinstance(variable, sp.Symbol):
                 raise InputError(f"Average runs over a symbol, not over {variable}.")
-            elif variable in body.free_symbols:
+            if variable in body.free_symbols:
                 body = sp.Expr.__new__(cls, body, variable)
         return body
 
@@ -118,6 +124,46 @@ class Average(Integrated):
     def _latex(self, printer: Printer) -> str:
         t = printer._print(self.variable)
         return rf"\left[\int\! D{t}\, {self._latex_body(printer)}\right]"
+
+
+def _with_parents(body: sp.Expr, variables: tuple[sp.Expr, ...]) -> list[sp.Expr]:
+    """The variables of an average, innermost first, each inside those that its law depends on."""
+    named = []
+    for variable in variables:
+        if is_random(variable) and not hasattr(variable, "pspace"):
+            whole = ", ".join(map(str, random_variables(variable)))
+            raise InputError(f"Average runs over whole variables: name {whole}, not {variable}.")
+        named += standard_normals(variable) or [in_scalars(variable)]
+    order = list(named)
+    for variable in filter(is_random, named):
+        for parent in reversed(random_variables(distribution_of(variable))):
+            order = [*(other for other in order if other != parent), parent]
+    for held in filter(is_random, in_scalars(body).free_symbols - {*named}):
+        if {*random_variables(held)} & {*order}:
+            raise InputError(
+                f"{held} is not independent of the variables of this average: name it among them."
+            )
+    return order
+
+
+def _over_laws(body: sp.Expr, variables: list[sp.Expr]) -> sp.Expr:
+    """The mean over these variables, the last outermost, some of which are of `sympy.stats`."""
+    if not variables:
+        return body
+    *inner, outer = variables
+    if not is_random(outer):
+        return Average(_over_laws(body, inner), outer)
+
+    def given(value: sp.Expr) -> sp.Expr:
+        rule = {outer: value}
+        return _over_laws(body.xreplace(rule), [variable.xreplace(rule) for variable in inner])
+
+    # A discrete parent may decide how many values its child takes.
+    outcomes = outcomes_of(distribution_of(outer))
+    if outcomes and any(variable.has(outer) for variable in inner):
+        return sp.Add(*(chance * given(value) for value, chance in outcomes))
+    plain = sp.Dummy(outer.symbol.name)
+    return expectation(given(plain), plain, Distribution.of(outer))
 
 
 class Area(Integrated):

@@ -1,18 +1,28 @@
-"""Scalar distributions, read from `sympy.stats` into a mixture of three plain kinds."""
+"""Scalar distributions, as mixtures of three plain kinds: atoms, Gaussians and densities.
 
-from collections.abc import Callable
+An expression in `sympy.stats` variables becomes one by conditioning on each variable with finitely
+many values. What is left must be linear in Gaussians, or in one other continuous variable.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
-from itertools import product
+from itertools import islice
 
 import sympy as sp
 
 from replica.errors import InputError, UnsupportedError
 from replica.inputs import exact
-
-MAX_ATOMS = 64
-
-X = sp.Symbol("_x")
-"""The variable of every `Density`."""
+from replica.symbolic.random_variables import (
+    MAX_ATOMS,
+    X,
+    density_of,
+    distribution_of,
+    family,
+    in_scalars,
+    outcomes_of,
+    random_variables,
+    with_exact_parameters,
+)
 
 
 @dataclass(frozen=True)
@@ -52,19 +62,10 @@ class Distribution:
     @classmethod
     def of(cls, variable: sp.Expr) -> "Distribution":
         """The law of an expression in `sympy.stats` variables, such as Bernoulli × Normal."""
-        from sympy.stats.rv import RandomSymbol
-
-        random = sorted(variable.atoms(RandomSymbol), key=str)
-        finite = [symbol for symbol in random if symbol.pspace.is_Finite]
-        outcomes = [_outcomes(symbol) for symbol in finite]
-        if sp.prod(map(len, outcomes)) > MAX_ATOMS:
+        components = tuple(islice(_components(sp.S.One, in_scalars(variable)), MAX_ATOMS + 1))
+        if len(components) > MAX_ATOMS:
             raise UnsupportedError(f"{variable} takes more than the limit of {MAX_ATOMS} values.")
-        components = []
-        for choice in product(*outcomes):
-            weight = sp.Mul(*(probability for _, probability in choice))
-            rest = variable.xreplace({s: v for s, (v, _) in zip(finite, choice, strict=True)})
-            components.append(_component(weight, rest, sorted(rest.atoms(RandomSymbol), key=str)))
-        return cls(tuple(components))._mapped(exact)
+        return cls(components)._mapped(exact)
 
     @property
     def is_discrete(self) -> bool:
@@ -85,7 +86,10 @@ class Distribution:
             )
             for component in self.components
         )
-        return Distribution(tuple(simplest(c) for c in changed if c.weight != 0))
+        components = tuple(simplest(c) for c in changed if c.weight != 0)
+        for weight in (c.weight for c in components if c.weight.is_number and c.weight.is_negative):
+            raise InputError(f"A probability of the law {self} is {weight}: keep it from 0 to 1.")
+        return Distribution(components)
 
     def __str__(self) -> str:
         def shown(c: Component) -> str:
@@ -109,55 +113,50 @@ def simplest(component: Component) -> Component:
     return component
 
 
-def is_random(expr: object) -> bool:
-    """Whether `expr` holds a `sympy.stats` variable, without importing that slow module."""
-    return isinstance(expr, sp.Expr) and any(
-        hasattr(part, "pspace") for part in sp.preorder_traversal(expr)
-    )
+def _components(weight: sp.Expr, expr: sp.Expr) -> Iterator[Component]:
+    """The law of `expr`, times `weight`, given each value of its discrete variables in turn."""
+    random = random_variables(expr)
+    for variable in random:
+        law = distribution_of(variable)
+        if not random_variables(law) and (outcomes := outcomes_of(law)):
+            for value, chance in outcomes:
+                yield from _components(weight * chance, expr.xreplace({variable: value}))
+            return
+    yield _continuous(weight, expr, random) if random else Atom(weight, expr)
 
 
-def _outcomes(symbol: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:
-    return [(sp.S(v), sp.S(p)) for v, p in symbol.pspace.distribution.dict.items()]
+def _continuous(weight: sp.Expr, expr: sp.Expr, random: list[sp.Expr]) -> Component:
+    """The law of an expression in continuous variables, which `random` lists parents first."""
+    if children := [v for v in random if random_variables(distribution_of(v))]:
+        child, law = children[-1], distribution_of(children[-1])
+        if family(law) != "Normal" or random_variables(law.std):
+            raise UnsupportedError(
+                f"A parameter of {child} is a continuous random variable, which leaves no density "
+                "in closed form: give that as a ContinuousRV, or let the parameter be a FiniteRV."
+            )
+        from sympy.stats import Normal
 
-
-def _component(weight: sp.Expr, expr: sp.Expr, random: list[sp.Expr]) -> Component:
-    from sympy.stats.crv_types import NormalDistribution
-
-    if not random:
-        return Atom(weight, expr)
+        # A random mean is a term of a sum.
+        centred = expr.xreplace({child: law.mean + Normal(sp.Dummy(), 0, law.std)})
+        return _continuous(weight, centred, random_variables(centred))
+    laws = [with_exact_parameters(distribution_of(variable)) for variable in random]
     dummies = [sp.Dummy() for _ in random]
-    plain = expr.xreplace(dict(zip(random, dummies, strict=True)))
+    plain = exact(expr.xreplace(dict(zip(random, dummies, strict=True))))
     slopes = [plain.diff(dummy) for dummy in dummies]
     shift = plain.xreplace(dict.fromkeys(dummies, sp.S.Zero))
-    if not all(symbol.pspace.is_Continuous for symbol in random):
-        raise UnsupportedError(f"{expr} takes infinitely many discrete values: truncate it.")
-    laws = [symbol.pspace.distribution for symbol in random]
-    if any(slope.has(*dummies) for slope in slopes) or any(
-        is_random(sp.Add(*_parameters(law))) for law in laws
-    ):
-        raise UnsupportedError(f"{expr} must be linear in its continuous random variables.")
-    if all(isinstance(law, NormalDistribution) for law in laws):
+    if any(slope.has(*dummies) for slope in slopes):
+        raise UnsupportedError(
+            f"{expr} must be linear in its continuous random variables: "
+            "give its density as a ContinuousRV."
+        )
+    if all(family(law) == "Normal" for law in laws):
         mean = shift + sp.Add(*(a * law.mean for a, law in zip(slopes, laws, strict=True)))
         widths = [a * law.std for a, law in zip(slopes, laws, strict=True)]
         deviation = widths[0] if len(widths) == 1 else sp.sqrt(sp.Add(*(w**2 for w in widths)))
         return Gaussian(weight, mean, deviation)
     if len(laws) > 1:
-        raise UnsupportedError(f"{expr} adds continuous variables that are not all Normal.")
-    support = laws[0].set
-    if not isinstance(support, sp.Interval):
-        raise InputError(f"The support of {expr} must be an interval, not {support}.")
-    inside = _inside(laws[0].pdf(X), support)
-    return Density(weight, inside, support.inf, support.sup, shift, slopes[0])
-
-
-def _parameters(law: sp.Basic) -> list[sp.Expr]:
-    return [argument for argument in law.args if isinstance(argument, sp.Expr)]
-
-
-def _inside(pdf: sp.Expr, support: sp.Interval) -> sp.Expr:
-    """The density without the case that only says it is zero outside its support."""
-    if isinstance(pdf, sp.Piecewise) and len(pdf.args) == 2 and pdf.args[1].expr == 0:
-        within = pdf.args[0].cond
-        if all(within.subs(X, end) == sp.true for end in (support.inf, support.sup)):
-            return pdf.args[0].expr
-    return pdf
+        raise UnsupportedError(
+            f"{expr} adds continuous variables that are not all Normal: "
+            "give the density of the sum as a ContinuousRV."
+        )
+    return Density(weight, *density_of(laws[0]), shift, slopes[0])

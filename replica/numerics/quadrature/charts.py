@@ -320,10 +320,19 @@ class Chart:
                     points.append(point)
         if cells.masses.unbounded[:, zones].any():
             for point in sorted(points, key=lambda p: np.min(abs(floats(p)))):
-                if verdict := has_pole(integrands, point, arithmetic):
+                if verdict := has_pole(integrands, point, _inward(point, terrain), arithmetic):
                     raise DivergentIntegralError.at_pole(None if terrain.ndim else float(point))
                 self._undecided |= verdict is None
         return points
+
+
+def _inward(point: Array, terrain: Terrain) -> list[int]:
+    """The sides of a point that the integral covers. Past its end, exp(-1/x) is no pole."""
+    for end, other, side in ((terrain.lower, terrain.upper, 1), (terrain.upper, terrain.lower, -1)):
+        if end is not None and _coincide(point, end):
+            rest = side if other is None else np.ravel(terrain.arithmetic.floats(other - end))
+            return [s for s in (1, -1) if np.any(s * rest > 0)]
+    return [1, -1]
 
 
 def _coincide(a: Array, b: Array) -> bool:

@@ -52,14 +52,16 @@ def slopes(arguments: Evaluate, arithmetic: Arithmetic) -> Evaluate:
     return differences
 
 
-def has_pole(integrands: Evaluate, point: Array, arithmetic: Arithmetic) -> bool | None:
+def has_pole(
+    integrands: Evaluate, point: Array, sides: Sequence[int], arithmetic: Arithmetic
+) -> bool | None:
     """Whether an integrand's mass in each octave of the distance to `point` fails to fall.
 
     Differences are taken, so that a regular background hides no weak pole. It is None if only more
     precision can tell a pole from a narrow peak.
     """
     scale = abs(arithmetic.midpoints(point)) + 1
-    for side in (1, -1):
+    for side in sides:
         # Rounding hides a zero of order n within the n-th root of itself, so step back until clear.
         for share in (8, 16, 32):
             distances = [arb((1, -arithmetic.bits() * k // share)) for k in (3, 4, 5)]

@@ -7,9 +7,10 @@ import sympy as sp
 
 from replica.errors import NoSolutionError, UnsupportedError
 from replica.problem.examples import Examples, Law
+from replica.symbolic.average import Area
 from replica.symbolic.distribution import Density, X
+from replica.symbolic.moments import closed_moment
 from replica.symbolic.passes.gaussian import closed_mean
-from replica.symbolic.switch import Switch
 
 Laws = dict[sp.Symbol, Law]
 
@@ -32,7 +33,8 @@ def reduced(exprs: Sequence[sp.Expr], examples: Examples) -> tuple[list[sp.Expr]
             found = [_summed(expr, symbol, law) for expr in found]
             continue
         polynomials = _coefficients(found, symbol)
-        if polynomials is None:
+        powers = sorted({n for each in polynomials or () for n, c in enumerate(each) if c != 0})
+        if polynomials is None or None in [_moment(law, power) for power in powers]:
             left[symbol] = law
         else:
             found = [
@@ -76,23 +78,21 @@ def _summed(expr: sp.Expr, symbol: sp.Symbol, law: tuple) -> sp.Expr:
 
 
 @lru_cache(maxsize=1024)
-def _moment(law: Law, power: int) -> sp.Expr:
+def _moment(law: Law, power: int) -> sp.Expr | None:
+    """The exact mean of a power of the variable; None if it is left to quadrature."""
     if power == 0:
         return sp.S.One
     if law is None:
         return sp.S.Zero if power % 2 else sp.factorial2(power - 1)
     if not isinstance(law, Density):
         return _summed(X**power, X, law)
-    pdf = law.pdf.replace(Switch, lambda x, a, b: sp.Piecewise((a, x > 0), (b, True)))
-    x, positive = sp.Dummy(real=True), {s: sp.Dummy(positive=True) for s in pdf.free_symbols}
-    body = (X**power * pdf).xreplace(positive | {X: x})
-    moment = sp.integrate(body, (x, law.lower, law.upper))
-    if moment.has(sp.oo, -sp.oo, sp.nan, sp.zoo):
+    try:
+        return closed_moment(Area(X**power * law.pdf, X, law.lower, law.upper))
+    except NoSolutionError as error:
         raise NoSolutionError(
             f"The average diverges, since the density {law.pdf} has no moment of order {power}: "
             "use lighter tails or a bounded error."
-        )
-    return moment.xreplace({dummy: symbol for symbol, dummy in positive.items()})
+        ) from error
 
 
 def _coefficients(exprs: Sequence[sp.Expr], x: sp.Symbol) -> list[list[sp.Expr]] | None:

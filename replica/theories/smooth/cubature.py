@@ -33,6 +33,8 @@ _MOST_NODES = 2e6
 _MOST_OPERATIONS = {Floats: 4e8, Balls: 1e8}
 _NUMBERS_AT_ONCE = {Floats: 4e6, Balls: 3e5}
 _LINES, _AUDIT_DEPTH = 4, 40.0
+_ARB_BITS = 128
+"""Where Arb stands in for doubles: enough to keep a node apart from the end beside it."""
 
 
 class Cubature:
@@ -92,7 +94,12 @@ class Cubature:
             [*weights, *columns, *basis[:rank].ravel()], arithmetic, rule
         )
         with np.errstate(all="ignore"):
-            return np.array([np.sum(value * masses) for value in values])
+            means = np.array([np.sum(value * masses) for value in values])
+        if arithmetic is Floats and self._densities and not np.isfinite(means).all():
+            # Only Arb can tell a pole from the singular end of a density.
+            with precision(_ARB_BITS):
+                return Balls.floats(self.nested(Balls.lift(weights), step, depth, Balls))
+        return means
 
     def is_resolved(self, weights: Array, step: float) -> bool:
         """Whether a grid of this step misses nothing, on a few typical lines along each axis."""
@@ -129,9 +136,10 @@ class Cubature:
         return self._made[symbol]
 
     def _axis(self, law: Law, symbol: sp.Symbol | None, step: float) -> grids.Grid:
-        with precision(128):
+        with precision(_ARB_BITS):
             rule = grids.axis(law, self._cuts.get(symbol, []), step, _AUDIT_DEPTH)
-            return grids.Grid(*map(Balls.floats, rule))
+            # The weight of a node next to an end may be too vague for a double, and is negligible.
+            return grids.Grid(Balls.floats(rule.nodes), np.nan_to_num(Balls.floats(rule.weights)))
 
     def _basis(self, weights: Array, arithmetic: Arithmetic) -> tuple[int, Array | None]:
         """How many directions need a grid, and an orthonormal basis that begins with them."""

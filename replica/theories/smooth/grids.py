@@ -38,7 +38,20 @@ def axis(law: Law, cuts: Sequence[sp.Expr], step: float, depth: float) -> Grid:
         inside = [sp.S.Zero]
     pieces = [_piece(law, *ends, step, depth) for ends in pairwise([law.lower, *inside, law.upper])]
     nodes, lengths = map(np.concatenate, zip(*pieces, strict=True))
-    return Grid(nodes[None], lengths * program((law.pdf,), (X,))([nodes], Balls)[0])
+    weights = lengths * program((law.pdf,), (X,))([nodes], Balls)[0]
+    return Grid(nodes[None], _without_overflow(weights, depth))
+
+
+def _without_overflow(weights: np.ndarray, depth: float) -> np.ndarray:
+    """The weights, with zero for those that overflow beyond a node that is negligible already.
+
+    Far out, a density such as exp(x) erfc(x) is an infinite ball times a tiny one.
+    """
+    known = np.flatnonzero([weight.is_finite() for weight in weights])
+    for k in sorted({*range(len(weights))} - {*known}) if len(known) else ():
+        if abs(weights[known[np.abs(known - k).argmin()]]) < arb(-depth).exp():
+            weights[k] = arb(0)
+    return weights
 
 
 def _lattice(step: float, reach: float) -> np.ndarray:
