@@ -120,7 +120,13 @@ class PhaseDiagram(Columnar):
         for (kind, index), (x, y) in self.lines().items():
             line, colour = looks[kind] = looks.get(kind) or next(spare)
             ax.plot(
-                x, y, line, color=colour, marker=".", markersize=4, label=None if index else kind
+                x,
+                y,
+                line,
+                color=colour,
+                marker=".",
+                markersize=4,
+                label=None if index else label(kind),
             )
         ax.set(xlabel=label(self.across), ylabel=label(self.along))
         if self.lines():

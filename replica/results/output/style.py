@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from replica.results.output.writing import FilePath, write_atomically
+from replica.symbolic.display.latex_names import typeset_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,6 +32,8 @@ def label(name: str) -> str:
     """A quantity's name for an axis or a legend. Any other text stays text."""
     if name in _LABELS:
         return _LABELS[name]
+    if written := typeset_name(name):
+        return f"${written}$"
     return f"${name}$" if re.fullmatch("[A-Za-z]", name) else name.replace("$", r"\$")
 
 

@@ -1,5 +1,6 @@
 """LaTeX for a list of equations, broken into lines that fit the column of a journal."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -7,6 +8,7 @@ import sympy as sp
 from sympy.core.alphabets import greeks
 
 from replica.symbolic.binding import Binding
+from replica.symbolic.display.latex_names import typeset_name
 from replica.symbolic.display.naming import Names
 from replica.symbolic.display.printers import as_fraction, in_order, latex
 from replica.symbolic.switch import Switch
@@ -103,6 +105,8 @@ def _separated(blocks: list[str]) -> Iterator[str]:
 @lru_cache(maxsize=4096)
 def width(expr: sp.Expr) -> float:
     if expr.is_Symbol:
+        if written := typeset_name(expr.name):
+            return 0.6 * len(re.sub(r"\\[A-Za-z]+\{|[{}^_ ]|(?<=\\)[A-Za-z]+", "", written))
         stem, _, index = expr.name.lstrip("_").partition("_")
         is_letter = stem in (*greeks, "eps", "Kp") or len(stem) == 1
         if not is_letter:

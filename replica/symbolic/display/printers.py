@@ -11,6 +11,7 @@ from sympy.printing.str import StrPrinter
 
 from replica.symbolic.binding import Binding
 from replica.symbolic.data import Mean
+from replica.symbolic.display.latex_names import is_word, typeset_name
 from replica.symbolic.smoothed import Smoothed
 
 _RAISED = dict(zip(range(2, 10), "²³⁴⁵⁶⁷⁸⁹", strict=True))
@@ -32,13 +33,15 @@ def latex_text(text: str) -> str:
 
 def latex_name(name: str) -> str:
     """The name of a symbol or an observable: eps_g as ε with an index, and words as words."""
+    if written := typeset_name(name):
+        return written
     stem, _, index = name.partition("_")
     stem = _NAMES.get(stem, stem)
     if not all(part.isalnum() and part.isascii() for part in (stem.rstrip("'"), index or "x")):
         return latex_text(name)
-    letter = sp.latex(sp.Symbol(stem))
-    if letter == stem and len(stem.rstrip("'")) > 1:
+    if is_word(stem):
         return latex_text(name.replace("_", " "))
+    letter = sp.latex(sp.Symbol(stem))
     if index == "hat":
         return rf"\hat{{{letter}}}"
     index = rf"\mathrm{{{index}}}" if len(index) > 1 else index
@@ -89,7 +92,10 @@ def as_fraction(product: sp.Expr) -> tuple[bool, list[sp.Expr], list[sp.Expr]]:
 
 class _Latex(LatexPrinter):
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
-        return f"{{{latex_name(symbol.name.lstrip('_'))}}}"
+        written = latex_name(symbol.name.lstrip("_"))
+        # TeX drops the braces around a lone accent, and a power would then meet its prime.
+        guard = "{}" if written.startswith("\\") and "'" in written else ""
+        return f"{{{written}{guard}}}"
 
     _print_Dummy = _print_Symbol
 
