@@ -4,6 +4,7 @@ Ready-made problems are in `replica.models`. `Theory` states one of your own.
 """
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from replica.errors import (
@@ -43,6 +44,10 @@ __all__ = [
     "__version__",
     "load",
 ]
+
+# In a source tree, models/ and derivations/ stand beside this folder; a wheel has them inside.
+if not Path(__file__).with_name("models").is_dir():
+    __path__.append(str(Path(__file__).parent.parent))
 
 # Loaded on first use, so that `replica --help` does not wait for SymPy.
 _HOMES = {

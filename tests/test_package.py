@@ -7,7 +7,9 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -23,12 +25,25 @@ SOURCES = {
 }
 
 
-def test_the_wheel_holds_every_module_and_runs_beside_a_models_file(tmp_path):
+def test_the_package_runs_from_a_clone_without_links_from_its_sdist_and_from_its_wheel(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     skipped = shutil.ignore_patterns(".*", "*.egg-info", "build", "__pycache__", "venv")
     shutil.copytree(ROOT, source, symlinks=True, ignore=skipped)
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source]
+    for link in filter(Path.is_symlink, list((source / "replica").iterdir())):
+        # As git checks out a link on Windows.
+        target = os.readlink(link)
+        link.unlink()
+        link.write_text(target)
+    # It builds the sdist, and the wheel from that.
+    build = [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, source]
     subprocess.run(build, check=True, capture_output=True)
+    with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as sdist:
+        sdist.extractall(tmp_path / "sdist", filter="data")
+    # Without `site`, so that an installed copy cannot stand in.
+    code = "import importlib.util as u; print(u.find_spec('replica.derivations').origin)"
+    for tree in (source, *(tmp_path / "sdist").iterdir()):
+        found = subprocess.check_output([sys.executable, "-ESc", code], cwd=tree, text=True)
+        assert Path(found.strip()).samefile(tree / "derivations/__init__.py")
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if name.endswith(".py")} == set(SOURCES)
         wheel.extractall(site)

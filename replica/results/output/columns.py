@@ -5,7 +5,6 @@ import io
 import re
 from typing import TYPE_CHECKING
 
-from replica.errors import UnsupportedError
 from replica.results.output.writing import FilePath, write_text
 from replica.results.record import Record
 from replica.results.value import Value
@@ -43,10 +42,7 @@ class Columnar(Record):
         >>> Perceptron().curve(alpha=[1, 2]).to_pandas()["eps_g"].round(4).tolist()
         [0.3384, 0.2403]
         """
-        try:
-            import pandas
-        except ImportError:
-            raise UnsupportedError("to_pandas needs pandas: run `pip install pandas`.") from None
+        import pandas
 
         def column(cells: list[Cell]) -> object:
             if all(isinstance(cell, str | int) for cell in cells):
