@@ -15,6 +15,7 @@ from replica.errors import (
     UnsupportedError,
 )
 from replica.moved import forward_old_imports
+from replica.runtime.isolation import TURN
 from replica.symbolic import evaluators
 from replica.version import __version__
 
@@ -74,7 +75,8 @@ def __dir__() -> list[str]:
 def _evaluated(closed: "sp.Expr", digits: int) -> "Value":
     from replica.numerics.solvers.evaluate import evaluate
 
-    return evaluate([closed], digits)[0].value
+    with TURN:
+        return evaluate([closed], digits)[0].value
 
 
 evaluators.append(_evaluated)

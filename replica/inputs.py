@@ -10,7 +10,6 @@ import mpmath
 import numpy as np
 import sympy as sp
 
-import replica.runtime.isolation  # noqa: F401  (Every model reads its inputs here, before it evaluates any.)
 from replica.errors import InputError
 from replica.runtime.internals import raw_of
 

@@ -35,6 +35,7 @@ from replica.results.point import INCOMPLETE, Point
 from replica.results.record import Origin
 from replica.results.simulation import Simulation, Simulations
 from replica.results.transition import Transitions
+from replica.runtime.isolation import TakesTurns
 from replica.runtime.progress import working
 from replica.symbolic.equations import Equations
 from replica.symbolic.smoothed import written_out
@@ -73,11 +74,11 @@ def _with_digits(
 
 def _warned(result: Result, notes: Iterable[str]) -> Result:
     for note in dict.fromkeys(note for note in notes if note.startswith(INCOMPLETE)):
-        warnings.warn(note, stacklevel=3)
+        warnings.warn(note, stacklevel=4)
     return result
 
 
-class Solvable:
+class Solvable(TakesTurns):
     """What a `Model` and a `Theory` share: all but `theory`, by which one gives the other."""
 
     name: ClassVar[str] = "model"

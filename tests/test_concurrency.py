@@ -9,12 +9,14 @@ from types import SimpleNamespace
 import mpmath
 import pytest
 import sympy as sp
-from checks import agrees, mp, run
+from checks import agrees, run
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from replica import InputError
 from replica.cli.commands import simulate
 from replica.models import Perceptron
 from replica.numerics.arithmetic.balls import precision
+from replica.runtime.isolation import TURN
 
 CALLS = {
     "curve": {"alpha": [1, 2]},
@@ -68,41 +70,61 @@ def on_precision(monkeypatch):
     return watch
 
 
-def test_a_solve_never_sets_the_global_precision(on_precision):
-    changes = []
-    on_precision(lambda: changes.append(1))
-    Perceptron().solve(alpha=sp.erf(sp.Rational(7, 11)), digits=20)
-    assert changes == []
+def test_whoever_sets_the_global_precision_keeps_other_threads_out(on_precision):
+    held, before = [], mpmath.mp.prec
+    on_precision(lambda: held.append(TURN._depth > 0))
+    loads = [sp.erf(sp.Rational(k, 11)) for k in (7, 8)]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda alpha: Perceptron().solve(alpha=alpha, digits=20), loads))
+        Perceptron().curve(alpha=loads, digits=4, executor=pool)
+    assert held and all(held) and mpmath.mp.prec == before
 
 
-def test_evaluations_that_set_the_global_precision_keep_other_threads_out(on_precision):
-    from replica.runtime.isolation import LOCK
+def test_a_users_function_evaluates_as_without_the_toolkit():
+    class siegelz(sp.Function):
+        """SymPy calls mpmath's function of this name."""
 
-    def is_free():
-        if free := LOCK.acquire(blocking=False):
-            LOCK.release()
-        return free
-
-    found = []
-    with ThreadPoolExecutor(1) as other:
-        on_precision(lambda: found.append(other.submit(is_free).result()))
-        for call in (sp.uppergamma(sp.Rational(1, 3), 2), sp.erf(1 + sp.I)):
-            found.clear()
-            call.evalf(30)
-            assert found and not any(found)
+    assert agrees(siegelz(10**6).evalf(), "-2.80613387843070", 12)
+    assert sp.Function._eval_evalf.__code__.co_filename == sp.core.function.__file__
 
 
-@pytest.mark.parametrize(
-    ("call", "truth"),
-    [
-        (sp.erfc(sp.sqrt(2)), lambda: mp.erfc(mp.sqrt(2))),
-        (sp.besselj(2, sp.pi), lambda: mp.besselj(2, mp.pi)),
-        (sp.LambertW(3), lambda: mp.lambertw(3)),
-    ],
-    ids=["erfc", "besselj", "LambertW"],
-)
-def test_sympy_keeps_its_digits_in_a_private_context(call, truth):
-    assert agrees(call.evalf(60), truth(), 60)
+class Gated(ThreadPoolExecutor):
+    """An executor that keeps its caller waiting until it is opened."""
+
+    def __init__(self):
+        super().__init__(1)
+        self.reached, self.opened = threading.Event(), threading.Event()
+
+    def submit(self, *args):
+        self.reached.set()
+        self.opened.wait()
+        return super().submit(*args)
+
+
+def test_simulations_that_overlap_give_the_blas_threads_back():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def run_on(executor):
+        model = Perceptron(weights="gaussian", teacher="linear")
+        return model.simulate(alpha=2, decay=0.1, size=10, samples=4, executor=executor)
+
+    run_on(None)
+    usual = threadpool_limits(2, user_api="blas")
+    with threadpool_limits(2, user_api="blas"):
+        pass  # Until a block has ended here, threadpoolctl lets no other thread change the count.
+    try:
+        with ThreadPoolExecutor(2) as callers, Gated() as first, Gated() as second:
+            before, runs = threads(), []
+            for gate in (first, second):
+                runs.append(callers.submit(run_on, gate))
+                gate.reached.wait(30)  # Only a deadlock lasts so long.
+            for gate, simulation in zip((first, second), runs, strict=True):
+                gate.opened.set()
+                simulation.result()
+        assert threads() == before
+    finally:
+        usual.restore_original_limits()
 
 
 @pytest.mark.parametrize("method", CALLS)

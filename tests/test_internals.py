@@ -1,27 +1,16 @@
 """What the package assumes of SymPy and mpmath beyond their documentation."""
 
 import ast
-import subprocess
-import sys
 from fractions import Fraction
 
 import mpmath
 import pytest
 import sympy as sp
-from checks import ROOT, mp
+from checks import ROOT
 
 from replica import Average, H, InputError
 from replica.inputs import exact
-from replica.runtime.internals import (
-    Replacing,
-    evalf_bits,
-    evaluates_by_name,
-    from_mpmath,
-    raw_of,
-    real_arguments,
-    set_raw,
-    wrap_evalf,
-)
+from replica.runtime.internals import Replacing, evalf_bits, evaluates_by_name, raw_of, set_raw
 from replica.symbolic.functions import phi
 
 x, y, t = sp.symbols("x y t")
@@ -54,35 +43,6 @@ def test_the_hook_of_evalf_counts_bits_and_gives_none_without_a_value():
 def test_functions_that_evaluate_themselves_are_told_apart():
     assert evaluates_by_name(sp.besselj) and evaluates_by_name(sp.erf)
     assert not evaluates_by_name(sp.euler) and not evaluates_by_name(sp.uppergamma)
-
-
-def test_a_hook_that_sets_the_precision_is_known_by_its_code():
-    code = (
-        "from replica.runtime.internals import *; print(*(k.__name__ for k in precision_setters()))"
-    )
-    # In a new process, since `replica.runtime.isolation` has wrapped the hooks in this one.
-    found = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert {"Function", "uppergamma", "polygamma"} <= set(found) and "exp" not in found
-
-
-def test_evalf_calls_a_wrapped_hook():
-    class wrapped(sp.Function):
-        pass
-
-    wrap_evalf(wrapped, lambda hook: lambda call, bits: sp.Float(7, precision=bits))
-    assert (1 + wrapped(1)).evalf() == 8.0
-
-
-def test_arguments_reach_mpmath_with_their_bits_if_they_are_real():
-    (order, (_, mantissa, exponent, _)) = real_arguments(sp.besselj(2, sp.sqrt(2)), 200)
-    assert order == (0, 1, 1, 1)
-    assert abs((int(mantissa) * Fraction(2) ** exponent) ** 2 - 2) < Fraction(1, 2**200)
-    assert real_arguments(sp.erf(x), 53) is real_arguments(sp.erf(1 + sp.I), 53) is None
-
-
-def test_a_number_of_another_context_keeps_its_bits():
-    assert sp.Rational(from_mpmath(mp.mpf(2**200 + 1), 201)) == 2**200 + 1
-    assert from_mpmath(mp.mpc(1, 2), 53) == 1.0 + 2.0 * sp.I
 
 
 def test_lambdify_calls_a_function_s_own_implementation():

@@ -46,7 +46,7 @@ def curve(sweep: Sweep, digits: int, others: bool, executor: Executor | None) ->
     missing = tuple((as_text(value), str(error or "Interrupted.")) for value, error in failures)
     result = Curve(work.sweep.origin, sweep.name, digits, samples, missing)
     if missing:
-        warnings.warn(result.warnings()[0], stacklevel=3)
+        warnings.warn(result.warnings()[0], stacklevel=4)
     return result
 
 

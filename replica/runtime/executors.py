@@ -4,9 +4,11 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar, cast
 
 from replica.errors import InputError, ReplicaError
+from replica.runtime.isolation import TURN
 
 Result = TypeVar("Result")
 
@@ -33,9 +35,10 @@ def submitted(
         _require_portable(tasks[0])
     futures: list[Future[Result]] = []
     try:
-        for task in tasks:
-            futures.append(_submit(executor, task))
-        yield futures
+        with TURN.given_up():
+            for task in tasks:
+                futures.append(_submit(executor, partial(_in_turn, task)))
+            yield futures
     except BrokenExecutor as error:
         raise ReplicaError(
             "A worker died, perhaps for lack of memory or because it cannot import the model: "
@@ -44,6 +47,11 @@ def submitted(
     finally:
         for future in futures:
             future.cancel()
+
+
+def _in_turn(task: Callable[[], Result]) -> Result:
+    with TURN:
+        return task()
 
 
 def _submit(executor: Executor, task: Callable[[], Result]) -> Future[Result]:

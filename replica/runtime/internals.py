@@ -3,16 +3,13 @@
 `tests/test_internals.py` checks each assumption, so a release that breaks one says which.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import mpmath
 import sympy as sp
 
 # Sign, mantissa, exponent and the mantissa's bits: the form that `mpmath.libmp` works on.
 Raw = tuple[int, int, int, int]
-
-# SymPy's hook, which takes a precision in bits.
-Evalf = Callable[[sp.Expr, int], sp.Expr | None]
 
 
 def raw_of(number: mpmath.mpf | sp.Float) -> Raw:
@@ -38,39 +35,6 @@ def evalf_bits(expr: sp.Expr, bits: int) -> sp.Expr | None:
 def evaluates_by_name(kind: type[sp.Function]) -> bool:
     """Whether SymPy evaluates this function by calling mpmath's function of the same name."""
     return kind._eval_evalf is sp.Function._eval_evalf and not hasattr(kind, "_eval_mpmath")
-
-
-def precision_setters() -> set[type[sp.Expr]]:
-    """SymPy's classes whose own hook sets mpmath's global precision."""
-    found, kinds = {sp.CRootOf}, [sp.Function]
-    while kinds:
-        kinds += (kind := kinds.pop()).__subclasses__()
-        hook = getattr(vars(kind).get("_eval_evalf"), "__code__", None)
-        if hook is not None and "workprec" in hook.co_names:
-            found.add(kind)
-    return found
-
-
-def wrap_evalf(kind: type[sp.Expr], wrapper: Callable[[Evalf], Evalf]) -> None:
-    kind._eval_evalf = wrapper(kind._eval_evalf)
-
-
-def real_arguments(call: sp.Function, bits: int) -> list[Raw] | None:
-    """What SymPy hands to mpmath for a value of `bits` bits. None unless all are sound reals."""
-    try:
-        numbers = [argument._to_mpmath(bits + 5) for argument in call.args]
-    except ValueError:
-        return None
-    if not all(isinstance(number, int | mpmath.mpf) for number in numbers):
-        return None
-    raws = [mpmath.libmp.from_int(n) if isinstance(n, int) else raw_of(n) for n in numbers]
-    # SymPy marks a number that cancellation has left without a digit as having one bit.
-    return None if any(size == 1 != mantissa for _, mantissa, _, size in raws) else raws
-
-
-def from_mpmath(number: mpmath.mpf | mpmath.mpc, bits: int) -> sp.Expr:
-    """A number of any mpmath context, which is not rounded to the global precision."""
-    return sp.Expr._from_mpmath(number, bits)
 
 
 def imported(printer: sp.printing.codeprinter.CodePrinter, name: str) -> str:

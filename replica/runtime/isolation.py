@@ -1,79 +1,86 @@
-"""Keeps the threads of a process from changing each other's precision.
+"""Keeps the threads of a process from spoiling each other's global settings.
 
-SymPy evaluates a function by setting mpmath's global precision and putting it back, in any
-comparison or query of a sign. Two threads that do so put back each other's. No caller can avoid
-those evaluations, so importing this module redirects them.
+Arb's precision is global to the process. So is mpmath's, which SymPy sets and puts back in any
+comparison or query of a sign: two threads that do so put back each other's. Calls of the toolkit
+therefore take turns, under one lock. That costs little, since Python runs one thread at a time.
+The number of BLAS threads is global too, and is changed and put back within one turn.
 """
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
+from inspect import isfunction
+from typing import ParamSpec, TypeVar
 
-import mpmath
-import sympy as sp
-from sympy.core.function import AppliedUndef
-from sympy.utilities.lambdify import MPMATH_TRANSLATIONS
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
-from replica.runtime.internals import (
-    Evalf,
-    evaluates_by_name,
-    from_mpmath,
-    precision_setters,
-    real_arguments,
-    wrap_evalf,
-)
 
-LOCK = threading.RLock()
-"""Held while a global precision is changed. Arb and SymPy call each other, so they share it."""
+class _Turn(threading.local):
+    """A lock that its holder may take again, and give up for a while however often it took it."""
+
+    _lock = threading.Lock()
+    _depth = 0
+    """How often this thread holds the lock."""
+
+    def __enter__(self) -> None:
+        if not self._depth:
+            self._lock.acquire()
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        # An interrupt may have come while `given_up` was waiting to take the lock back.
+        if self._depth == 1:
+            self._lock.release()
+        self._depth = max(self._depth - 1, 0)
+
+    @contextmanager
+    def given_up(self) -> Iterator[None]:
+        """Lets other threads run, as a call must while it waits for its workers."""
+        if depth := self._depth:
+            self._depth = 0
+            self._lock.release()
+        try:
+            yield
+        finally:
+            if depth:
+                self._lock.acquire()
+                self._depth = depth
+
+
+TURN = _Turn()
+"""Held while a global precision may be changed. Arb and SymPy call each other, so they share it."""
+
+
+def in_turn(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """The function, made to wait until no other thread is computing with the toolkit."""
+
+    @wraps(function)
+    def waiting(*args: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        with TURN:
+            return function(*args, **keywords)
+
+    return waiting
+
+
+class TakesTurns:
+    """A class whose constructor, public methods and properties all run `in_turn`."""
+
+    def __init_subclass__(cls, **keywords: object) -> None:
+        super().__init_subclass__(**keywords)
+        for name, member in list(vars(cls).items()):
+            if name.startswith("_") and name not in ("__init__", "__repr__"):
+                continue
+            if isinstance(member, property) and member.fget:
+                setattr(cls, name, member.getter(in_turn(member.fget)))
+            elif isfunction(member):
+                setattr(cls, name, in_turn(member))
+
 
 if hasattr(os, "register_at_fork"):
     # A child has only the forking thread, so a lock that another held would never be released.
     os.register_at_fork(
-        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+        before=TURN.__enter__, after_in_parent=TURN.__exit__, after_in_child=TURN.__exit__
     )
-
-_THREAD = threading.local()
-
-
-def _in_turn(evalf: Evalf) -> Evalf:
-    @wraps(evalf)
-    def locked(expr: sp.Expr, bits: int) -> sp.Expr | None:
-        with LOCK:
-            return evalf(expr, bits)
-
-    return locked
-
-
-def _in_private(evalf: Evalf) -> Evalf:
-    """mpmath's function of real numbers runs in the thread's own context, and others in turn."""
-    otherwise = _in_turn(evalf)
-
-    @wraps(evalf)
-    def private(call: sp.Function, bits: int) -> sp.Expr | None:
-        function = _namesake(type(call))
-        arguments = real_arguments(call, bits) if function else None
-        if function is None or arguments is None:
-            return otherwise(call, bits)
-        with _context().workprec(bits):
-            return from_mpmath(function(*map(_context().make_mpf, arguments)), bits)
-
-    return private
-
-
-def _namesake(kind: type[sp.Function]) -> Callable[..., mpmath.mpf] | None:
-    if issubclass(kind, AppliedUndef) or not evaluates_by_name(kind):
-        return None
-    name = kind.__name__
-    name = name if hasattr(mpmath, name) else MPMATH_TRANSLATIONS.get(name, "")
-    return getattr(_context(), name, None)
-
-
-def _context() -> mpmath.MPContext:
-    if not hasattr(_THREAD, "context"):
-        _THREAD.context = mpmath.MPContext()
-    return _THREAD.context
-
-
-for _kind in precision_setters():
-    wrap_evalf(_kind, _in_private if _kind is sp.Function else _in_turn)

@@ -13,6 +13,7 @@ from replica.errors import InputError, unknown_name
 from replica.inputs import exact
 from replica.results.curve import Curve
 from replica.results.record import Document, Origin, Record
+from replica.runtime.isolation import TakesTurns
 from replica.runtime.progress import working
 from replica.runtime.spelling import printable
 from replica.series.algebra.setting import Setting, typical
@@ -32,7 +33,7 @@ Solver = Callable[[Mapping[sp.Symbol, sp.Expr], Sequence[float]], Curve | None]
 
 
 @dataclass(frozen=True, repr=False)
-class Expansion(Record):
+class Expansion(Record, TakesTurns):
     """The series of an observable in a small s: the distance from a point, or 1/control.
 
     >>> from replica.models import Perceptron

@@ -3,15 +3,15 @@
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Executor, Future, as_completed
-from contextlib import AbstractContextManager, closing
+from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from hashlib import sha256
 from importlib import import_module
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from replica.controls import Request, Values, substitute
 from replica.errors import InputError, PrecisionError
@@ -98,7 +98,7 @@ def simulate(
     saved = file.read() if file else Saved()
     outdated = [_is_outdated(job, samples, saved) for job in jobs]
     if any(outdated):
-        warnings.warn(_OUTDATED, stacklevel=3)
+        warnings.warn(_OUTDATED, stacklevel=4)
     trials = _trials(jobs, samples, executor, file, saved)
     runs = [
         _result(job, origin(job.values), [trials[job.fingerprint, i] for i in range(samples)])
@@ -154,7 +154,7 @@ def _trials(
     for job in jobs:
         missing = [index for index in range(samples) if (job.fingerprint, index) not in done]
         tasks += [(job, missing[first : first + step]) for first in range(0, len(missing), step)]
-    with _one_thread(), closing(_finished(tasks, executor)) as finished:  # type: ignore[type-var]
+    with closing(_finished(tasks, executor)) as finished:  # type: ignore[type-var]
         for _ in progress(tasks, "simulating"):
             trials = next(finished)
             if checkpoint:
@@ -179,25 +179,26 @@ def _finished(
     if executor is None:
         yield from (_run(*task) for task in tasks)
         return
-    with submitted(executor, [partial(_run_on_worker, *task) for task in tasks]) as futures:
+    with submitted(executor, [partial(_run, *task) for task in tasks]) as futures:
         # Only the standard futures can be awaited together.
         standard = all(isinstance(future, Future) for future in futures)
         yield from (future.result() for future in (as_completed(futures) if standard else futures))
 
 
 def _run(job: Job, indices: list[int]) -> dict[Key, Trial]:
-    return {(job.fingerprint, index): job.trial(index) for index in indices}
+    """Runs some trials with BLAS on one thread. The caller holds the turn.
+
+    Threaded BLAS rounds differently on each machine, and makes the workers fight for cores. Only
+    the thread that limits it can put the count back, so no limit outlasts a turn.
+    """
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        return {(job.fingerprint, index): job.trial(index) for index in indices}
 
 
-def _run_on_worker(job: Job, indices: list[int]) -> dict[Key, Trial]:
-    with _one_thread():
-        return _run(job, indices)
-
-
-def _one_thread() -> AbstractContextManager[object]:
-    """Threaded BLAS rounds differently on each machine, and makes the workers fight for cores."""
+@cache
+def _thread_pools() -> ThreadpoolController:
     import_module("scipy.linalg")  # It brings a second BLAS, which must be loaded to be limited.
-    return threadpool_limits(1, user_api="blas")
+    return ThreadpoolController()
 
 
 def _result(job: Job, origin: Origin, trials: list[Trial]) -> Simulation:

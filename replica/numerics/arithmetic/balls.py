@@ -15,7 +15,7 @@ from flint import arb, arb_mat, ctx, fmpq
 from replica.numerics.arithmetic.progressions import densities, spacing_of, tails
 from replica.numerics.arithmetic.vocabulary import in_mpmath
 from replica.runtime.internals import evalf_bits, raw_of
-from replica.runtime.isolation import LOCK
+from replica.runtime.isolation import TURN
 
 Array = Any
 """A number or an array of numbers, in whichever arithmetic runs."""
@@ -25,7 +25,7 @@ Operation = Callable[..., Array]
 @contextmanager
 def precision(bits: int) -> Iterator[None]:
     """Sets Arb's precision, which is global to the process, and keeps other threads out."""
-    with LOCK:
+    with TURN:
         before = ctx.prec
         try:
             ctx.prec = bits
