@@ -7,7 +7,7 @@ kink and the mode, so that poles, gaps and heavy tails need no case of their own
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -117,7 +117,8 @@ def quantiles(density: Density) -> Callable[[Reals], Reals]:
             f"Cannot draw from the density {density.pdf}, since doubles find only "
             f"{cumulative[-1]:.5f} of its mass: give one with lighter tails or wider peaks."
         )
-    return partial(np.interp, xp=cumulative / cumulative[-1], fp=np.concatenate(places))
+    shares, points = cumulative / cumulative[-1], np.concatenate(places)
+    return lambda chances: np.interp(chances, shares, points)
 
 
 def _mode(density: Density) -> sp.Expr:
@@ -132,7 +133,7 @@ def _mode(density: Density) -> sp.Expr:
 def _cells(pdf: sp.Expr, anchor: sp.Expr, side: int, width: float) -> tuple[Reals, Reals]:
     """Points up to `width` on one side of `anchor`, and the probability between each two."""
     unit, farthest = (1.0, _LOG_RANGE) if np.isinf(width) else (width, 0.0)
-    logs = np.sinh(np.linspace(*np.arcsinh([-_LOG_RANGE, farthest]), _TABLE_POINTS))
+    logs = np.sinh(np.linspace(np.arcsinh(-_LOG_RANGE), np.arcsinh(farthest), _TABLE_POINTS))
     distances = unit * np.exp((logs[1:] + logs[:-1]) / 2)
     # Polynomials are expanded in the distance d, since 1 - (1 - d) would lose a small one.
     parts = [X, *(part for part in pdf.atoms(sp.Add) if part.has(X) and part.is_polynomial(X))]

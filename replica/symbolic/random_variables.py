@@ -123,7 +123,7 @@ def in_scalars(expr: sp.Basic) -> sp.Basic:
 def standard_normals(variable: sp.Basic) -> list[sp.Expr]:
     """The independent variables behind a multivariate Normal; none for anything else."""
     law = getattr(getattr(variable, "pspace", None), "distribution", None)
-    if family(law) != "MultivariateNormal":
+    if law is None or family(law) != "MultivariateNormal":
         return []
     from sympy.stats import Normal
 
