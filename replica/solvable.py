@@ -493,7 +493,7 @@ class Solvable(TakesTurns):
         path: FilePath | None = None,
         **keywords: object,
     ) -> str:
-        """The equations as a module that does not import replica, and checks no errors.
+        """The equations as a module that does not import replica.
 
         Args:
             library: "numpy" or "mpmath".

@@ -33,7 +33,8 @@ _FACTORS = (1, 3, sp.Rational(1, 3), 9)
 
 _HEADER = '''"""Saddle-point equations, exported by replica {version}.
 
-THE ERRORS OF THIS MODULE ARE NOT CHECKED: it does not measure how many of its digits are right.
+Each average is refined until it converges, or raises RuntimeError. The digits of a solution are
+NOT CHECKED beyond that: near a transition, fewer are right.
 `solve` follows branches from SOLUTIONS: it does not look for other phases, or test stability.
 
     solve(**controls)                  every value, by name; start={{...}} sets out from elsewhere
@@ -65,9 +66,16 @@ def solve(start=None, /, **controls):
 _ON_NUMPY = """
 def root(equations, start, last):
     with numpy.errstate(all="ignore"):
+        # Each equation is weighed by its slopes at the start. Its terms may cancel, or decay
+        # towards an edge, so that their own size tells nothing.
+        here, nudges = numpy.array(equations(start)), 1e-4 * numpy.eye(len(start))
+        sizes = abs(here) + sum(abs(equations(start + d) - here) for d in nudges) / 1e-4
+        sizes[sizes == 0] = 1
         # Relative steps would stall at a coordinate of zero.
-        found = scipy.optimize.root(lambda x: equations(x - 10), numpy.add(start, 10), tol=1e-13)
-    return list(found.x - 10) if numpy.abs(found.fun).max() < 1e-9 else None
+        found = scipy.optimize.root(
+            lambda x: equations(x - 10) / sizes, numpy.add(start, 10), tol=1e-13 if last else 1e-7
+        )
+    return list(found.x - 10) if abs(found.fun).max() < (1e-9 if last else 1e-5) else None
 """
 
 _ON_MPMATH = '''

@@ -69,14 +69,18 @@ class Problem(NamedTuple):
         return x
 
     def root(self, controls: Sequence[float], start: list[float], last: bool) -> list[float] | None:
-        """The sides are weighed at the start, since their difference also decays at an edge."""
+        """The coordinates of the solution at these controls, or None if it is not reached."""
 
         def misses(x: Sequence[float]) -> list[float]:
-            pairs = zip(self.sides(*self.placed(controls, x)), sizes, strict=True)
-            return [(left - right) / size for (left, right), size in pairs]
+            return [left - right for left, right in self.sides(*self.placed(controls, x))]
 
-        sizes = [abs(a) + abs(b) or 1 for a, b in self.sides(*self.placed(controls, start))]
-        return self.library.root(misses, start, last) if start else start
+        try:
+            return self.library.root(misses, start, last) if start else start
+        except (RuntimeError, ArithmeticError):
+            # A step went where an average diverges. If it is the last, that is the cause to tell.
+            if last:
+                raise
+            return None
 
     def solve(self, given: Mapping[str, float], start: Mapping[str, float] | None) -> Values:
         if unknown := given.keys() - set(self.controls):

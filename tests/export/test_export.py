@@ -11,6 +11,7 @@ from checks import run
 
 from replica import Average, H, InputError, Theory, UnsupportedError
 from replica.models import CommitteeMachine, Perceptron, Storage
+from replica.symbolic.average import Area
 
 a, b, m, t, z = sp.symbols("a b m t z")
 
@@ -42,6 +43,49 @@ def test_a_module_agrees_with_the_solver(model, library, controls):
     assert (
         max(map(abs, exported["residuals"](found | {"q": found["q"] * 0.999}, **controls))) > 1e-5
     )
+
+
+def test_an_equation_whose_terms_cancel_is_solved():
+    # That of the bias: its two sides vanish at the solution.
+    model = Perceptron(
+        weights="gaussian",
+        loss="logistic",
+        teacher=lambda z: sp.Heaviside(z - 0.7),
+        bias=True,
+        decay=0.1,
+    )
+    assert module(model)["solve"](alpha=2)["eps_g"] == pytest.approx(0.157133, abs=1e-6)
+
+
+@pytest.mark.parametrize("library", ["numpy", "mpmath"])
+def test_a_module_finds_a_narrow_peak(library):
+    peak = Average(sp.exp(-a * (t - 1) ** 2), t)
+    theory = Theory(equations=[m - peak], order_parameters={m: (0, 1)}, controls={a: (0, sp.oo)})
+    found = module(theory, library)["solve"](a=10**4)["m"]
+    assert float(found) == pytest.approx(np.exp(-1e4 / 20001) / np.sqrt(20001), rel=1e-11)
+
+
+@pytest.mark.parametrize("library", ["numpy", "mpmath"])
+@pytest.mark.parametrize(
+    ("mean", "value", "closed"),
+    [
+        (Average(sp.exp(-a * (t - 1.25) ** 2), t), 1e12, np.exp(-(1.25**2) / 2) / np.sqrt(2e12)),
+        (Average(sp.exp(a * t), t), 15, np.exp(112.5)),
+        (Average(sp.cos(a * t) ** 2, t), 40, 0.5),
+        (Area(sp.exp(-((t - a) ** 2)), t, -sp.oo, sp.oo), 3000, np.sqrt(np.pi)),
+        (Area(sp.exp(-a * t) / sp.sqrt(t), t, 0, sp.oo), 1, np.sqrt(np.pi)),
+        (Area((1 + t) ** -a, t, 0, sp.oo), 1.5, 2),
+    ],
+)
+def test_code_refines_an_average_until_it_converges(mean, value, closed, library):
+    assert float(sp.lambdify(a, mean, library)(value)) == pytest.approx(closed, rel=1e-9)
+
+
+@pytest.mark.parametrize("library", ["numpy", "mpmath"])
+@pytest.mark.parametrize("mean", [Average(sp.exp(a * t**2), t), Average(a / t**2, t)])
+def test_code_refuses_an_average_that_diverges(mean, library):
+    with pytest.raises(RuntimeError, match="does not converge"):
+        sp.lambdify(a, mean, library)(0.6)
 
 
 def test_it_stands_alone(tmp_path):

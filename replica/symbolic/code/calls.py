@@ -43,10 +43,20 @@ def integral_code(integral: Binding, printer: CodePrinter) -> str:
         f"*{helper(printer, 'cuts_around')}({write(a)}, {write(b)})" for a, b in sp.ordered(lines)
     ]
     arguments = [_lambda(t, body, printer), *map(write, integral.args[2:]), f"[{', '.join(cuts)}]"]
+    curved = _curved_arguments(body, t, free)
+    arguments.append(_lambda(t, sp.Tuple(*curved), printer) if curved else "None")
     if on_arrays:
         arguments.append(f"[{', '.join(map(write, sp.ordered(integral.free_symbols)))}]")
     name = "panel_integral" if integral.args[2:] else "gaussian_average"
     return f"{helper(printer, name)}({', '.join(arguments)})"
+
+
+def _curved_arguments(body: sp.Expr, t: sp.Symbol, free: set[sp.Symbol]) -> list[sp.Expr]:
+    """The nonlinear arguments of functions that saturate, whose peaks no cut can point to."""
+    unsaturated = Switch | sp.log | sp.sin | sp.cos
+    calls = (call for call in body.atoms(sp.Function) if not isinstance(call, unsaturated))
+    found = {x for call in calls for x in call.args[-1:] if not x.has(Binding)}
+    return list(sp.ordered(x for x in found if x.free_symbols <= free and derivative(x, t).has(t)))
 
 
 def minimizer_code(least: Binding, printer: CodePrinter) -> str:
