@@ -21,7 +21,7 @@ from replica.models import (
     Storage,
     TreeCommittee,
 )
-from replica.models.smooth.examples import two_layer
+from replica.models.smooth_examples import two_layer
 from replica.queries import Construct, learn
 
 MODELS, TABLE = toolkit(), np.random.default_rng(0).normal(size=(5000, 20))

@@ -7,7 +7,7 @@ from functools import cached_property
 import replica
 from replica import derivations, models, queries
 from replica.model import Model
-from replica.models.hidden_units.architecture import Architectures
+from replica.models.architecture import Architectures
 from replica.results.collections import Solutions
 from replica.results.curve import Curve
 from replica.results.diagram import PhaseDiagram

@@ -8,7 +8,7 @@ import sympy as sp
 
 from replica.derivations.framework import Compare, Definition, Step, Working, figure, result
 from replica.models import CommitteeMachine, Perceptron
-from replica.models.hidden_units.architecture import Architectures
+from replica.models.architecture import Architectures
 from replica.results.curve import Curve
 from replica.results.output.style import COLOURS
 

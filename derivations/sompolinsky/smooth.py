@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from replica.derivations.framework import Compare, Definition, Stated, Step, Working, result
-from replica.models.smooth import examples as smooth_examples
+from replica.models import smooth_examples
 from replica.models.smooth.network import SmoothNetwork, law
 from replica.models.smooth.stochastic import StochasticMachine, log_likelihood_error
 

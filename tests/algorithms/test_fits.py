@@ -7,8 +7,7 @@ from sympy.stats import Bernoulli
 
 import replica
 from replica import InputError, NoSolutionError
-from replica.models import SmoothNetwork, StochasticMachine
-from replica.models.smooth import examples as smooth_examples
+from replica.models import SmoothNetwork, StochasticMachine, smooth_examples
 
 w, b, x, y = sp.symbols("w b x y")
 LINE = SmoothNetwork((w * x + b - y) ** 2 / 2, [w, b])

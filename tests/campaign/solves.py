@@ -23,7 +23,7 @@ from replica.models import (
     Storage,
     TreeCommittee,
 )
-from replica.models.smooth.examples import sigmoidal_unit
+from replica.models.smooth_examples import sigmoidal_unit
 from replica.symbolic.functions import phi
 
 MOST_DIGITS_BY_QUAD = 16

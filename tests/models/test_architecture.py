@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replica import InputError, PrecisionError, Theory, UnsupportedError
-from replica.models.hidden_units.architecture import Architectures
+from replica.models.architecture import Architectures
 
 SIZES = Architectures(K=3, K0=5)
 

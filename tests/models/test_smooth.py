@@ -12,8 +12,7 @@ from sympy.stats import Bernoulli, Cauchy, Exponential, Laplace, Normal, Poisson
 from replica import H, InputError, NoSolutionError, UnsupportedError
 from replica.derivations import derive
 from replica.derivations.cross_checks import smooth as cross_checks
-from replica.models import SmoothNetwork, StochasticMachine
-from replica.models.smooth import examples as smooth_examples
+from replica.models import SmoothNetwork, StochasticMachine, smooth_examples
 
 w, v, s, P, T = sp.symbols("w v s P T")
 x, x2, noise = Normal("x", 0, 1), Normal("x2", 0, 1), Normal("n", 0, 1)
