@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 import sympy as sp
 
-from replica.algorithms.queries.data import Vector
 from replica.algorithms.queries.high_low import HighLowPosterior
 from replica.algorithms.queries.high_low_plans import MAX_QUERIES, Plan, best_plan, total_width
 from replica.controls import Control, Values
 from replica.errors import InputError, UnsupportedError, unknown_name
 from replica.inputs import as_text, exact, whole_number
 from replica.model import Model
+from replica.queries.data import Vector
 from replica.simulation.experiment import Experiment, Setup
 from replica.symbolic.statement import Statement
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import sympy as sp
 
-from replica.algorithms.queries.data import Vector, rows
 from replica.algorithms.queries.linear import MAX_SIZE, LinearPosterior
 from replica.algorithms.queries.spectrum import tight_frame
 from replica.algorithms.trial import Array
@@ -28,6 +27,7 @@ from replica.problem.named import decay, noise
 from replica.problem.priors import Sphere
 from replica.problem.problem import Problem
 from replica.problem.teachers import Regressor
+from replica.queries.data import Vector, rows
 from replica.results.point import Point
 from replica.simulation.experiment import Experiment, Setup
 from replica.symbolic.statement import Statement

@@ -10,11 +10,11 @@ from functools import cache
 
 import sympy as sp
 
-from replica.algorithms.queries.strategies import checked_members
 from replica.controls import Control, Values
 from replica.errors import UnsupportedError, unknown_name
 from replica.model import Model
 from replica.models.queries.high_low import DISTANCES
+from replica.queries.strategies import checked_members
 from replica.results.point import Point
 from replica.simulation.experiment import Experiment, Setup
 from replica.symbolic.functions import H

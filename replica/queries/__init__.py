@@ -4,9 +4,9 @@ A `Posterior` says what each input is expected to gain. A strategy picks the nex
 and `learn` runs a strategy against a teacher. `FiniteTeachers` states a problem of your own.
 """
 
-from replica.algorithms.queries.finite import FiniteTeachers
-from replica.algorithms.queries.posterior import Posterior
-from replica.algorithms.queries.strategies import (
+from replica.queries.finite import FiniteTeachers
+from replica.queries.posterior import Posterior
+from replica.queries.strategies import (
     Committee,
     Construct,
     Filter,

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replica import InputError, NoSolutionError
-from replica.algorithms.queries.data import column, rows
 from replica.algorithms.queries.spectrum import Spectrum, tight_frame
 from replica.queries import (
     Committee,
@@ -18,6 +17,7 @@ from replica.queries import (
     learn,
     strategies,
 )
+from replica.queries.data import column, rows
 
 
 def thresholds(count=16, **options):

@@ -1,1 +1,1 @@
-"""Posteriors, and the strategies that choose the next example by them."""
+"""The posteriors of the linear and the high-low problem, which `replica.queries` can learn from."""

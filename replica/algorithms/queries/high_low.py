@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from replica.algorithms.queries.data import Vector, column, refuse, rows
-from replica.algorithms.queries.posterior import ERROR, STUDENT_ENTROPY, Posterior
 from replica.algorithms.trial import Array
 from replica.errors import InputError, PrecisionError, UnsupportedError
+from replica.queries.data import Vector, column, refuse, rows
+from replica.queries.posterior import ERROR, STUDENT_ENTROPY, Posterior
 
 
 class HighLowPosterior(Posterior[Vector, Vector]):

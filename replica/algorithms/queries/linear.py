@@ -10,12 +10,12 @@ from typing import Self
 
 import numpy as np
 
-from replica.algorithms.queries.data import Vector, column, non_negative, refuse, rows
 from replica.algorithms.queries.linear_gain import ErrorGain
-from replica.algorithms.queries.posterior import ENTROPY, ERROR, Posterior
 from replica.algorithms.queries.spectrum import Spectrum
 from replica.algorithms.trial import Array
 from replica.errors import InputError, NoSolutionError, unknown_name
+from replica.queries.data import Vector, column, non_negative, refuse, rows
+from replica.queries.posterior import ENTROPY, ERROR, Posterior
 
 MAX_SIZE = 10_000
 

@@ -7,8 +7,8 @@ import sympy as sp
 
 from replica.algorithms.queries.high_low import HighLowPosterior
 from replica.algorithms.queries.high_low_plans import Plan
-from replica.algorithms.queries.strategies import Construct, learn
 from replica.errors import InputError
+from replica.queries.strategies import Construct, learn
 from replica.simulation.experiment import Experiment, Setup, Trial, draw_count, mean_examples
 
 MAX_BISECTIONS = 20

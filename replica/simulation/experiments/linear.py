@@ -6,8 +6,8 @@ import numpy as np
 
 from replica.algorithms.queries.linear import LinearPosterior
 from replica.algorithms.queries.spectrum import tight_frame
-from replica.algorithms.queries.strategies import Construct, learn
 from replica.controls import Values
+from replica.queries.strategies import Construct, learn
 from replica.simulation.experiment import Experiment, Setup, Trial, draw_count, mean_examples
 
 MAX_SIZE = 2000

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from replica.algorithms.queries.data import paired
-from replica.algorithms.queries.posterior import ENTROPY, STUDENT_ENTROPY, Input, Posterior, Teacher
-from replica.algorithms.trial import Array
 from replica.errors import InputError, unknown_name
+from replica.numerics.arithmetic.spans import Reals
+from replica.queries.data import paired
+from replica.queries.posterior import ENTROPY, STUDENT_ENTROPY, Input, Posterior, Teacher
 
 Example = tuple[Input, Any]
 Output = Hashable | Mapping[Any, float]
@@ -78,7 +78,7 @@ class FiniteTeachers(Posterior[Teacher, Input]):
         self._outputs = outputs
 
     @property
-    def weights(self) -> Array:
+    def weights(self) -> Reals:
         """The posterior probability of each teacher."""
         return self._weights.copy()
 
@@ -113,7 +113,7 @@ class FiniteTeachers(Posterior[Teacher, Input]):
     def _value(self, objective: str) -> float:
         return self._objective(objective, self._weights, self._seen)
 
-    def _objective(self, objective: str, weights: Array, seen: Sequence[Example[Input]]) -> float:
+    def _objective(self, objective: str, weights: Reals, seen: Sequence[Example[Input]]) -> float:
         if objective == ENTROPY:
             return _entropy(weights)
         errors = self._scores @ (weights @ self._says.reshape(len(weights), -1))
@@ -125,7 +125,7 @@ class FiniteTeachers(Posterior[Teacher, Input]):
             students = weights
         return _entropy(students) if objective == STUDENT_ENTROPY else float(students @ errors)
 
-    def _gains(self, pool: Iterable[Input], objective: str) -> Array:
+    def _gains(self, pool: Iterable[Input], objective: str) -> Reals:
         now = self._value(objective)
         gains = []
         for row, x in enumerate(pool):
@@ -152,9 +152,9 @@ class FiniteTeachers(Posterior[Teacher, Input]):
 
 def _tabulate(
     machines: Sequence[Teacher], rule: Rule[Teacher, Input], inputs: Sequence[Input], name: str
-) -> tuple[list[Hashable], Array]:
+) -> tuple[list[Hashable], Reals]:
     """The outputs that occur, and their probabilities by machine, input and output."""
-    layers: dict[Hashable, Array] = {}
+    layers: dict[Hashable, Reals] = {}
     for row, x in enumerate(inputs):
         _refuse_nan(x, row, name)
         for index, machine in enumerate(machines):
@@ -189,7 +189,7 @@ def _refuse_nan(x: Any, row: int, name: str) -> None:
         raise InputError(f"Row {row} of {name} holds NaN: drop or mend it.")
 
 
-def _distribution(weights: ArrayLike, count: int, name: str, each: str) -> Array:
+def _distribution(weights: ArrayLike, count: int, name: str, each: str) -> Reals:
     try:
         values = np.asarray(weights, dtype=float)
     except (TypeError, ValueError):
@@ -199,11 +199,11 @@ def _distribution(weights: ArrayLike, count: int, name: str, each: str) -> Array
     return values / values.sum()
 
 
-def _entropy(weights: Array) -> float:
+def _entropy(weights: Reals) -> float:
     positive = weights[weights > 0]
     return float(positive @ np.log(1 / positive))
 
 
-def _least(values: Array) -> NDArray[np.bool_]:
+def _least(values: Reals) -> NDArray[np.bool_]:
     """Which values are the least, but for rounding."""
     return values <= values.min() + _ROUNDING * np.abs(values).max()

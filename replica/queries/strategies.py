@@ -8,17 +8,17 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from replica.algorithms.queries.data import Seed, generator, non_negative
-from replica.algorithms.queries.posterior import (
+from replica.errors import InputError, NoSolutionError
+from replica.inputs import whole_number
+from replica.numerics.arithmetic.spans import Reals
+from replica.queries.data import Seed, generator, non_negative
+from replica.queries.posterior import (
     ENTROPY,
     Input,
     Posterior,
     Teacher,
     checked_objective,
 )
-from replica.algorithms.trial import Array
-from replica.errors import InputError, NoSolutionError
-from replica.inputs import whole_number
 
 Strategy = Callable[[Posterior, np.random.Generator], Input]
 Known = TypeVar("Known", bound=Posterior)
@@ -86,7 +86,7 @@ class Filter:
     >>> known = learn(HighLow(1).posterior(), Filter(lambda gain: gain), 3, seed=0)
     """
 
-    accept: Callable[[Array], ArrayLike]
+    accept: Callable[[Reals], ArrayLike]
     objective: str = ENTROPY
 
     def __call__(self, posterior: Posterior[Teacher, Input], rng: np.random.Generator) -> Input:
@@ -179,7 +179,7 @@ def checked_members(members: object) -> int:
 
 def _stream(
     posterior: Posterior[Teacher, Input], rng: np.random.Generator
-) -> Iterator[Sequence[Input] | Array]:
+) -> Iterator[Sequence[Input] | Reals]:
     return (posterior.draw_inputs(_BATCH, rng) for _ in range(MAX_STREAM // _BATCH))
 
 

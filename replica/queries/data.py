@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from replica.algorithms.trial import Array
 from replica.errors import InputError
 from replica.inputs import exact
+from replica.numerics.arithmetic.spans import Reals
 
-Vector = Sequence[float] | Array
+Vector = Sequence[float] | Reals
 Seed = int | np.random.Generator | None
 
 
-def rows(data: Any, name: str, width: int | None = None) -> Array:
+def rows(data: Any, name: str, width: int | None = None) -> Reals:
     """`data` as a matrix of finite floats, with `width` columns if that is given."""
     if _length(data, name) == 0:
         columns = np.shape(data)[1] if width is None and np.ndim(data) == 2 else width
@@ -35,7 +35,7 @@ def rows(data: Any, name: str, width: int | None = None) -> Array:
     return matrix
 
 
-def column(data: object, name: str, count: int) -> Array:
+def column(data: object, name: str, count: int) -> Reals:
     """`data` as `count` finite floats, one for each input."""
     paired(data, name, count)
     values = _floats(data)
@@ -87,7 +87,7 @@ def _items(data: Any) -> Iterable[object]:
     return np.asarray(data) if hasattr(data, "__array__") else data
 
 
-def _floats(data: Any) -> Array | None:
+def _floats(data: Any) -> Reals | None:
     try:
         if np.iscomplexobj(data):
             return None

@@ -8,9 +8,9 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from replica.algorithms.queries.data import Seed, generator
-from replica.algorithms.trial import Array
 from replica.errors import unknown_name
+from replica.numerics.arithmetic.spans import Reals
+from replica.queries.data import Seed, generator
 from replica.results.output.table import Table, Tabular
 
 ENTROPY, STUDENT_ENTROPY, ERROR = OBJECTIVES = ("entropy", "student-entropy", "error")
@@ -41,7 +41,7 @@ class Ranking(Tabular):
 
     objective: str
     order: NDArray[np.intp]
-    gains: Array
+    gains: Reals
 
     def table(self) -> Table:
         best = zip(self.order[:_ROWS_SHOWN], self.gains[:_ROWS_SHOWN], strict=True)
@@ -73,7 +73,7 @@ class Posterior(ABC, Generic[Teacher, Input]):
         """
         return float(self._value(checked_objective(objective)))
 
-    def gains(self, pool: Iterable[Input], objective: str = ENTROPY) -> Array:
+    def gains(self, pool: Iterable[Input], objective: str = ENTROPY) -> Reals:
         """For each input of `pool`, the expected fall of the objective. It can be negative.
 
         >>> from replica.models import HighLow
@@ -82,7 +82,7 @@ class Posterior(ABC, Generic[Teacher, Input]):
         """
         return self._gains(pool, checked_objective(objective))
 
-    def expected(self, pool: Iterable[Input], objective: str = ENTROPY) -> Array:
+    def expected(self, pool: Iterable[Input], objective: str = ENTROPY) -> Reals:
         """For each input of `pool`, the expected objective once it is answered (Sollich 2.8).
 
         >>> from replica.models import HighLow
@@ -133,7 +133,7 @@ class Posterior(ABC, Generic[Teacher, Input]):
         """
 
     @abstractmethod
-    def draw_inputs(self, count: int, rng: np.random.Generator) -> Sequence[Input] | Array:
+    def draw_inputs(self, count: int, rng: np.random.Generator) -> Sequence[Input] | Reals:
         """Inputs from the distribution of random and test examples.
 
         >>> import numpy as np
@@ -143,7 +143,7 @@ class Posterior(ABC, Generic[Teacher, Input]):
         """
 
     @abstractmethod
-    def draw_teachers(self, count: int, rng: np.random.Generator) -> Sequence[Teacher] | Array:
+    def draw_teachers(self, count: int, rng: np.random.Generator) -> Sequence[Teacher] | Reals:
         """Teachers from this posterior.
 
         >>> import numpy as np
@@ -167,7 +167,7 @@ class Posterior(ABC, Generic[Teacher, Input]):
     def _value(self, objective: str) -> float: ...
 
     @abstractmethod
-    def _gains(self, pool: Iterable[Input], objective: str) -> Array: ...
+    def _gains(self, pool: Iterable[Input], objective: str) -> Reals: ...
 
     @abstractmethod
     def _best(self, objective: str, rng: np.random.Generator) -> Input: ...
