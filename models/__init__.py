@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from replica.models.queries.high_low import HighLow
     from replica.models.queries.linear import LinearPerceptron
     from replica.models.queries.query_by_committee import QueryByCommittee
-    from replica.models.single_layer.inputs import Covariates, RandomFeatures, Spectrum
     from replica.models.single_layer.mixture import GaussianMixture
     from replica.models.single_layer.perceptron import Perceptron
     from replica.models.single_layer.storage import Storage
     from replica.models.smooth.network import SmoothNetwork
     from replica.models.smooth.stochastic import StochasticMachine
     from replica.models.spin_glass import SpinGlass
+    from replica.problem.features import Covariates, RandomFeatures
+    from replica.problem.spectrum import Spectrum
 
 __all__ = [
     "CommitteeMachine",
@@ -42,30 +43,30 @@ __all__ = [
 
 # Each is loaded on first use, so that one model does not wait for the imports of all.
 _MODULES = {
-    "Perceptron": "single_layer.perceptron",
-    "SpinGlass": "spin_glass",
-    "Spectrum": "single_layer.inputs",
-    "RandomFeatures": "single_layer.inputs",
-    "Covariates": "single_layer.inputs",
-    "KernelRegression": "kernel_regression",
-    "MultiIndex": "hidden_units.multi_index",
-    "SoftCommittee": "hidden_units.soft_committee",
-    "Storage": "single_layer.storage",
-    "GaussianMixture": "single_layer.mixture",
-    "CommitteeMachine": "hidden_units.committee",
-    "TreeCommittee": "hidden_units.tree",
-    "LinearPerceptron": "queries.linear",
-    "HighLow": "queries.high_low",
-    "QueryByCommittee": "queries.query_by_committee",
-    "SmoothNetwork": "smooth.network",
-    "StochasticMachine": "smooth.stochastic",
+    "Perceptron": "models.single_layer.perceptron",
+    "SpinGlass": "models.spin_glass",
+    "Spectrum": "problem.spectrum",
+    "RandomFeatures": "problem.features",
+    "Covariates": "problem.features",
+    "KernelRegression": "models.kernel_regression",
+    "MultiIndex": "models.hidden_units.multi_index",
+    "SoftCommittee": "models.hidden_units.soft_committee",
+    "Storage": "models.single_layer.storage",
+    "GaussianMixture": "models.single_layer.mixture",
+    "CommitteeMachine": "models.hidden_units.committee",
+    "TreeCommittee": "models.hidden_units.tree",
+    "LinearPerceptron": "models.queries.linear",
+    "HighLow": "models.queries.high_low",
+    "QueryByCommittee": "models.queries.query_by_committee",
+    "SmoothNetwork": "models.smooth.network",
+    "StochasticMachine": "models.smooth.stochastic",
 }
 
 
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'replica.models' has no attribute {name!r}")
-    return getattr(import_module(f"replica.models.{_MODULES[name]}"), name)
+    return getattr(import_module(f"replica.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -7,7 +7,10 @@ import sympy as sp
 from replica.errors import InputError
 from replica.models.hidden_units.committee import CommitteeMachine, units
 from replica.results.value import Value
-from replica.theories.selection import MAX_DIGITS, Selection
+from replica.theories.selection import MAX_DIGITS, Comparison, Selection
+
+# Early pickles hold a comparison under the name of this module.
+__all__ = ["Architectures", "Comparison"]
 
 MAX_SIZE = 21
 

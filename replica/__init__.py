@@ -14,7 +14,6 @@ from replica.errors import (
     ReplicaError,
     UnsupportedError,
 )
-from replica.moved import forward_old_imports
 from replica.runtime.isolation import TURN
 from replica.symbolic import evaluators
 from replica.version import __version__
@@ -80,4 +79,3 @@ def _evaluated(closed: "sp.Expr", digits: int) -> "Value":
 
 
 evaluators.append(_evaluated)
-forward_old_imports()

@@ -11,7 +11,7 @@ from replica.numerics.arithmetic.spans import Reals
 from replica.problem import losses
 from replica.problem.inputs import Field, Inputs
 from replica.problem.parts import FIELD, LABELS, OMEGA, SIGN, Part
-from replica.problem.priors import Prior, Sphere, with_priors
+from replica.problem.priors import Prior, Sphere
 from replica.symbolic.signs import Positive
 
 OfLabel = Callable[[sp.Expr], sp.Expr]
@@ -26,9 +26,6 @@ class Channel(Part):
     """The values of a label, or the symbol for a real one."""
     is_taught: ClassVar[bool] = False
     """Whether labels follow from a teacher's field, so that a student could be that teacher."""
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(with_priors(state))
 
     @property
     def teacher(self) -> Prior | None:
@@ -115,7 +112,7 @@ class Clusters(Channel):
     teacher = Sphere()
 
     def __repr__(self) -> str:
-        # A checkpoint knows a channel by this text.
+        # Early checkpoints know a channel by this text.
         uneven = "" if self.share == sp.S.Half else f", share={self.share!r}"
         return f"Clusters(separation={self.separation!r}{uneven})"
 

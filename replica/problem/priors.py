@@ -118,7 +118,7 @@ class Measure(Prior):
         return self.law
 
     def __repr__(self) -> str:
-        # A checkpoint knows a prior by this text.
+        # Early checkpoints know a prior by this text.
         return repr(self.law)
 
     def __str__(self) -> str:
@@ -187,12 +187,6 @@ class Penalty(Prior):
     def deviation(self, temperature: sp.Expr) -> float | None:
         gaussian = self._decay.is_number and self._decay > 0 and temperature > 0
         return float(sp.sqrt(temperature / self._decay)) if gaussian else None
-
-
-def with_priors(state: dict[str, object]) -> dict[str, object]:
-    """The fields of a pickled part. In release 0.1.0, a `Measure` was its bare law."""
-    bare = (n for n in ("prior", "weights") if isinstance(state.get(n), Distribution))
-    return state | {name: Measure(state[name]) for name in bare}  # type: ignore[arg-type]
 
 
 def _tilt(stiffness: sp.Expr) -> sp.Expr:

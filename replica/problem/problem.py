@@ -6,7 +6,7 @@ import sympy as sp
 
 from replica.problem.channel import Channel
 from replica.problem.parts import SIGN, Part
-from replica.problem.priors import Prior, with_priors
+from replica.problem.priors import Prior
 from replica.problem.structure import Structure
 
 
@@ -28,6 +28,3 @@ class Problem(Part):
     """None if they are white."""
     bias: bool = False
     """Whether a number that is learned, and not penalized, is added to the student's field."""
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(with_priors(state))

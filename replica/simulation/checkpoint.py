@@ -33,8 +33,8 @@ class Checkpoint:
             raise InputError(f"checkpoint must be the name of a file, not {path!r}.")
         self._path = Path(path).expanduser()
 
-    def read(self) -> Saved:
-        """What is saved so far. Starts the file if there is none."""
+    def read(self, renamed: Mapping[str, str]) -> Saved:
+        """What is saved so far, with some fingerprints `renamed`. Starts the file if need be."""
         try:
             text = self._path.read_text(encoding="utf-8-sig", errors="replace")
         except FileNotFoundError:
@@ -46,9 +46,10 @@ class Checkpoint:
             self._check(lines[0])
         else:
             write_text(self._path, json.dumps(_HEADER))
-        for key, call, trial in filter(None, map(_entry, lines[1:])):
-            saved.trials[key] = trial
-            saved.fingerprints[call].add(key[0])
+        for (stored, index), call, trial in filter(None, map(_entry, lines[1:])):
+            fingerprint = renamed.get(stored, stored)
+            saved.trials[fingerprint, index] = trial
+            saved.fingerprints[call].add(fingerprint)
         return saved
 
     def _check(self, first_line: str) -> None:

@@ -19,8 +19,8 @@ MAX_INPUT_NUMBERS = 20_000_000
 class Experiment(ABC):
     """One problem at one size, with numbers for its controls.
 
-    Make it a frozen dataclass. It is pickled to reach the workers, and its repr is its identity
-    in a checkpoint, so it holds no compiled function.
+    Make it a frozen dataclass. It is pickled to reach the workers, and a checkpoint knows it by
+    its class and the content of its fields, so it holds no compiled function.
     """
 
     size: int | None

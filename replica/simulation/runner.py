@@ -22,6 +22,7 @@ from replica.results.simulation import Simulation, Simulations
 from replica.runtime.executors import checked_executor, submitted
 from replica.runtime.progress import progress
 from replica.simulation.checkpoint import Checkpoint, Key, Saved
+from replica.simulation.content import content
 from replica.simulation.experiment import Experiment, Setup, Trial
 from replica.simulation.summary import summarize
 
@@ -32,8 +33,6 @@ MIN_SWEEPS, MAX_SWEEPS = 16, 1_000_000
 _TASKS_PER_JOB = 64
 _LARGEST_TASK = 32
 
-# Part of every fingerprint. It is not the version: to change it would orphan every saved set.
-_FINGERPRINTS = "0.1.0"
 _OUTDATED = "The experiment has changed since its sets were saved, so they are run again."
 
 
@@ -55,8 +54,14 @@ class Job:
 
     @cached_property
     def fingerprint(self) -> str:
+        """What a checkpoint files this job's sets under."""
+        return _digest(content(self.experiment), self.experiment.revision, self.stream, self.seed)
+
+    @property
+    def early_fingerprint(self) -> str:
+        """What the checkpoints of release 0.1.0 filed them under: the experiment as it prints."""
         revision = [self.experiment.revision] if self.experiment.revision else []
-        return _digest(_FINGERPRINTS, self.experiment, self.stream, self.seed, *revision)
+        return _digest("0.1.0", self.experiment, self.stream, self.seed, *revision)
 
     def trial(self, index: int) -> Trial:
         sequence = np.random.SeedSequence(self.seed, spawn_key=(self.stream, index))
@@ -95,7 +100,9 @@ def simulate(
     ]
     executor = checked_executor(executor)
     file = None if checkpoint is None else Checkpoint(checkpoint)
-    saved = file.read() if file else Saved()
+    saved = Saved()
+    if file:
+        saved = file.read({job.early_fingerprint: job.fingerprint for job in jobs})
     outdated = [_is_outdated(job, samples, saved) for job in jobs]
     if any(outdated):
         warnings.warn(_OUTDATED, stacklevel=4)
@@ -165,7 +172,9 @@ def _trials(
 
 def _is_outdated(job: Job, samples: int, saved: Saved) -> bool:
     """Whether a set must be run that the same call had saved, when it meant another experiment."""
-    earlier = {replace(job, experiment=old).fingerprint for old in job.experiment.superseded()}
+    earlier = {
+        replace(job, experiment=old).early_fingerprint for old in job.experiment.superseded()
+    }
     return any(
         (fingerprint, index) in saved.trials and (job.fingerprint, index) not in saved.trials
         for fingerprint in earlier | saved.fingerprints[job.call]

@@ -312,7 +312,10 @@ _DENSITIES: dict[str, Callable[..., sp.Expr]] = {
 
 def _inside(pdf: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> sp.Expr:
     """The density without the tests that only restate its support, or single out a point."""
-    implied = {(lower, X), (X, upper), (-sp.oo, X), (X, sp.oo)}
+    implied = {(-sp.oo, X), (X, sp.oo)}
+    # Ends that hold controls may come out of order, and the tests then still count.
+    if lower.is_infinite or upper.is_infinite or (lower <= upper) == sp.true:
+        implied |= {(lower, X), (X, upper)}
 
     def decided(test: sp.Rel) -> sp.Basic:
         if isinstance(test, sp.Eq | sp.Ne):
