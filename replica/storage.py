@@ -6,19 +6,25 @@ from typing import Any
 
 from replica.errors import InputError, unknown_name
 from replica.inputs import checked_digits
+from replica.results import selection
 from replica.results.collections import Solutions
 from replica.results.curve import Curve
 from replica.results.diagram import PhaseDiagram
 from replica.results.output.writing import FilePath
 from replica.results.point import Point
-from replica.results.record import Document, require_format
-from replica.results.simulation import Simulation, Simulations
+from replica.results.record import Document, Storable, require_format
+from replica.results.simulation import Comparison, Comparisons, Simulation, Simulations
 from replica.results.smooth import Fit
-from replica.results.transition import Transitions
+from replica.results.transition import SINGLE_TRANSITION, Transition, Transitions
 from replica.series.expansion import Expansion
 
-_RECORDS = (Point, Solutions, Curve, Transitions, PhaseDiagram, Simulation, Simulations, Fit)
-_KINDS = {record.kind: record for record in (*_RECORDS, Expansion)}
+_RECORDS = (
+    *(Point, Solutions, Curve, Transitions, PhaseDiagram, Expansion, Fit),
+    *(Simulation, Simulations, Comparison, Comparisons, selection.Comparison),
+)
+_KINDS: dict[str, type[Storable]] = {record.kind: record for record in _RECORDS}
+_KINDS[SINGLE_TRANSITION] = Transition
+_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError)
 
 
 def load(path: FilePath) -> Any:
@@ -37,8 +43,10 @@ def load(path: FilePath) -> Any:
     try:
         if "digits" in document:
             document["digits"] = checked_digits(document["digits"])
-        return _KINDS[kind].from_document(document)
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        result = _KINDS[kind].from_document(document)
+        repr(result)  # Parts that do not fit together show only in use.
+        return result
+    except _DAMAGE as error:
         cause = f"the key {error} is missing" if type(error) is KeyError else str(error).rstrip(".")
         raise InputError(f"{path} is a damaged {kind} file: {cause}.") from error
 

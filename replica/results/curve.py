@@ -13,6 +13,7 @@ from replica.errors import unknown_name
 from replica.inputs import as_text, exact
 from replica.results.drawing import plotted
 from replica.results.output.columns import Cell, Columnar, unfinished
+from replica.results.output.style import main_value
 from replica.results.output.table import Table
 from replica.results.point import UNSTABLE, Point, UnknownValueError, searched_line
 from replica.results.record import Document, Origin
@@ -150,14 +151,14 @@ class Curve(Columnar):
         where unstable, thin across a jump, and crossed where a condition of validity fails.
 
         Args:
-            name: by default `eps_g`, or else the first value.
+            name: by default `eps_g` or `loss_g`, or else the first value.
             ax: Matplotlib's axes, which are returned. By default those of a new figure.
             **style: passed on to `ax.plot`, such as `label` or `color`.
 
         >>> from replica.models import Perceptron
         >>> ax = Perceptron().curve(alpha=[0.5, 1, 2]).plot("q", label="spherical")
         """
-        name = name or ("eps_g" if "eps_g" in self.names else self.names[1])
+        name = name or main_value(self.names[1:])
         self[name]
         return plotted(self, name, ax, style)
 

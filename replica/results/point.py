@@ -8,7 +8,7 @@ import mpmath
 import sympy as sp
 
 from replica.errors import InputError, unknown_name
-from replica.inputs import checked_digits, exact
+from replica.inputs import MAX_DIGITS, checked_digits, exact
 from replica.results.output.table import Table
 from replica.results.parisi import Parisi
 from replica.results.record import Document, Origin, Record
@@ -17,6 +17,8 @@ from replica.results.value import Value
 DOMINANT, METASTABLE, UNSTABLE, UNRANKED = "dominant", "metastable", "unstable", "unranked"
 
 ERROR_DIGITS = 2
+_LONGEST_NUMBER, _LONGEST_EXPONENT = 2 * MAX_DIGITS, 400
+"""In characters. The time to read or print a stored number grows with the cube of the second."""
 
 Entry = TypeVar("Entry")
 
@@ -200,4 +202,6 @@ def read_value(text: object, digits: int) -> Value:
     """A stored number. It must be a string: a JSON number may already have lost digits."""
     if not isinstance(text, str) or "nan" in text.lower():
         raise ValueError(f"{text!r} is not a decimal string")
+    if len(text) > _LONGEST_NUMBER or len(text.lower().partition("e")[2]) > _LONGEST_EXPONENT:
+        raise ValueError(f"{text!r:.40} is too long for a number")
     return Value(text, digits)

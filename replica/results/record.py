@@ -71,11 +71,8 @@ class Origin:
         return cls(str(document["model"]), parameters)
 
 
-class Record(Tabular):
-    """A result. A subclass gives its table and its document, and `replica.load` opens it again."""
-
-    kind: ClassVar[str]
-    """The document's "kind". A new one is also listed in `replica.storage`."""
+class Storable:
+    """A subclass gives its document, and `replica.load` opens it again."""
 
     def document(self) -> Document:
         raise NotImplementedError
@@ -95,6 +92,13 @@ class Record(Tabular):
         if path is not None:
             write_text(path, text + "\n")
         return text
+
+
+class Record(Storable, Tabular):
+    """A result that shows itself as a table, and can be stored."""
+
+    kind: ClassVar[str]
+    """The document's "kind". A new one is also listed in `replica.storage`."""
 
 
 def require_format(document: Document, path: FilePath) -> None:

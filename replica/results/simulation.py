@@ -12,11 +12,11 @@ from replica.errors import InputError, PrecisionError, unknown_name
 from replica.inputs import as_text, exact, whole_number
 from replica.results.measurement import Measurement, intercept
 from replica.results.output.columns import Cell, Columnar
-from replica.results.output.style import axes, label
-from replica.results.output.table import Table, Tabular
+from replica.results.output.style import axes, label, main_value
+from replica.results.output.table import Table
 from replica.results.output.writing import FilePath
 from replica.results.point import UnknownValueError, looked_up
-from replica.results.record import Document, Origin, Record
+from replica.results.record import Document, Origin, Record, Storable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,8 +26,10 @@ _THEORY_DIGITS = 10
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Tabular, Mapping[str, float]):
+class Comparison(Record, Mapping[str, float]):
     """For each name, the experiment less the theory, in standard errors."""
+
+    kind = "comparison"
 
     simulation: "Simulation"
     theory: Mapping[str, float]
@@ -47,6 +49,33 @@ class Comparison(Tabular, Mapping[str, float]):
         run = self.simulation
         rows = [[n, repr(run[n]), f"{self.theory[n]:.6g}", f"{self[n]:+.1f}"] for n in self]
         return Table(run.title, ("", "experiment", "theory", "standard errors"), rows, run.notes)
+
+    def document(self) -> Document:
+        return {
+            **self.simulation.origin.document(self.kind),
+            "deviations": {name: repr(self[name]) for name in self},
+            "theory": {name: repr(value) for name, value in self.theory.items()},
+            "simulation": self.simulation.document(),
+        }
+
+    @classmethod
+    def from_document(cls, document: Document) -> Self:
+        theory = {name: float(text) for name, text in document["theory"].items()}
+        return cls(Simulation.from_document(document["simulation"]), theory)
+
+
+class Comparisons(Storable, list[Comparison]):
+    """A list of comparisons that can be stored as one file."""
+
+    kind = "comparisons"
+
+    def document(self) -> Document:
+        origin = Origin(self[0].simulation.origin.model if self else "")
+        return {**origin.document(self.kind), "comparisons": [each.document() for each in self]}
+
+    @classmethod
+    def from_document(cls, document: Document) -> Self:
+        return cls(map(Comparison.from_document, document["comparisons"]))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -105,7 +134,11 @@ class Simulation(Record, Mapping[str, Measurement]):
         self._require_means()
         if hasattr(theory, "solve"):
             shared = {n: value for n, value in self.controls.items() if n in theory.controls}
-            theory = theory.solve(shared, digits=_THEORY_DIGITS)
+            try:
+                theory = theory.solve(shared, digits=_THEORY_DIGITS)
+            except PrecisionError:
+                # An experiment has few digits: as many as the model can reach will do.
+                theory = theory.solve(shared)
         if not isinstance(theory, Mapping):
             raise InputError(f"compare takes a model or a point, not {type(theory).__name__}.")
         expected = {name: float(theory[name]) for name in self if name in theory}
@@ -113,7 +146,7 @@ class Simulation(Record, Mapping[str, Measurement]):
             raise InputError(f"The theory gives none of {', '.join(self)}: compare with another.")
         return Comparison(self, expected)
 
-    def plot(self, name: str = "eps_g", ax: "Axes | None" = None, **style: object) -> "Axes":
+    def plot(self, name: str | None = None, ax: "Axes | None" = None, **style: object) -> "Axes":
         """One point with its error bar, against α or P if the model has one.
 
         >>> from replica.models import Perceptron
@@ -243,16 +276,16 @@ class Simulations(Columnar):
         limits = tuple(_limit(runs, order) for runs in groups)
         return limits[0] if self.control is None else replace(self, runs=limits)
 
-    def compare(self, model: object) -> list[Comparison]:
+    def compare(self, model: object) -> Comparisons:
         """Each run beside the model's solution at its controls.
 
         >>> from replica.models import Perceptron
         >>> len(Perceptron().simulate(alpha=[1, 2], size=10, samples=5).compare(Perceptron()))
         2
         """
-        return [run.compare(model) for run in self if run]
+        return Comparisons(run.compare(model) for run in self if run)
 
-    def plot(self, name: str = "eps_g", ax: "Axes | None" = None, **style: object) -> "Axes":
+    def plot(self, name: str | None = None, ax: "Axes | None" = None, **style: object) -> "Axes":
         """Points with error bars, against the control or else against 1/N.
 
         Over a theory: `runs.plot("eps_g", ax=curve.plot("eps_g"))`.
@@ -260,6 +293,7 @@ class Simulations(Columnar):
         >>> from replica.models import Perceptron
         >>> ax = Perceptron().simulate(alpha=[1, 2], size=10, samples=5).plot()
         """
+        name = name or main_value(self.names)
         if name not in self.names:
             raise unknown_name("value", name, self.names)
         ax = axes(ax)

@@ -6,15 +6,19 @@ from typing import Any, Self
 
 import sympy as sp
 
+from replica.inputs import checked_digits
 from replica.results.output.table import Table
 from replica.results.point import Point, looked_up, read_value, searched_line
-from replica.results.record import Document, Origin, Record
+from replica.results.record import Document, Origin, Record, Storable
 from replica.results.value import Value
 from replica.runtime.spelling import printable
 
+SINGLE_TRANSITION = "transition"
+"""The kind of a lone transition's document. Its own `kind` says what sort of transition it is."""
+
 
 @dataclass(frozen=True, repr=False)
-class Transition:
+class Transition(Storable):
     """A value of a control at which the physical solution changes, also under the control's name.
 
     >>> from replica.models import Storage
@@ -66,6 +70,35 @@ class Transition:
         reasons = "; ".join(text for text in (self.condition, self.caveat) if text)
         return printable(f"{self.kind} at {self.control} = {self.value} ({reasons})")
 
+    def document(self) -> Document:
+        origin = self.point.origin if self.point else Origin("")
+        return {
+            **origin.document(SINGLE_TRANSITION),
+            "control": self.control,
+            "digits": self.value.digits,
+            "transition": self._entry(),
+        }
+
+    @classmethod
+    def from_document(cls, document: Document) -> Self:
+        return cls._of(document["transition"], str(document["control"]), document["digits"])
+
+    def _entry(self) -> Document:
+        return {
+            self.control: str(self.value),
+            "kind": self.kind,
+            "value": str(self.value),
+            "condition": self.condition,
+            "caveat": self.caveat,
+            "point": self.point.document() if self.point else None,
+        }
+
+    @classmethod
+    def _of(cls, entry: Document, control: str, digits: int) -> Self:
+        value = read_value(entry["value"], checked_digits(digits))
+        point = Point.from_document(entry["point"]) if entry["point"] else None
+        return cls(str(entry["kind"]), str(entry["condition"]), control, value, point)
+
 
 @dataclass(frozen=True, repr=False)
 class Transitions(Record, Sequence[Transition]):
@@ -101,22 +134,11 @@ class Transitions(Record, Sequence[Transition]):
         return Table(str(self.origin), header, rows, (*notes, *searched_line(self.searched)))
 
     def document(self) -> Document:
-        entries = [
-            {
-                self.control: str(t.value),
-                "kind": t.kind,
-                "value": str(t.value),
-                "condition": t.condition,
-                "caveat": t.caveat,
-                "point": t.point.document() if t.point else None,
-            }
-            for t in self.found
-        ]
         return {
             **self.origin.document(self.kind),
             "control": self.control,
             "digits": self.digits,
-            "transitions": entries,
+            "transitions": [transition._entry() for transition in self.found],
             "notes": list(self.notes),
             **({"searched": self.searched} if self.searched else {}),
         }
@@ -124,15 +146,6 @@ class Transitions(Record, Sequence[Transition]):
     @classmethod
     def from_document(cls, document: Document) -> Self:
         control, digits = str(document["control"]), document["digits"]
-        found = tuple(
-            Transition(
-                str(entry["kind"]),
-                str(entry["condition"]),
-                control,
-                read_value(entry["value"], digits),
-                Point.from_document(entry["point"]) if entry["point"] else None,
-            )
-            for entry in document["transitions"]
-        )
+        found = tuple(Transition._of(entry, control, digits) for entry in document["transitions"])
         notes, searched = tuple(document["notes"]), str(document.get("searched", ""))
         return cls(Origin.from_document(document), control, digits, found, notes, searched)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 import sympy as sp
 
 from replica.controls import Given, by_name
-from replica.errors import InputError, unknown_name
+from replica.errors import InputError, UnsupportedError, unknown_name
 from replica.inputs import exact
 from replica.results.curve import Curve
 from replica.results.record import Document, Origin, Record
@@ -23,6 +23,7 @@ from replica.series.display.steps import Steps, stages
 from replica.series.display.writing import Writing
 from replica.series.solving.approach import Centre
 from replica.symbolic import trees
+from replica.symbolic.bulk import MAX_BITS, TooLargeError
 from replica.symbolic.statement import Domain, Statement
 
 if TYPE_CHECKING:
@@ -196,7 +197,7 @@ class Expansion(Record, TakesTurns):
                 "omitted": str(omitted),
             }
 
-        return {
+        document = {
             **self.origin.document(self.kind),
             "observable": self.observable,
             "text": self._writing.text(),
@@ -209,14 +210,21 @@ class Expansion(Record, TakesTurns):
             "steps": [[title, list(map(write, stage))] for title, stage in self.steps.items()],
             "formulas": write.table,
         }
+        try:
+            self.from_document(document)
+        except TooLargeError as error:
+            raise UnsupportedError(f"This would not load again, as {error}: use pickle.") from None
+        return document
 
     @classmethod
     def from_document(cls, document: Document) -> Self:
-        formulas = trees.read(document["formulas"])
+        formulas = trees.Formulas(document["formulas"])
 
         def place(entry: Document) -> tuple[Centre, Fraction]:
             side = {1: 1, -1: -1}[entry["side"]]
             centre = Centre(formulas[entry["variable"]], formulas[entry["at"]], side)
+            if not centre.variable.is_Symbol:
+                raise ValueError("its variable is no symbol")
             return centre, _exponent(entry["omitted"])
 
         centre, omitted = place(document["centre"])
@@ -235,4 +243,7 @@ class Expansion(Record, TakesTurns):
 
 
 def _exponent(text: str) -> Fraction:
-    return Fraction(exact(text, "An exponent"))
+    exponent = Fraction(exact(text, "An exponent"))
+    if abs(exponent) > MAX_BITS or exponent.denominator > MAX_BITS:
+        raise TooLargeError(MAX_BITS, "on an exponent")
+    return exponent

@@ -1,22 +1,31 @@
 """Expressions as JSON: a table of nodes, each a kind and the rows of its arguments.
 
-Reading one builds only SymPy's functions and this package's own, and evaluates no text.
+Reading one builds only SymPy's functions and this package's own, and evaluates no text. A row is
+built only if `bulk` finds it small enough to print.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from replica.errors import UnsupportedError
 from replica.runtime.internals import evalf_bits, precision_of, raw_of
+from replica.symbolic.bulk import MAX_BITS, Bulk, TooLargeError, bulk_of
 
-Node = list[str | int]
+Node = list[str | int | dict[str, bool]]
 
 _CONSTANTS = {
     str(c): c for c in (sp.pi, sp.E, sp.oo, -sp.oo, sp.EulerGamma, sp.Catalan, sp.GoldenRatio)
 }
-_ASSUMPTIONS = ("positive", "negative", "nonnegative", "real", "integer", "odd", "even")
+_LISTED = ("positive", "negative", "nonnegative", "real", "integer", "odd", "even")
+"""The assumptions that a file may give as a list of names, in place of a mapping to truths."""
+_FREE_NODES = 1000
+"""Written out, a file's formulas may have this many nodes, and the square of its rows. A series
+reaches a quarter of that."""
+_MAX_FLOAT_EXPONENT = 10**5
+"""The power of 2 is formed exactly."""
 _LAZY = (sp.Add, sp.Mul, sp.Pow, sp.Equality, sp.Function)
 
 
@@ -52,8 +61,8 @@ class Writer:
             sign, mantissa, exponent, _ = raw_of(expr)
             return ["float", hex(-mantissa if sign else mantissa), exponent, precision_of(expr)]
         if expr.is_Symbol:
-            stated = (a for a in _ASSUMPTIONS if expr.assumptions0.get(a))
-            return ["symbol", expr.name, getattr(expr, "dummy_index", 0), *stated]
+            facts = dict(sorted(expr.assumptions0.items()))
+            return ["symbol", expr.name, getattr(expr, "dummy_index", 0), facts]
         if expr in _CONSTANTS.values():
             return ["constant", str(expr)]
         if isinstance(expr, AppliedUndef):
@@ -63,24 +72,63 @@ class Writer:
         return [name, *map(self, getattr(expr, "parts", expr.args))]
 
 
-def read(table: Sequence[Sequence[str | int]]) -> list[sp.Basic]:
-    kinds, found = _kinds(), list[sp.Basic]()
-    for node in table:
+class Formulas:
+    """The formula of each row of a table. Each use of one counts towards the limit on nodes."""
+
+    def __init__(self, table: Sequence[Sequence[object]]) -> None:
+        self._limit = _FREE_NODES + len(table) ** 2
+        self._used, self._kinds = 0, _kinds()
+        self._rows: dict[object, tuple[sp.Basic, Bulk]] = {}
+        for row, node in enumerate(table):
+            self._rows[row] = self._read(node)
+
+    def __getitem__(self, row: int) -> sp.Basic:
+        formula, bulk = self._row(row)
+        self._used = self._counted(self._used + bulk.nodes)
+        return formula
+
+    def _row(self, row: object) -> tuple[sp.Basic, Bulk]:
+        if row not in self._rows:
+            raise ValueError(f"{row!r:.40} is not the number of an earlier formula")
+        return self._rows[row]
+
+    def _counted(self, nodes: int) -> int:
+        if nodes > self._limit:
+            raise TooLargeError(self._limit, "parts, when written out")
+        return nodes
+
+    def _read(self, node: Sequence[object]) -> tuple[sp.Basic, Bulk]:
         match node:
-            case ["rational", str(p), str(q)]:
-                found.append(sp.Rational(int(p, 16), int(q, 16)))
-            case ["float", str(mantissa), int(exponent), int(bits)] if abs(exponent) + bits < 10**6:
-                found.append(evalf_bits(int(mantissa, 16) * sp.S(2) ** exponent, bits))
-            case ["symbol", str(name), int(index), *stated] if {*stated} <= {*_ASSUMPTIONS}:
-                flags = dict.fromkeys(map(str, stated), True)
-                found.append(sp.Dummy(name, index, **flags) if index else sp.Symbol(name, **flags))
+            case ["rational", str(p), str(q)] if int(q, 16):
+                bulk = Bulk.of_fraction(int(p, 16), int(q, 16))
+                return sp.Rational(int(p, 16), int(q, 16)), bulk
+            case ["float", str(mantissa), int(exponent), int(bits)] if (
+                0 < bits <= MAX_BITS and abs(exponent) <= _MAX_FLOAT_EXPONENT
+            ):
+                whole = Bulk.of_fraction(int(mantissa, 16), 1)
+                bulk = replace(whole, bits=1, magnitude=whole.magnitude + exponent)
+                return evalf_bits(int(mantissa, 16) * sp.S(2) ** exponent, bits), bulk
+            case ["symbol", str(name), int(index), dict(facts)] if all(
+                isinstance(truth, bool) for truth in facts.values()
+            ):
+                return _symbol(name, index, facts), Bulk()
+            case ["symbol", str(name), int(index), *stated] if {*stated} <= {*_LISTED}:
+                return _symbol(name, index, dict.fromkeys(map(str, stated), True)), Bulk()
             case ["constant", str(name)]:
-                found.append(_CONSTANTS[name])
+                return _CONSTANTS[name], Bulk()
             case ["call", str(name), *rows]:
-                found.append(sp.Function(name)(*(found[int(k)] for k in rows)))
-            case [str(name), *rows] if name in kinds:
-                lazily = {"evaluate": False} if issubclass(kinds[name], _LAZY) else {}
-                found.append(kinds[name](*(found[int(k)] for k in rows), **lazily))
-            case _:
-                raise ValueError(f"{node!r:.40} is no part of a formula")
-    return found
+                return self._built(sp.Function(name), rows)
+            case [str(name), *rows] if name in self._kinds:
+                return self._built(self._kinds[name], rows)
+        raise ValueError(f"{node!r:.40} is no part of a formula")
+
+    def _built(self, kind: type[sp.Basic], rows: Sequence[object]) -> tuple[sp.Basic, Bulk]:
+        arguments, parts = ([self._row(row)[k] for row in rows] for k in (0, 1))
+        bulk = bulk_of(kind, arguments, parts)
+        self._counted(bulk.nodes)
+        is_lazy = issubclass(kind, _LAZY) and not issubclass(kind, AppliedUndef)
+        return kind(*arguments, **({"evaluate": False} if is_lazy else {})), bulk
+
+
+def _symbol(name: str, index: int, facts: dict[str, bool]) -> sp.Symbol:
+    return sp.Dummy(name, index, **facts) if index else sp.Symbol(name, **facts)

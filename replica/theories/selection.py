@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -14,8 +13,8 @@ from replica.inputs import as_text, checked_digits, exact
 from replica.model import Model
 from replica.results.curve import Curve
 from replica.results.output.style import COLOURS, axes, label
-from replica.results.output.table import Table, Tabular
 from replica.results.point import UNSTABLE, Point
+from replica.results.selection import Comparison
 from replica.results.transition import Transition
 from replica.results.value import Value
 
@@ -26,32 +25,6 @@ MAX_DIGITS = 8
 
 _SAMPLES = 12
 _DECIDING_DIGITS = (10, 30)
-
-
-@dataclass(frozen=True, repr=False)
-class Comparison(Tabular):
-    """The sizes at one `alpha`. One whose version space has closed is left out."""
-
-    title: str
-    points: Mapping[int, Point]
-    selected: int
-    """The size of largest entropy + u·size, which dominates the sum 4.11."""
-    best: int
-    """The size of least `eps_g`."""
-    window: tuple[float, float] | None
-    """The u between which learning selects the best size, if there are any."""
-
-    def table(self) -> Table:
-        rows = [
-            [str(size), str(point["entropy"]), str(point["eps_g"]), point.branch, self._role(size)]
-            for size, point in self.points.items()
-        ]
-        window = "no u" if self.window is None else "{:.6g} < u < {:.6g}".format(*self.window)
-        notes = [f"The best size is selected for {window}.", "Symmetric states are compared."]
-        return Table(self.title, ["Kp", "entropy", "eps_g", "branch", ""], rows, notes)
-
-    def _role(self, size: int) -> str:
-        return ", ".join(role for role in ("selected", "best") if getattr(self, role) == size)
 
 
 class Selection(ABC):

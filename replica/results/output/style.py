@@ -1,7 +1,7 @@
 """The look that all figures share."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from replica.results.output.writing import FilePath, write_atomically
@@ -60,3 +60,8 @@ def save_figure(draw: Callable[["Axes"], object], path: FilePath) -> None:
     figure, ax = _new_figure(Figure)
     draw(ax)
     write_atomically(path, lambda file: figure.savefig(file, dpi=150))
+
+
+def main_value(names: Sequence[str]) -> str:
+    """What a figure shows unless it is told: the error on new examples, or else the first value."""
+    return next((name for name in ("eps_g", "loss_g", *names) if name in names), "eps_g")
