@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import sympy as sp
 from comparisons import LOADS, ridge
-from scipy.spatial.distance import cdist
 from timing import timed_first, toolkit
 
 from replica.models import (
@@ -24,7 +23,7 @@ from replica.models import (
 from replica.models.smooth_examples import two_layer
 from replica.queries import Construct, learn
 
-MODELS, TABLE = toolkit(), np.random.default_rng(0).normal(size=(5000, 20))
+MODELS, TABLE = toolkit(), np.random.default_rng(0).normal(size=(10_000, 20))
 binary = partial(Perceptron, weights="binary")
 gaussian = partial(Perceptron, weights="gaussian")
 three = partial(CommitteeMachine, K=3, Kp=3)
@@ -40,9 +39,9 @@ def random_features():
     return model.curve(alpha=np.linspace(0.05, 5, 100), decay=0.01)
 
 
-def kernel_curve():
-    model = KernelRegression(TABLE, np.sin(TABLE[:, 0]))
-    return model.curve(P=np.linspace(10, 1000, 100), decay=0.01, digits=6)
+def kernel_curve(rows, kernel):
+    model = KernelRegression(TABLE[:rows], np.sin(TABLE[:rows, 0]), kernel)
+    return model.curve(P=np.linspace(10, 1000, 20), decay=0.01, digits=6)
 
 
 def version_space(workers):
@@ -102,10 +101,8 @@ TASKS = {
     ),
     "ridge curve, 10⁶ eigenvalues": lambda: ridge(MODELS, 10**6).curve(alpha=LOADS),
     "logistic curve, random features": random_features,
-    "5000 rows: kernel curve": kernel_curve,
-    "5000 rows: `numpy.linalg.eigh`": lambda: np.linalg.eigh(
-        np.exp(-cdist(TABLE, TABLE, "sqeuclidean") / 20)
-    ),
+    "kernel curve, 20 points: 2000 rows, rbf": partial(kernel_curve, 2000, "rbf"),
+    "kernel curve, 20 points: 10⁴ rows, 20 linear features": partial(kernel_curve, 10**4, "linear"),
     "series: Sompolinsky's 4.5 and 4.8": lambda: [
         CommitteeMachine().series(name, order=k) for name, k in (("eps_g", 1), ("entropy", 2))
     ],

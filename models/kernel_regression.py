@@ -1,29 +1,26 @@
 """The learning curve of kernel ridge regression on a user's own table."""
 
-import csv
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from functools import lru_cache
 from typing import TYPE_CHECKING, Self
 
-import numpy as np
 import sympy as sp
-from scipy.spatial.distance import cdist
 
 from replica.controls import Control, Given, Request, Values, by_name
-from replica.errors import InputError, unknown_name
-from replica.inputs import exact
+from replica.errors import InputError, UnsupportedError
 from replica.model import Model
-from replica.models.single_layer.perceptron import Perceptron
 from replica.numerics.arithmetic.spans import Reals
-from replica.problem import tables
-from replica.problem.features import Projected
+from replica.phases.sweep import Sweep
+from replica.problem import columns, table_kernels, tables
+from replica.problem.columns import Names
+from replica.problem.kernels import Kernel
 from replica.problem.named import decay
+from replica.problem.table_file import read_table
 from replica.results.output.writing import FilePath
-from replica.symbolic.passes.derivative import derivative
+from replica.results.point import Point
 from replica.symbolic.statement import Statement
-from replica.theories.replicas import names
+from replica.theories.resampling.optimum import Goal
+from replica.theories.resampling.prediction import Resampling
 
 if TYPE_CHECKING:
     from replica.simulation.experiment import Experiment, Setup
@@ -31,94 +28,129 @@ if TYPE_CHECKING:
 _P = sp.Symbol("P")
 _NEAR = 0.5
 """The share of the rows from which a training set is said to near them."""
+_ANSWERS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 class KernelRegression(Model):
     """The rows are the population, and a training set is `P` of them, drawn with replacement.
 
     The student minimizes Σ(y − f)²/2 + `decay`·‖f‖²/2. `loss_g` is half its mean square residual
-    over all rows, and the sum of `bias` and `variance`. The prediction treats the kernel's features
-    as Gaussian; `simulate` trains on the rows themselves.
+    over all rows, and the sum of `bias` and `variance`. The prediction is the cavity theory of
+    resampling (Malzahn and Opper 2003); `simulate` trains on the rows themselves.
 
+    >>> import numpy as np
     >>> x = np.linspace(-1, 1, 200)[:, None]
     >>> model = KernelRegression(x, np.sin(3 * x[:, 0]), kernel="rbf", gamma=2)
-    >>> model.optimize("loss_g", over={"decay": (1e-4, 1)}, P=10, digits=4)["loss_g"] < 0.02
-    True
+    >>> model.solve(P=20, decay=0.1, digits=3)["loss_g"]
+    0.00177
 
     Args:
-        X: an array or a DataFrame with a row for each example. With a Gram matrix it may be None.
+        X: an array, a sparse matrix or a DataFrame, with a row for each example. With a Gram
+            matrix it may be None.
         y: the target of each row; or the name of a column of `X`.
         kernel: "linear", "rbf", a function of two arrays of rows, or a Gram matrix.
-        gamma: the rbf kernel is exp(−gamma‖x − x′‖²). By default, one over the number of columns.
+        gamma: the rbf kernel is exp(−gamma‖x − x′‖²). By default, one over the number of columns,
+            which must then vary on a scale of 1.
+        drop: columns of a DataFrame that are no features.
+        keep: columns that are features although they seem only to number the rows.
+        standardize: whether to give each feature mean 0 and variance 1. `y` stays as it is.
     """
 
     name = "kernel-regression"
-    _usual_digits = (8, 6, 4)
+    _usual_digits = (8, 6, 4, 2)
 
     def __init__(
-        self, X: object, y: object, kernel: object = "rbf", gamma: object = None, **controls: object
+        self,
+        X: object,
+        y: object,
+        kernel: object = "rbf",
+        gamma: object = None,
+        *,
+        drop: Names = (),
+        keep: Names = (),
+        standardize: bool | str = False,
+        **controls: object,
     ) -> None:
-        if isinstance(y, str):
-            X, y = _split(X, y)
-        self._targets = tables.numbers(y, "y", 1).copy()
-        tables.checked_size(count := len(self._targets), "The table")
-        if count < 2 or not self._targets.any():
-            raise InputError("There is nothing to learn: y needs two rows, and a value besides 0.")
-        self._gram, shown = _gram(X, kernel, gamma, count)
-        variances, squares = tables.modes(self._gram, self._targets, "The Gram matrix")
-        explained = squares / count * (variances.floats > 0)
-        if not explained.any():
-            raise InputError("This kernel can express no part of y: choose another.")
-        self._features = Projected(variances, explained, float(np.mean(self._targets**2)))
-        structure = {"rows": count, **shown, "data": self._features.digest}
+        if (scaling := _ANSWERS.get(str(standardize).lower())) is None:
+            raise InputError(f"standardize must be True or False, not {standardize!r}.")
+        X, targets = _split(X, y, drop, keep, isinstance(kernel, str) or callable(kernel))
+        built, shown = _kernel(X, len(targets), kernel, gamma, scaling)
+        if not len(built.eigenvalues):
+            raise InputError("This kernel is zero on every row: choose another.")
+        self._theory = Resampling(built, targets)
+        structure = {"rows": len(targets), **shown, "data": table_kernels.digest(built, targets)}
         declared = [Control(_P, sp.S.Zero), Control(decay, sp.S.Zero)]
         super().__init__(structure, declared, by_name(controls))
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """A pickle may hold a bare Gram matrix and the targets, in place of the theory."""
+        vars(self).update(state)
+        if "_gram" in state:
+            stored = vars(self)
+            self._theory = Resampling(Kernel.of_gram(stored.pop("_gram")), stored.pop("_targets"))
+
+    @property
+    def _curve_digits(self) -> int:  # type: ignore[override]
+        return 2 if self._theory.kernel.is_coarse else 6
+
     @classmethod
     def from_csv(
-        cls, path: FilePath, target: str, kernel: object = "rbf", gamma: object = None
+        cls,
+        path: FilePath,
+        target: str | int,
+        kernel: object = "rbf",
+        gamma: object = None,
+        *,
+        sep: str | None = None,
+        decimal: str = ".",
+        header: int | str | None = "infer",
+        drop: Names = (),
+        keep: Names = (),
+        standardize: bool | str = False,
     ) -> Self:
-        r"""From a file whose first line names its columns. All but `target` are features.
+        r"""From a UTF-8 file of separated values. All columns but `target` and `drop` are features.
+
+        Args:
+            sep: what separates the columns. By default pandas finds it in the first line.
+            decimal: the decimal mark, "." or ",".
+            header: the number of lines above the names, not counting blank ones; or None if the
+                columns have no names, and are then called 0, 1, ….
 
         >>> from replica.models import KernelRegression
         >>> with open("table.csv", "w") as file:
         ...     _ = file.write("x,y\n" + "".join(f"{k / 50},{k % 2}\n" for k in range(50)))
         >>> KernelRegression.from_csv("table.csv", "y").solve(P=5, decay=0.1, digits=3)["loss_g"]
-        0.184
+        0.186
         """
-        import pandas as pd
-
-        try:
-            options = {"sep": None, "engine": "python", "encoding": "utf-8-sig", "index_col": False}
-            with warnings.catch_warnings():
-                warnings.simplefilter("error", pd.errors.ParserWarning)
-                frame = pd.read_csv(path, nrows=2 * tables.MAX_MATRIX, **options)
-        except (OSError, ValueError, Warning, csv.Error) as error:
-            raise InputError(
-                f"Cannot read {path} ({error}): give UTF-8 text, with the names of the columns on "
-                "its first line."
-            ) from None
-        frame = frame.rename(columns=str.strip).dropna(how="all")
-        nameless = [name for name in frame.columns if name.startswith("Unnamed: ")]
-        for name in (name for name in nameless if frame[name].notna().any()):
-            place = list(frame.columns).index(name) + 1
-            raise InputError(
-                f"Column {place} of {path} has no name: name it, or drop it if it is an "
-                "index or a title."
-            )
-        return cls(frame.drop(columns=nameless), target, kernel, gamma)
+        frame = read_table(path, target, drop, sep, decimal, header)
+        return cls(frame, str(target), kernel, gamma, keep=keep, standardize=standardize)
 
     def _statements(self, values: Values) -> Sequence[Statement]:
-        return _statements(self._features, values[decay.name] == 0)
+        raise UnsupportedError(
+            f"{self.name} has an equation for each row, and no theory in SymPy: for one of "
+            "Gaussian features, give the kernel's eigenvalues to a Perceptron as a Spectrum."
+        )
+
+    def _solutions(self, values: Values, digits: int, start: Values | None) -> list[Point]:
+        """There is one solution, which every `start` would reach."""
+        examples, penalty = float(values[_P.name]), float(values[decay.name])
+        return [self._theory.point(examples, penalty, digits, self._origin(values))]
+
+    def _best_point(self, sweep: Sweep, observable: str, maximize: bool, digits: int) -> Point:
+        (held,), (lower, upper) = sweep.fixed.values(), map(float, sweep.span)
+        if held.free_symbols:
+            raise UnsupportedError(f"To optimize over {sweep.name}, give the other one a number.")
+        goal = Goal(self._theory, observable, -1 if maximize else 1, sweep.name, float(held))
+        return goal.point((lower, upper), digits, sweep.origin)
 
     def _request(self, controls: Given | None, keywords: Given) -> Request:
-        request = super()._request(controls, keywords)
+        request, rows = super()._request(controls, keywords), len(self._theory.targets)
         spans = {**request.grids, **request.intervals}
         sizes: Iterable[sp.Expr] = spans.get(_P.name) or [request.fixed[_P.name]]
-        if any(size.is_number and size > _NEAR * len(self._targets) for size in sizes):
+        if any(size.is_number and size > _NEAR * rows for size in sizes):
             warnings.warn(
-                f"P nears the {len(self._targets)} rows: training sets repeat rows, and the "
-                "prediction no longer tells of new data.",
+                f"P nears the {rows} rows: training sets repeat rows, and the prediction no "
+                "longer tells of new data.",
                 stacklevel=4,
             )
         return request
@@ -126,68 +158,53 @@ class KernelRegression(Model):
     def _experiment(self, values: Values, setup: "Setup") -> "Experiment":
         from replica.simulation.experiments.kernel_regression import experiment
 
-        data = self._gram, self._targets, self._features.digest
+        data = self._theory.kernel, self._theory.targets, str(self._structure["data"])
         return experiment(*data, values[_P.name], values[decay.name], setup)
 
 
-@lru_cache(maxsize=8)
-def _statements(features: Projected, ridgeless: bool) -> list[Statement]:
-    """Those of ridge regression on the kernel's features, of which there are as many as rows."""
-    ridge = Perceptron(weights="gaussian", teacher="linear", inputs=features)
-    general = ridge._statements(ridge._request(None, {"decay": 0} if ridgeless else {}).fixed)
-    found = []
-    for statement in general:
-        noise, stiffness = (
-            next(c for c in statement.conjugates if c.name.startswith(names.hat(p).name))
-            for p in (names.q, names.Q)
-        )
-        # Half of that part of the student's norm which the noise of the sample causes.
-        variance = noise * derivative(derivative(statement.energy, noise), stiffness)
-        errors = {name: expr for name, expr in statement.observables.items() if name != "eps_g"}
-        errors |= {"bias": errors["loss_g"] - variance, "variance": variance}
-        controls = {(_P if c == names.alpha else c): ends for c, ends in statement.controls.items()}
-        approximation = "the kernel's features are taken to be Gaussian, and the sample large"
-        kept = replace(statement, observables=errors, conditions={}, approximation=approximation)
-        found.append(kept.substituted({names.alpha: _P / features.size}, controls=controls))
-    return found
+def _split(X: object, y: object, drop: Names, keep: Names, uses_rows: bool) -> tuple[object, Reals]:
+    """The features and the targets."""
+    if hasattr(X, "columns") and hasattr(X, "iloc"):
+        labels = columns.labels_of(X)
+        tables.checked_size(len(X.iloc[:, 0]) if labels else 0, "The table")
+        left_out = columns.positions(drop, labels)
+        if isinstance(y, str):
+            left_out.append(columns.position(y, labels))
+            y = tables.numbers(X.iloc[:, left_out[-1:]], "the table", 2)
+        features = X.iloc[:, [k for k in range(len(labels)) if k not in left_out]]
+        if uses_rows:
+            if not features.shape[1]:
+                raise InputError("The table has no column left to predict from: give a feature.")
+            X, labels = tables.numbers(features, "the table", 2), columns.labels_of(features)
+            columns.refuse_counters(X, labels, columns.positions(keep, labels))
+    elif isinstance(y, str) or drop or keep:
+        raise InputError("Columns can be named only in a DataFrame: give X as one.")
+    targets = tables.numbers(y, "y", 1).copy()
+    tables.checked_size(len(targets), "The table")
+    table_kernels.checked_scale(targets, "y")
+    if len(targets) < 2 or not targets.any():
+        raise InputError("There is nothing to learn: y needs two rows, and a value besides 0.")
+    return X, targets
 
 
-def _split(frame: object, target: str) -> tuple[object, object]:
-    columns = list(getattr(frame, "columns", ()))
-    named = [c for c in columns if c == target] or [
-        c for c in columns if str(c).lower() == target.lower()
-    ]
-    if len(named) != 1:
-        raise unknown_name("column", target, map(str, columns))
-    tables.checked_size(len(frame), "The table")  # type: ignore[arg-type]
-    tables.numbers(frame, "the table", 2)
-    return frame.drop(columns=named), frame[named[0]]  # type: ignore[attr-defined, index]
-
-
-def _gram(X: object, kernel: object, gamma: object, count: int) -> tuple[Reals, dict[str, object]]:
-    """The matrix, and how a result names it."""
+def _kernel(
+    X: object, count: int, kernel: object, gamma: object, standardize: bool
+) -> tuple[Kernel, dict[str, object]]:
+    """The kernel on `count` rows, and how a result names it."""
     name = kernel.lower() if isinstance(kernel, str) else "given"
+    rows: table_kernels.Rows | None = None
     if gamma is not None and name != "rbf":
         raise InputError("gamma belongs to kernel='rbf': leave it out.")
     if isinstance(kernel, str) or callable(kernel):
-        rows = tables.numbers(X, "X", 2)
-        if len(rows) != count:
-            raise InputError(f"X has {len(rows)} rows and y has {count}: give one target for each.")
-    if name == "rbf":
-        rate = sp.Rational(1, rows.shape[1]) if gamma is None else exact(gamma, "gamma")
-        if not (rate.is_number and 0 < rate < sp.oo):
-            raise InputError(f"gamma must be a positive number, not {rate}.")
-        matrix = cdist(rows, rows, "sqeuclidean")
-        matrix *= -float(rate)
-        return np.exp(matrix, out=matrix), {"kernel": name, "gamma": rate}
-    if name == "linear":
-        return rows @ rows.T, {"kernel": name}
-    if isinstance(kernel, str):
-        raise unknown_name("kernel", kernel, ("linear", "rbf"))
-    given = kernel(rows, rows) if callable(kernel) else kernel
-    matrix = tables.symmetric(given, "The Gram matrix")
-    if len(matrix) != count:
-        raise InputError(
-            f"The Gram matrix has {len(matrix)} rows and y has {count}: they must agree."
-        )
-    return matrix if callable(kernel) else matrix.copy(), {"kernel": name}
+        rows = table_kernels.rows_of(X, isinstance(kernel, str) and not standardize)
+        if (found := rows.shape[0]) != count:
+            raise InputError(f"X has {found} rows and y has {count}: give one target for each.")
+        rows = columns.standardized(rows) if standardize else rows
+        if isinstance(kernel, str):
+            return table_kernels.named_kernel(name, rows, gamma, standardize)
+    elif standardize:
+        raise InputError("A Gram matrix has no columns to standardize: leave that out.")
+    built = table_kernels.given_kernel(kernel, rows)
+    if (found := len(built.doubt)) != count:
+        raise InputError(f"The Gram matrix has {found} rows and y has {count}: they must agree.")
+    return built, {"kernel": name}

@@ -86,6 +86,7 @@ class Solvable(TakesTurns):
     _budget: float = 1
     _proves = False
     _usual_digits: tuple[int, ...] = (15, 9, 6)
+    _curve_digits = 10
     _usual_series: ClassVar[tuple[int, sp.Expr]] = (2, sp.S.Zero)
     """The order of a series, and where it is taken, unless a call says otherwise."""
 
@@ -238,7 +239,7 @@ class Solvable(TakesTurns):
         controls: Given | None = None,
         /,
         *,
-        digits: int = 10,
+        digits: int | None = None,
         branches: bool = False,
         executor: Executor | None = None,
         budget: object = None,
@@ -247,7 +248,7 @@ class Solvable(TakesTurns):
         """The dominant solution along a grid of one control.
 
         Args:
-            digits: as for `solve`.
+            digits: as for `solve`, but 10 by default.
             branches: whether to keep the metastable and unstable solutions too.
             executor: a `concurrent.futures.Executor` or a Dask client, to share the work.
             budget: as for `solve`.
@@ -261,7 +262,8 @@ class Solvable(TakesTurns):
         """
         model, request = self._spending(budget, keywords), self._request(controls, keywords)
         request.expect("curve", grids=1)
-        found = curve(model._sweep(request), checked_digits(digits), branches, executor)
+        digits = checked_digits(self._curve_digits if digits is None else digits)
+        found = curve(model._sweep(request), digits, branches, executor)
         return _warned(found, (note for sample in found.samples for note in sample.point.notes))
 
     def transitions(
@@ -337,7 +339,7 @@ class Solvable(TakesTurns):
         *,
         over: Given,
         maximize: bool = False,
-        digits: int = 15,
+        digits: int | None = None,
         budget: object = None,
         **keywords: object,
     ) -> Point:
@@ -362,9 +364,12 @@ class Solvable(TakesTurns):
         }
         request = self._request(by_name(controls, keywords), intervals)
         request.expect("optimize", intervals=1)
-        with working("optimize"):
-            found = optimum(model._sweep(request), observable, maximize, checked_digits(digits))
+        search = partial(model._best_point, model._sweep(request), observable, maximize)
+        found = _with_digits("optimize", digits, self._usual_digits, search)
         return _warned(found, found.notes)
+
+    def _best_point(self, sweep: Sweep, observable: str, maximize: bool, digits: int) -> Point:
+        return optimum(sweep, observable, maximize, digits)
 
     def series(
         self,

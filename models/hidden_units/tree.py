@@ -76,9 +76,10 @@ class TreeCommittee(Model):
         return super()._solutions(values, self._in_reach(digits, MAX_DIGITS), start)
 
     def curve(
-        self, controls: Given | None = None, /, *, digits: int = 10, **keywords: Any
+        self, controls: Given | None = None, /, *, digits: int | None = None, **keywords: Any
     ) -> Curve:
         """The dominant solution along a grid of `alpha`; with `branches`, the others too."""
+        digits = self._curve_digits if digits is None else digits
         return super().curve(controls, digits=self._in_reach(digits, MAX_DIGITS), **keywords)
 
     def _transitions(self, request: Request, digits: int) -> Transitions:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from replica.model import Model
     from replica.results.record import Record
 
+_TABLES = (".csv", ".tsv", ".txt", ".dat", ".data")
 _SPELLINGS = {
     "α": "alpha",
     "β": "beta",
@@ -116,19 +117,24 @@ def structure(kind: Callable[..., "Model"]) -> dict[str, object]:
 def read_model(arguments: Namespace) -> tuple["Model", dict[str, object]]:
     """The model, and its controls: START:STOP as an interval, START:STOP:COUNT as a grid."""
     given = _assignments(arguments.assignments)
-    if ".py" in arguments.model.lower():
-        # What the file prints would spoil a document.
-        with redirect_stdout(sys.stderr if is_document(arguments) else sys.stdout):
-            model, own = _from_file(arguments.model), {}
-    elif arguments.model.lower().endswith((".csv", ".tsv")):
+    own: dict[str, object] = {}
+    if arguments.model.lower().endswith(_TABLES):
         from replica.models import KernelRegression
 
-        own = dict.fromkeys(("target", "kernel", "gamma"))
+        own = structure(KernelRegression.from_csv)
+        del own["path"]
         if "target" not in given:
             raise InputError("Name the column to be predicted, as in target=price.")
-        model = KernelRegression.from_csv(
-            arguments.model, **{n: given[n] for n in own if n in given}
-        )
+        # Before the file is read, since a misspelt option would be blamed on the file.
+        for name in given:
+            if _SPELLINGS.get(name, name) not in (known := [*own, "P", "decay"]):
+                raise unknown_name("name", name, known)
+        options: dict[str, Any] = {name: given[name] for name in own if name in given}
+        model: Model = KernelRegression.from_csv(arguments.model, **options)
+    elif ".py" in arguments.model.lower():
+        # What the file prints would spoil a document.
+        with redirect_stdout(sys.stderr if is_document(arguments) else sys.stdout):
+            model = _from_file(arguments.model)
     else:
         kind: Callable[..., Model] = _named(arguments.model)
         own = structure(kind)

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from replica.cli.arguments import is_document
+from replica.cli.output import noting_reads
 from replica.cli.streams import complain, configure, say, settle
 from replica.errors import InputError, ReplicaError, unknown_name
 from replica.version import __version__
@@ -78,7 +79,8 @@ def dispatch(words: list[str]) -> int:
     arguments = parser.parse_intermixed_args(words[1:])
     if is_document(arguments):
         configure(sys.stdout, "utf-8")
-    return int(command.run(arguments))
+    with noting_reads():
+        return int(command.run(arguments))
 
 
 def _command(name: str) -> ModuleType:

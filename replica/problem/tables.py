@@ -2,7 +2,7 @@
 
 import numpy as np
 import sympy as sp
-from scipy import linalg
+from scipy import linalg, sparse
 
 from replica.errors import InputError
 from replica.inputs import exact, require_flat
@@ -11,15 +11,22 @@ from replica.symbolic.data import MAX_ROWS, Column
 
 MAX_MATRIX = 10_000
 _MOST_EXACT = 2000
+_DOUBLE, _SINGLE = (float(np.finfo(kind).eps) for kind in (np.float64, np.float32))
+_ASYMMETRY = {_DOUBLE: 1e-10, _SINGLE: 1e-4}
+"""By precision, what sums taken in another order can differ by, relative to the largest entry."""
 
 
 def numbers(given: object, name: str, axes: int) -> Reals:
-    """An array or a frame as finite doubles. Rows are counted from 1."""
+    """An array, a sparse matrix or a frame as finite doubles. Rows are counted from 1."""
     labels = getattr(given, "columns", None)
+    if sparse.issparse(given):
+        given = _densified(given, name)
     try:
         table = np.ma.filled(given, np.nan) if np.ma.isMaskedArray(given) else np.asarray(given)
     except (ValueError, TypeError):
         raise InputError(f"The rows of {name} must be numbers, and equally long.") from None
+    if axes == 1 and table.ndim == 2 and table.shape[1] == 1:
+        table = table[:, 0]
     if table.ndim != axes or not table.size:
         wanted = "one column" if axes == 1 else "a table of rows and columns"
         raise InputError(f"{name} must be {wanted}, not of the shape {table.shape}.")
@@ -52,6 +59,15 @@ def numbers(given: object, name: str, axes: int) -> Reals:
     return found
 
 
+def _densified(matrix: sparse.sparray, name: str) -> Reals:
+    if np.prod(matrix.shape, dtype=float) > MAX_MATRIX**2:
+        raise InputError(
+            f"{name} has the shape {matrix.shape}, which is too large to be made dense: give "
+            "fewer columns, or the Gram matrix."
+        )
+    return matrix.toarray()
+
+
 def column(given: object, name: str) -> Column:
     """Values that are not negative. Unless they are many doubles, they are kept exactly."""
     require_flat(given, name)
@@ -80,11 +96,13 @@ def checked_size(rows: int, name: str) -> None:
 
 
 def symmetric(given: object, name: str) -> Reals:
-    checked_size(len(given) if hasattr(given, "__len__") else 0, name)
+    """A square matrix as doubles, which equals its transpose but for rounding."""
+    shape = getattr(given, "shape", None) or [len(given) if hasattr(given, "__len__") else 0]
+    checked_size(shape[0], name)
     matrix = numbers(given, name, 2)
     if matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"{name} must be square, not of the shape {matrix.shape}.")
-    tolerance = 1e-10 * max(matrix.max(), -matrix.min())
+    tolerance = _ASYMMETRY[_precision(matrix)] * max(matrix.max(), -matrix.min())
     for row, (across, down) in enumerate(zip(matrix, matrix.T, strict=True)):
         if (gaps := np.abs(across - down)).max() > tolerance:
             raise InputError(
@@ -106,13 +124,26 @@ def modes(matrix: Reals, vector: Reals, name: str) -> tuple[Column, Reals]:
     diagonal, beside = linalg.lapack.dsytrd(bordered, lower=1, lwork=work, overwrite_a=1)[1:3]
     del bordered
     values, vectors = linalg.eigh_tridiagonal(diagonal[1:], beside[1:])
-    doubt = 4 * np.finfo(float).eps * np.abs(values).max()
-    if values[0] < -size * doubt:
+    doubt = doubt_of_eigenvalues(values, matrix, name)
+    # What is below the rounding of the largest is zero, within the doubt that results then carry.
+    found = Column(np.where(values > doubt, values, 0.0), doubt=doubt)
+    return found, (vectors[0] * beside[0]) ** 2
+
+
+def doubt_of_eigenvalues(values: Reals, matrix: Reals, name: str) -> float:
+    """How far rounding may have moved these ascending eigenvalues. It must explain any below 0."""
+    largest, size = np.abs(values).max(), len(matrix)
+    explained = max(4 * size * _DOUBLE, 4 * np.sqrt(size) * _precision(matrix))
+    if values[0] < -explained * largest:
         worst = np.abs(linalg.eigh(matrix, subset_by_index=[0, 0])[1]).argmax()
         raise InputError(
             f"{name} is not positive: it has the eigenvalue {values[0]:.3g}, most of all along "
             f"row {worst + 1}. Mend that row, or add {-values[0]:.3g} to the diagonal."
         )
-    # What is below the rounding of the largest is zero, within the doubt that results then carry.
-    found = Column(np.where(values > doubt, values, 0.0), doubt=float(max(doubt, -values[0])))
-    return found, (vectors[0] * beside[0]) ** 2
+    return float(max(4 * _DOUBLE * largest, -values[0]))
+
+
+def _precision(matrix: Reals) -> float:
+    """The machine epsilon of the narrowest type that holds every entry, whatever holds them now."""
+    with np.errstate(over="ignore"):
+        return _SINGLE if all((row.astype(np.float32) == row).all() for row in matrix) else _DOUBLE

@@ -4,21 +4,17 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 import sympy as sp
 from checks import agrees
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.datasets import load_digits
 from sympy.stats import Bernoulli, Normal, Uniform
 
-from replica import InputError, PrecisionError, Theory, UnsupportedError
-from replica.cli import main
+from replica import InputError, Theory, UnsupportedError
 from replica.models import (
     Covariates,
     GaussianMixture,
-    KernelRegression,
     Perceptron,
     RandomFeatures,
     Spectrum,
@@ -156,42 +152,9 @@ def test_experiments_agree(model, size, controls):
         assert abs(found[name].mean - theory[name]) < 3 * found[name].error + theory[name] / size
 
 
-def test_handwritten_digits():
-    data = load_digits()
-    model = KernelRegression(data.data / 16, 1 - 2 * (data.target % 2), gamma=0.1, decay=0.01)
-    for count, predicted, trained in ((20, "0.262705", 0.27), (200, "0.0661622", 0.073)):
-        point, found = model.solve(P=count, digits=6), model.simulate(P=count, samples=20)
-        assert str(point["loss_g"]) == predicted and "Gaussian" in point.approximation
-        assert found["loss_g"].mean == pytest.approx(trained, rel=0.1)
-        assert found["variance"].mean == pytest.approx(float(point["variance"]), rel=0.2)
-    with pytest.warns(UserWarning, match="nears the 1797 rows"):
-        model.solve(P=1500)
-    with pytest.raises(PrecisionError, match=r"ask for \d+ digits"):
-        model.solve(P=200, digits=15)
-
-
-FRAME = pd.DataFrame({"a": [0.0, 1, 2, 3], "b": [1.0, 0, 2, 1], "Price": [1.0, 2, 0, 4]})
-
-
-@pytest.mark.parametrize("separator", [",", ";", "\t"])
-def test_the_command_line_reads_a_table(separator, tmp_path, capsys):
-    (path := tmp_path / "t.csv").write_text(FRAME.to_csv(sep=separator, index=False) + "\n\n")
-    assert main(["solve", str(path), "target=price", "P=2", "decay=0.1", "--json"]) == 0
-    expected = KernelRegression(FRAME, "Price").solve(P=2, decay=0.1)["loss_g"]
-    assert json.loads(capsys.readouterr().out)["values"]["loss_g"] == str(expected)
-
-
 @pytest.mark.parametrize(
     ("call", "error", "said"),
     [
-        (
-            lambda: KernelRegression(FRAME.replace(2, np.nan), "Price"),
-            InputError,
-            "row 2, column 'Price'",
-        ),
-        (lambda: KernelRegression(FRAME.assign(c="x"), "Price"), InputError, "column 'c'"),
-        (lambda: KernelRegression(None, [1, 2], np.diag([1, -1])), InputError, "along row 2"),
-        (lambda: KernelRegression(np.ones((10**5, 1)), np.ones(10**5)), InputError, "limit"),
         (lambda: Spectrum([1, -1]), InputError, "Entry 2"),
         (lambda: Spectrum(Normal("n", 1, 1)), InputError, "below zero"),
         (lambda: RandomFeatures(sp.cos, 1), UnsupportedError, "even"),

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from replica.cli.arguments import add_digits, add_model, add_search, read_model, searching
-from replica.cli.output import SUFFIXES, check_output, write_output
+from replica.cli.output import SUFFIXES, check_apart, check_output, write_output
 from replica.cli.streams import complain, say
 from replica.errors import InputError
 
@@ -14,11 +14,11 @@ EXAMPLE = "replica curve perceptron alpha=0:10:101 -o curve.png"
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
-    add_digits(parser, "10")
+    add_digits(parser, "10, or 6 for a table")
     parser.add_argument("--all", action="store_true", help="with metastable and unstable branches")
     parser.add_argument("-o", "--output", metavar="FILE", type=Path, help=SUFFIXES)
     parser.add_argument(
-        "--plot", metavar="NAME", help="the value that a figure shows (default eps_g)"
+        "--plot", metavar="NAME", help="the value that a figure shows (default eps_g, or loss_g)"
     )
     add_search(parser)
 
@@ -27,10 +27,11 @@ def run(arguments: Namespace) -> int:
     """The status is 1 if some points are missing; the others are still written."""
     check_output(arguments.output)
     model, controls = read_model(arguments)
+    check_apart({"the output": arguments.output})
     if not any(isinstance(value, list) for value in controls.values()):
         raise InputError("curve needs a grid, such as alpha=0:10:101 (START:STOP:COUNT).")
     options = searching(model, arguments)
-    curve = model.curve(controls, digits=arguments.digits or 10, branches=arguments.all, **options)
+    curve = model.curve(controls, digits=arguments.digits, branches=arguments.all, **options)
     if arguments.output:
         write_output(curve, arguments.output, arguments.plot)
     tabled = not (arguments.json or arguments.output)

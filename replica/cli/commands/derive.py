@@ -1,9 +1,12 @@
 """`replica derive`: the papers' results, each with a computed verdict."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from replica.cli.output import check_apart
 from replica.cli.streams import say
 from replica.errors import InputError
 
@@ -46,10 +49,8 @@ def run(arguments: Namespace) -> int:
     report = cross_check() if crossing else derive(arguments.paper, arguments.equation)
     say(report.to_latex() if arguments.latex else report.to_json() if arguments.json else report)
     if arguments.output is not None:
-        _write_report(report, arguments.output)
-        if not crossing and arguments.equation is None:
-            for section in report.sections:
-                _write_figures(section.name, arguments.output)
+        papers = [] if crossing or arguments.equation else [s.name for s in report.sections]
+        _write_all(report, papers, arguments.output)
     return 0 if report.passed else 1
 
 
@@ -60,17 +61,20 @@ def _make_directory(directory: Path) -> None:
         raise InputError(f"Cannot make the directory {directory}: {error.strerror}.") from error
 
 
-def _write_report(report: "Report", directory: Path) -> None:
-    from replica.results.output.writing import write_text
-
-    write_text(directory / "report.txt", f"{report._whole_text()}\n")
-    write_text(directory / "report.tex", report.to_latex())
-    report.to_json(directory / "report.json")
-
-
-def _write_figures(paper: str, directory: Path) -> None:
+def _write_all(report: "Report", papers: list[str], directory: Path) -> None:
+    """The report in three forms, and the figures of these papers."""
     from replica.derivations import figures
     from replica.results.output.style import save_figure
+    from replica.results.output.writing import write_text
 
-    for label, draw in figures(paper).items():
-        save_figure(draw, directory / f"{paper}-{label}.png")
+    writers: dict[str, Callable[[Path], object]] = {
+        "report.txt": partial(write_text, text=f"{report._whole_text()}\n"),
+        "report.tex": partial(write_text, text=report.to_latex()),
+        "report.json": report.to_json,
+    }
+    for paper in papers:
+        for label, draw in figures(paper).items():
+            writers[f"{paper}-{label}.png"] = partial(save_figure, draw)
+    check_apart({name: directory / name for name in writers})
+    for name, write in writers.items():
+        write(directory / name)

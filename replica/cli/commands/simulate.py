@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--workers", metavar="W", default=1, help="processes; the result is the same for any")
     add("--checkpoint", metavar="FILE", type=Path, help="save to this file, and resume from it")
     add("-o", "--output", metavar="FILE", type=Path, help=SUFFIXES)
-    add("--plot", metavar="NAME", default="eps_g", help="what a figure shows (default eps_g)")
+    add("--plot", metavar="NAME", help="what a figure shows (default eps_g, or loss_g)")
     add_forms(parser)
 
 
@@ -42,12 +42,12 @@ def run(arguments: Namespace) -> int:
     from replica.results.simulation import Simulation
 
     check_output(arguments.output)
-    check_apart(arguments.output, arguments.checkpoint)
     sizes = [None] if arguments.size is None else arguments.size.split(",")
     if arguments.extrapolate and len(set(sizes)) < 2:
         raise InputError("--extrapolate needs several sizes, as in --size 25,50,100.")
     workers = whole_number(arguments.workers, "workers", 1, MAX_WORKERS)
     model, controls = read_model(arguments)
+    check_apart({"the checkpoint": arguments.checkpoint, "the output": arguments.output})
     options = ("samples", "seed", "method", "sweeps", "start", "checkpoint")
     with _pool(workers) if workers > 1 else nullcontext() as executor:
         result = model.simulate(
@@ -69,8 +69,6 @@ def run(arguments: Namespace) -> int:
         show(result, arguments)
     finally:
         if arguments.output:
-            # Where case is ignored, two names are known to be one file only once it exists.
-            check_apart(arguments.output, arguments.checkpoint)
             write_output(result, arguments.output, arguments.plot)
     return 0 if complete else 1
 
