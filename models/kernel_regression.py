@@ -66,8 +66,8 @@ class KernelRegression(Model):
         kernel: object = "rbf",
         gamma: object = None,
         *,
-        drop: Names = (),
-        keep: Names = (),
+        drop: Names = None,
+        keep: Names = None,
         standardize: bool | str = False,
         **controls: object,
     ) -> None:
@@ -104,8 +104,8 @@ class KernelRegression(Model):
         sep: str | None = None,
         decimal: str = ".",
         header: int | str | None = "infer",
-        drop: Names = (),
-        keep: Names = (),
+        drop: Names = None,
+        keep: Names = None,
         standardize: bool | str = False,
     ) -> Self:
         r"""From a UTF-8 file of separated values. All columns but `target` and `drop` are features.
@@ -177,7 +177,7 @@ def _split(X: object, y: object, drop: Names, keep: Names, uses_rows: bool) -> t
                 raise InputError("The table has no column left to predict from: give a feature.")
             X, labels = tables.numbers(features, "the table", 2), columns.labels_of(features)
             columns.refuse_counters(X, labels, columns.positions(keep, labels))
-    elif isinstance(y, str) or drop or keep:
+    elif isinstance(y, str) or drop is not None or keep is not None:
         raise InputError("Columns can be named only in a DataFrame: give X as one.")
     targets = tables.numbers(y, "y", 1).copy()
     tables.checked_size(len(targets), "The table")

@@ -12,7 +12,7 @@ from replica.results.curve import Curve
 from replica.results.diagram import PhaseDiagram
 from replica.results.output.writing import FilePath
 from replica.results.point import Point
-from replica.results.record import Document, Storable, require_format
+from replica.results.record import FORMAT, Document, Storable, require_format
 from replica.results.simulation import Comparison, Comparisons, Simulation, Simulations
 from replica.results.smooth import Fit
 from replica.results.transition import SINGLE_TRANSITION, Transition, Transitions
@@ -61,6 +61,9 @@ def read_document(path: FilePath) -> Document:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not JSON ({error}): give a file from to_json.") from error
     if not isinstance(document, dict) or not isinstance(document.get("format"), int):
-        raise InputError(f"{path} is not a result of replica: give a file from to_json.")
+        raise InputError(
+            f'{path} is not a result of replica, which has "format": {FORMAT}, as a whole number: '
+            "give a file from to_json."
+        )
     require_format(document, path)
     return document

@@ -16,7 +16,7 @@ from replica.numerics.arithmetic.spans import Reals
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Names = str | int | Iterable[str | int]
+Names = str | int | Iterable[str | int] | None
 """One column, a list of them, or their names with commas between."""
 
 _IDENTIFIER = re.compile(
@@ -41,6 +41,9 @@ def position(name: object, labels: list[str]) -> int:
 
 
 def positions(names: Names, labels: list[str]) -> list[int]:
+    """The place of each of these columns."""
+    if names is None:
+        return []
     if isinstance(names, str) and names.lower() not in map(str.lower, labels):
         names = list(filter(None, names.split(",")))
     if isinstance(names, str) or not isinstance(names, Iterable):
@@ -49,6 +52,7 @@ def positions(names: Names, labels: list[str]) -> list[int]:
 
 
 def labels_of(frame: "DataFrame") -> list[str]:
+    """The names of the columns, as text without the spaces around it."""
     return [str(label).strip() for label in frame.columns]
 
 

@@ -44,7 +44,7 @@ def read_table(
     cells = _cells(path, sep, decimal, line := _header_line(header))
     labels = columns.labels_of(cells)
     _require_no_title(cells, str(target), line, path)
-    _require_separated(cells, path)
+    _require_separated(cells, path, sep is None, line is not None)
     if header == "infer":
         _require_names(cells, path)
     wanted, dropped = columns.position(target, labels), columns.positions(drop, labels)
@@ -129,12 +129,13 @@ def _require_no_title(cells: "DataFrame", target: str, header: int | None, path:
             )
 
 
-def _require_separated(cells: "DataFrame", path: FilePath) -> None:
-    """Insists that the names and the first row do not both hold a separator that was passed by."""
-    names, first = "".join(map(str, cells.columns)), "".join(cells.iloc[0])
+def _require_separated(cells: "DataFrame", path: FilePath, is_guess: bool, has_names: bool) -> None:
+    """Insists that two lines do not both hold a separator that was passed by."""
+    first = "".join(cells.iloc[0])
+    other = "".join(map(str, cells.columns if has_names else cells.iloc[-1]))
     is_single = cells.shape[1] == 1
     for mark, typed in _SEPARATORS.items():
-        if mark in first and (is_single or (mark in names and mark not in ", ")):
+        if mark in first and (is_single or (is_guess and mark in other and mark not in ", ")):
             raise InputError(
                 f"The columns of {path} seem to be separated by {mark!r}: give "
                 f"sep={as_option(typed)}, and header=1 if one line stands above their names."

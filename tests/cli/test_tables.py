@@ -117,6 +117,7 @@ def test_unscaled_columns_are_named_and_can_be_standardized(factors, solved):
         ("u,v,Price\n", [], "no rows"),
         (PLAIN + "1,2,3,4,5\n", [], "separator"),
         (PLAIN + "1,,3,4\n", [], "missing in row 41, column 'v'"),
+        (saved(header=False, sep=";", decimal=","), ["header=None", "target=3"], 'sep=";"'),
         (PLAIN, ["drop=x"], "Unknown column 'x'"),
         (PLAIN, ["drop=price"], "is the target"),
         (PLAIN, ["drop=u,v,w"], "no column left"),
