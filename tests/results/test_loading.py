@@ -9,7 +9,7 @@ from checks import ROOT, formula
 import replica
 from replica import InputError, Theory, UnsupportedError
 from replica.models import Perceptron, Storage
-from replica.models.hidden_units.architecture import Architectures
+from replica.models.architecture import Architectures
 
 a = sp.Symbol("a")
 
