@@ -117,7 +117,10 @@ def in_scalars(expr: sp.Basic) -> sp.Basic:
             if not (row.is_Integer and 0 <= row < len(noises)):
                 raise InputError(f"The index of {entry} must be from 0 to {len(noises) - 1}.")
             rule[entry] = law.mu[row] + _cholesky(law.sigma).row(row).dot(noises)
-    return expr.xreplace(rule)
+    scalar = expr.xreplace(rule)
+    for vector in filter(standard_normals, scalar.free_symbols):
+        raise InputError(f"{vector} is a random vector: use its entries, such as {vector}[0].")
+    return scalar
 
 
 def standard_normals(variable: sp.Basic) -> list[sp.Expr]:
@@ -183,7 +186,7 @@ def _listed(law: sp.Basic) -> Iterable[tuple[sp.Expr, sp.Expr]]:
         )
     if count.free_symbols or (name in _SIZED_BY_ALL and law.free_symbols):
         raise UnsupportedError(
-            f"How many values {name} takes depends on an open parameter: give that a number."
+            f"How many values {name} takes depends on a random or open parameter: fix that."
         )
     if count > MAX_ATOMS:
         raise UnsupportedError(

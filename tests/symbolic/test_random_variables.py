@@ -143,3 +143,14 @@ def test_what_is_no_usable_law_is_refused_for_its_cause(u, cause):
     for use in (lambda: Average(u, u), lambda: Spectrum(u), lambda: half_variance(u)):
         with pytest.raises(InputError, match=cause):
             use()
+
+
+def test_a_control_cannot_make_a_probability_negative():
+    sparse = stats.Bernoulli("b", p) * stats.Normal("n", 0, 1)
+    with pytest.raises(InputError, match="from 0 to 1"):
+        Perceptron(weights=sparse, teacher="linear", noise=1, loss="bayes").solve(alpha=1, p=1.5)
+
+
+def test_a_vector_is_no_number():
+    with pytest.raises(InputError, match=r"such as X\[0\]"):
+        Average(PAIR**2, PAIR)

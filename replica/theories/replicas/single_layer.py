@@ -126,6 +126,8 @@ class SingleLayer(Hierarchical):
                 self._cache.clear()
             problem, domains = self._posed(values)
             rule = {symbol: values[symbol.name] for symbol in domains}
+            for weights in filter(None, (problem.prior, problem.source.teacher)):
+                weights.marginal.xreplace(rule)  # It refuses a probability that is negative.
             self._cache[key] = theories(problem, self._ansatz, domains, rule, self._bayes)
         statements = self._cache[key]
         if values[ALPHA.name] == 0 and not statements[0].outputs:
