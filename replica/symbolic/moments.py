@@ -26,7 +26,11 @@ def closed_moment(area: Area) -> sp.Expr | None:
         value = None if area.free_symbols else area.evalf(_CHECKED_DIGITS)
     except PrecisionError:
         value = None
-    x, parts = area.variable, pieces(area.body, area.variable, area.free_symbols)
+    x = area.variable
+    if area.upper == sp.oo and area.lower.is_Rational:
+        # The tables start a half line at zero.
+        area = Area(area.body.xreplace({x: x + area.lower}), x, 0, sp.oo)
+    parts = pieces(area.body, x, area.free_symbols)
     if not parts or not all(_is_tabulated(smooth, x) for _, _, smooth in parts):
         return None
     positive = {symbol: sp.Dummy(positive=True) for symbol in area.free_symbols}
