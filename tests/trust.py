@@ -20,12 +20,13 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from campaign import averages, expansions, landau, nested, proofs, solves
+from campaign import averages, enclosures, expansions, landau, nested, proofs, solves
 from campaign.grammar import draws, report
 
 PARTS = {
     "solves": solves,
     "proofs": proofs,
+    "enclosures": enclosures,
     "features": averages,
     "nested": nested,
     "transitions": landau,

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import sympy as sp
 
+from replica.controls import substitute
 from replica.errors import ReplicaError, UnsupportedError
 from replica.inputs import as_text
 from replica.numerics.solvers.problem import as_float
@@ -85,6 +86,8 @@ class _Work:
             lower, upper = map(as_float, self.sweep.domain(statement))
             ordinary = ((lower < self.at) & (self.at < upper) & (self.at != 0)).tolist()
             rows = [row for row in self._open_rows() if ordinary[row]]
+            for c in (c for c in statement.step_coefficients if c.has(self.sweep.control.symbol)):
+                rows = [r for r in rows if substitute(c, self.sweep.values(self.sweep.span[r]))]
             if statement.breaks is not None:
                 # Each point starts from the one with a step less.
                 break

@@ -9,7 +9,7 @@ import sympy as sp
 from replica.controls import Values
 from replica.errors import InputError
 from replica.numerics.arithmetic.spans import Reals
-from replica.numerics.proofs.enclosing import A_LIMIT, unproved
+from replica.numerics.proofs.enclosing import A_LIMIT, require_known, unproved
 from replica.numerics.proofs.krawczyk import Enclosure, proved
 from replica.numerics.solvers.system import System
 from replica.phases.faces import phases
@@ -17,7 +17,9 @@ from replica.phases.phase import Phase, is_singular
 from replica.phases.search.census import Search
 from replica.phases.search.roots import roots
 from replica.results.point import Point
+from replica.symbolic.average import in_primitives
 from replica.symbolic.statement import Statement
+from replica.symbolic.switch import KINKED
 
 _CLIPPED = 60
 _PROVED = (
@@ -65,8 +67,9 @@ def _phases_of(
     point: Point, statements: Sequence[Statement], values: Values
 ) -> Iterator[tuple[Phase, Values]]:
     """Those that report what the point does. A zero that is written in may show a further face."""
-    zeros = {name: value for name, value in values.items() if value == 0}
-    for statement in (general.at(zeros) for general in statements):
+    for general in statements:
+        require_known(general.stated)
+        statement = _in_switches(general).at(general.degenerate(values))
         for phase in () if is_singular(statement) else phases(statement):
             own = phase.statement
             is_inside = all(values[control.name].is_finite for control in own.controls)
@@ -76,6 +79,15 @@ def _phases_of(
                 and own.outputs.keys() == point.keys()
             ):
                 yield phase, own.known(values)
+
+
+def _in_switches(statement: Statement) -> Statement:
+    """A `Switch` compares constants in Arb, where SymPy's own steps would round them."""
+    if not statement.stated.has(*KINKED):
+        return statement
+    return statement.remembered(
+        _in_switches, lambda: statement.substituted({}, lambda expr, _: in_primitives(expr))
+    )
 
 
 def _holds(ends: Enclosure, point: Point, name: str) -> bool:

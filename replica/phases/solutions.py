@@ -140,7 +140,7 @@ def _points(
         return
     known = statement.known(values)
     at_ends = [c.name for c, ends in statement.controls.items() if known[c.name] in ends]
-    if not statement.domains or not (at_ends or 0 in known.values()):
+    if not statement.domains or not (at_ends or statement.degenerate(known)):
         found = states(statement, values, search)
         yield from (p for _, p in ranked(found, values, digits, origin))
         return
@@ -164,11 +164,11 @@ def _points(
 
 
 def _specialised(statement: Statement, known: Values, everything: bool = False) -> Statement | None:
-    """The statement with its zeros written in, which may show a symmetry; None if singular."""
+    """The statement with its degenerate controls written in; None if it is then singular."""
     if any(value.is_infinite for value in known.values()):
         return None
     try:
-        special = statement.at({n: value for n, value in known.items() if everything or value == 0})
+        special = statement.at(known if everything else statement.degenerate(known))
     except (TypeError, ValueError):
         return None
     return None if is_singular(special) else special

@@ -68,11 +68,10 @@ class Sweep:
     def statements(self) -> list[Statement]:
         """The model's theories, with zeros and followers of the swept control written in."""
         values = self.values(self.control.symbol)
-        written = {n: v for n, v in values.items() if n != self.name and (v == 0 or v.free_symbols)}
-        followers = {name: value for name, value in written.items() if value != 0}
+        followers = {n: v for n, v in values.items() if n != self.name and v.free_symbols}
         found = []
         for general in self.stated or self.model._statements(values):
-            special = general.at(written)
+            special = general.at(followers | general.degenerate(values))
             found.append(general.at(followers) if is_singular(special) else special)
         return found
 

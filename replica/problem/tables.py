@@ -7,6 +7,7 @@ from scipy import linalg, sparse
 from replica.errors import InputError
 from replica.inputs import exact, require_flat
 from replica.numerics.arithmetic.spans import Reals
+from replica.symbolic.constants import nearest_double, sign_of_constant
 from replica.symbolic.data import MAX_ROWS, Column
 
 MAX_MATRIX = 10_000
@@ -79,7 +80,9 @@ def column(given: object, name: str) -> Column:
         entries = tuple(exact(entry, f"An entry of {name}") for entry in given)  # type: ignore[attr-defined]
         if sp.Tuple(*entries).free_symbols:
             raise InputError(f"{name} holds symbols: give those as a law, such as a FiniteRV.")
-        found = Column(numbers([float(entry) for entry in entries], name, 1), entries)
+        found = Column(numbers(list(map(nearest_double, entries)), name, 1), entries)
+        if any(sign_of_constant(entries[row]) for row in np.flatnonzero(found.floats == 0)):
+            raise InputError(f"An entry of {name} is below the range of a double: give 0 for it.")
     if found.floats.min() < 0:
         row = int(found.floats.argmin())
         raise InputError(

@@ -269,4 +269,4 @@ def in_primitives(expr: sp.Expr) -> sp.Expr:
         expr = expr.replace(sp.im, lambda x: sp.S.Zero if x.is_Symbol else sp.im(x))
     if expr.has(sp.Integral):
         expr = expr.replace(lambda part: isinstance(part, sp.Integral), area)
-    return switched(expr)
+    return switched(expr, frozenset())

@@ -18,6 +18,8 @@ class Binding(Replacing):
     is_number = False
     has_fixed_measure = False
     """Whether a derivative simply acts on a smooth body."""
+    is_discrete = False
+    """Whether the variable runs over single values, each of which counts."""
     operator = ""
     """How plain text writes it before the body, with {x} for the variable and {ends}."""
 

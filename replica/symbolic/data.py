@@ -104,7 +104,7 @@ class Companion(sp.Function):
 class Mean(Binding):
     """Mean(f, x, rows) is the sum over the rows of their weight times f, over their number."""
 
-    has_fixed_measure = True
+    has_fixed_measure = is_discrete = True
     operator = "mean over {x} of"
 
     def __new__(cls, body: sp.Expr, x: sp.Symbol, rows: Rows) -> sp.Expr:

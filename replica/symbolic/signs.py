@@ -8,6 +8,7 @@ from collections.abc import Collection
 import sympy as sp
 
 from replica.symbolic.binding import Binding
+from replica.symbolic.constants import sign_of_constant
 
 Positive = Collection[sp.Expr]
 
@@ -15,8 +16,7 @@ Positive = Collection[sp.Expr]
 def sign_of(expr: sp.Expr, positive: Positive = ()) -> int | None:
     """+1, 0 or -1 where the sign is evident, and None otherwise."""
     if expr.is_number:
-        sign = sp.sign(expr)
-        return int(sign) if sign.is_Integer else None
+        return sign_of_constant(expr)
     if expr in positive or isinstance(expr, sp.exp):
         return 1
     if expr.is_Pow and expr.exp.is_Rational:

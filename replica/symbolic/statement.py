@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import sympy as sp
 
-from replica.controls import Values
+from replica.controls import Values, substitute
 from replica.errors import UnsupportedError
 from replica.symbolic.annotations import Hints, Labels
 from replica.symbolic.average import in_primitives
@@ -19,6 +19,7 @@ from replica.symbolic.passes.gradient import gradient
 from replica.symbolic.passes.nesting import convolved
 from replica.symbolic.passes.substitution import strictly
 from replica.symbolic.passes.textbook import tidied
+from replica.symbolic.switch import step_coefficients
 
 Domain = tuple[sp.Expr, sp.Expr]
 Derived = TypeVar("Derived")
@@ -189,6 +190,19 @@ class Statement(Labels, Hints, _Mathematics):
     def stated(self) -> sp.Tuple:
         """Every output and given equation, for a look at what they hold."""
         return sp.Tuple(*self.outputs.values(), *self.given_equations)
+
+    @cached_property
+    def step_coefficients(self) -> set[sp.Expr]:
+        return step_coefficients(self.stated, self.controls)
+
+    def degenerate(self, values: Values) -> dict[str, sp.Expr]:
+        """The controls whose values change the form of the equations, and must be written in.
+
+        A zero may bring a symmetry, and a step with a coefficient that vanishes is no step.
+        """
+        flat = (c for c in self.step_coefficients if substitute(c, values) == 0)
+        named = {control.name for c in flat for control in c.free_symbols}
+        return {name: value for name, value in values.items() if value == 0 or name in named}
 
     def kind_of(self, name: str) -> str:
         """The transition at which this condition fails, or this parameter leaves its domain."""

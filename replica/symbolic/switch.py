@@ -1,12 +1,14 @@
 """Kinks and steps, all reduced to one primitive so that later passes meet a single case."""
 
-from functools import lru_cache, reduce
+from collections.abc import Collection
+from functools import lru_cache, partial, reduce
 
 import sympy as sp
 from sympy.printing.printer import Printer
 
 from replica.runtime.internals import imported
 from replica.symbolic.binding import Binding
+from replica.symbolic.constants import sign_of_constant
 
 
 class Switch(sp.Function):
@@ -21,8 +23,8 @@ class Switch(sp.Function):
     def eval(cls, x: sp.Expr, above: sp.Expr, below: sp.Expr) -> sp.Expr | None:
         if above == below:
             return above
-        if x.is_number and not x.has(Binding) and (positive := x.is_extended_positive) is not None:
-            return above if positive else below
+        if x.is_number and not x.has(Binding) and (sign := sign_of_constant(x)) is not None:
+            return above if sign > 0 else below
         inner = next((s for s in _switches(x)), None)
         if inner is not None:
             arms = (cls(x.xreplace({inner: arm}), above, below) for arm in inner.args[1:])
@@ -76,24 +78,30 @@ def _switches(expr: sp.Expr) -> list[Switch]:
 KINKED = (sp.Heaviside, sp.Abs, sp.sign, sp.Max, sp.Min, sp.Piecewise)
 
 
-def switched(expr: sp.Expr) -> sp.Expr:
-    """`expr` with every step, absolute value, maximum and case written as a `Switch`."""
+def switched(expr: sp.Expr, integrated: frozenset[sp.Symbol] | None = None) -> sp.Expr:
+    """`expr` with every step, absolute value, maximum and case written as a `Switch`.
+
+    A step has a value of its own at zero, such as sign(0) = 0, which costs a second switch. It is
+    left out where the argument holds an `integrated` variable, since no integral sees one point.
+    None stands for all variables, as those of a loss will be integrated over later.
+    """
     if not expr.has(*KINKED):
         return expr
     if isinstance(expr, sp.Piecewise):
         result = sp.nan
         for value, condition in reversed(expr.args):
-            result = _where(condition, switched(value), result)
+            result = _where(condition, switched(value, integrated), result, integrated)
         return result
-    args = [switched(argument) for argument in expr.args]
-    # An argument with cases of its own can be zero on a whole stretch.
-    is_flat = isinstance(expr, sp.Heaviside | sp.sign) and args[0].has(Switch)
-    if isinstance(expr, sp.Heaviside):
-        return Switch(args[0], 1, Switch(-args[0], 0, args[1]) if is_flat else 0)
+    if integrated is not None and isinstance(expr, Binding) and not expr.is_discrete:
+        integrated |= {expr.variable}
+    args = [switched(argument, integrated) for argument in expr.args]
+    if isinstance(expr, sp.Heaviside | sp.sign):
+        x, (below, at_zero) = args[0], (0, args[1]) if isinstance(expr, sp.Heaviside) else (-1, 0)
+        # An argument with cases of its own can be zero on a whole stretch.
+        can_tie = x.has(Switch) or (integrated is not None and not integrated & x.free_symbols)
+        return Switch(x, 1, Switch(-x, below, at_zero) if can_tie else below)
     if isinstance(expr, sp.Abs):
         return Switch(args[0], args[0], -args[0])
-    if isinstance(expr, sp.sign):
-        return Switch(args[0], 1, Switch(-args[0], -1, 0) if is_flat else -1)
     if isinstance(expr, sp.Max):
         return reduce(lambda a, b: Switch(b - a, b, a), args)
     if isinstance(expr, sp.Min):
@@ -101,16 +109,19 @@ def switched(expr: sp.Expr) -> sp.Expr:
     return expr.func(*args)
 
 
-def _where(condition: sp.Basic, then: sp.Expr, otherwise: sp.Expr) -> sp.Expr:
+def _where(
+    condition: sp.Basic, then: sp.Expr, otherwise: sp.Expr, integrated: frozenset[sp.Symbol] | None
+) -> sp.Expr:
+    where = partial(_where, integrated=integrated)
     if condition in (sp.true, sp.false):
         return then if condition else otherwise
     if isinstance(condition, sp.And):
-        return reduce(lambda rest, part: _where(part, rest, otherwise), condition.args, then)
+        return reduce(lambda rest, part: where(part, rest, otherwise), condition.args, then)
     if isinstance(condition, sp.Or):
-        return reduce(lambda rest, part: _where(part, then, rest), condition.args, otherwise)
+        return reduce(lambda rest, part: where(part, then, rest), condition.args, otherwise)
     if not isinstance(condition, sp.Rel):
-        return _where(sp.to_nnf(condition), then, otherwise)
-    x = switched(condition.lhs - condition.rhs)
+        return where(sp.to_nnf(condition), then, otherwise)
+    x = switched(condition.lhs - condition.rhs, integrated)
     if condition.rel_op in ("==", "!="):
         equal, unequal = (then, otherwise) if condition.rel_op == "==" else (otherwise, then)
         return Switch(x, unequal, Switch(-x, unequal, equal))
@@ -124,3 +135,18 @@ def is_kinked(expr: sp.Basic, t: sp.Symbol) -> bool:
     if t not in expr.free_symbols:
         return False
     return isinstance(expr, (Switch, *KINKED)) or any(is_kinked(part, t) for part in expr.args)
+
+
+def step_coefficients(expr: sp.Basic, controls: Collection[sp.Symbol]) -> set[sp.Expr]:
+    """The formulas in `controls` that are the argument of a step, or multiply a symbol in one.
+
+    Where one vanishes the step has no place, as that of sign((a - b)·t) has none at a = b.
+    """
+    tests = [step.args[0] for step in expr.atoms(Switch, sp.Heaviside, sp.sign, sp.Abs)]
+    tests += [relation.lhs - relation.rhs for relation in expr.atoms(sp.Rel)]
+    found = set()
+    for test in (test for test in tests if test.has(*controls) and not test.has(Binding)):
+        others = test.free_symbols - set(controls)
+        slopes = (sp.factor_terms(test.diff(symbol)) for symbol in others)
+        found |= {s.as_independent(*others, as_Add=False)[0] for s in slopes} or {test}
+    return {coefficient for coefficient in found if coefficient.free_symbols}

@@ -1,6 +1,8 @@
+from collections import Counter
+
 import pytest
 
-from campaign import averages, expansions, landau, nested, proofs, solves
+from campaign import averages, enclosures, expansions, landau, nested, proofs, solves
 from campaign.judging import mp
 
 
@@ -15,6 +17,11 @@ def test_random_solves_hold_at_twice_the_digits(first):
 
 def test_random_solves_lie_within_a_unit_of_their_enclosures():
     assert failures(proofs, range(4)) == {}
+
+
+def test_no_proof_about_close_kinks_zeros_or_cancelling_constants_is_false():
+    verdicts = Counter(enclosures.outcome(seed)[0] for seed in range(60))
+    assert verdicts.keys() <= {"right", "refused"} and verdicts["right"] >= 50, verdicts
 
 
 def test_random_averages_agree_with_a_rule_that_knows_their_features():

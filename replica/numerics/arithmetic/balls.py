@@ -14,7 +14,7 @@ from flint import arb, arb_mat, ctx, fmpq
 
 from replica.numerics.arithmetic.progressions import densities, spacing_of, tails
 from replica.numerics.arithmetic.vocabulary import in_mpmath
-from replica.runtime.internals import evalf_bits, raw_of
+from replica.runtime.internals import raw_of
 from replica.runtime.isolation import TURN
 
 Array = Any
@@ -52,6 +52,26 @@ def _complementary_error(x: arb) -> arb:
 
 _exp, _erfc, _mid, _arb = map(_each, (arb.exp, _complementary_error, arb.mid, arb))
 _positive = _each(lambda x: x.mid() > 0 if x.is_finite() else None)
+
+
+_ABOVE, _BELOW, _UNDECIDED = 1, -1, 0
+
+
+@_each
+def _side(test: arb) -> int:
+    if test > 0:
+        return _ABOVE
+    return _BELOW if test < 0 or (test.is_finite() and test.rad() < _ON_THRESHOLD) else _UNDECIDED
+
+
+@partial(_each, arguments=3)
+def _either(test: arb, above: arb, below: arb) -> arb:
+    """A ball that holds both arms of a switch, or the likelier one if the other has no value."""
+    if not test.is_finite():
+        return arb("nan")
+    if above.is_finite() and below.is_finite():
+        return above.union(below)
+    return above if test.mid() > 0 else below
 
 
 def _is_symmetric(x: Array) -> bool:
@@ -148,9 +168,10 @@ class Balls:
 
     @staticmethod
     def constant(value: sp.Expr) -> arb:
-        if value in (sp.pi, sp.nan):
-            return arb.pi() if value == sp.pi else arb("nan")
-        return _rounded(raw_of(evalf_bits(value, ctx.prec + 8)))
+        if value in (sp.pi, sp.E, sp.nan):
+            return arb.pi() if value == sp.pi else arb.const_e() if value == sp.E else arb("nan")
+        # What Arb lacks, such as the root of a polynomial, is SymPy's to round.
+        return _rounded(raw_of(sp.Float(value.evalf(ctx.dps + 5, strict=True), ctx.dps + 5)))
 
     @staticmethod
     def function(name: str) -> Operation:
@@ -201,14 +222,21 @@ class Balls:
 
     @staticmethod
     def select(test: Array, above: Array, below: Array) -> Array:
-        side = _positive(test)
+        side = _side(test)
         if np.ndim(side) == 0:
-            if side is not None and test.contains(0):
-                undecided = (above + below) / 2 + (above - below) * arb(0, 0.5)
-                return below if test.rad() < _ON_THRESHOLD else undecided
-            return arb("nan") if side is None else above if side else below
-        chosen = np.where(side.astype(bool), above, below)
-        return np.where(np.equal(side, None), arb("nan"), chosen)  # type: ignore[call-overload]
+            return (
+                above
+                if side == _ABOVE
+                else below
+                if side == _BELOW
+                else _either(test, above, below)
+            )
+        chosen = np.where(side == _ABOVE, above, below)
+        if (open_ := side == _UNDECIDED).any():
+            parts = (np.broadcast_to(part, chosen.shape) for part in (test, above, below))
+            open_ = np.broadcast_to(open_, chosen.shape)
+            chosen[open_] = _either(*(part[open_] for part in parts))
+        return chosen
 
     @staticmethod
     def lift(x: Array) -> Array:

@@ -27,10 +27,15 @@ class _Bound(NamedTuple):
 
 
 class RoundingError:
-    """A bound on the error of any node. Inputs not `exact` are rounded once."""
+    """A bound on the error of any node. Inputs not `exact` are rounded once.
 
-    def __init__(self, graph: Graph, exact: Iterable[Node]) -> None:
-        self.graph, self.exact = graph, list(exact)
+    `discrete` names the bound variables that run over the rows of a table.
+    """
+
+    def __init__(
+        self, graph: Graph, exact: Iterable[Node], discrete: frozenset[int] = frozenset()
+    ) -> None:
+        self.graph, self.exact, self._discrete = graph, list(exact), discrete
         self._bounds = dict.fromkeys(self.exact, _Bound(0, graph.zero))
 
     def __call__(self, node: Node, further_share: float = 0) -> Node:
@@ -59,7 +64,7 @@ class RoundingError:
         if node.op == "select":
             above, below = map(self._bound, args[1:])
             rest = graph.select(args[0], above.rest, below.rest)
-            if not args[0].free:
+            if args[0].free <= self._discrete:
                 # Rounding may have chosen the wrong arm. Inside an integral that moves a kink.
                 doubt = graph.sub(self(args[0]), self._size(args[0]))
                 gap = self._size(graph.sub(*args[1:]))
@@ -76,7 +81,8 @@ class RoundingError:
         if node.op == "companion":
             return _Bound(_ROUNDING, graph.zero)
         if node.op == "sum":
-            spread = self(args[0], 2 * _LIBRARY_ROUNDING)
+            inside = RoundingError(graph, self.exact, self._discrete | {node.data.variable})
+            spread = inside(args[0], 2 * _LIBRARY_ROUNDING)
             return _Bound(
                 0, graph.call("abs", graph.sum(spread, node.data._replace(watched=False)))
             )

@@ -1,6 +1,6 @@
 """Runs a graph on balls that are sure to hold the true values, integrals included."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
@@ -12,11 +12,12 @@ from flint import acb, arb
 from replica.errors import PrecisionError, UnsupportedError
 from replica.numerics.arithmetic.balls import Balls
 from replica.numerics.graph.calculus import kinks
-from replica.numerics.graph.nodes import Graph, Node, dependants
+from replica.numerics.graph.nodes import BINDING, Graph, Node, dependants
 from replica.numerics.proofs.holomorphic import FUNCTIONS, OPERATORS, Scaled, bell, plainly, scaled
 from replica.numerics.proofs.tails import UnboundedError, tail
 from replica.numerics.quadrature.rows import every_row
 from replica.runtime.progress import advance
+from replica.symbolic.constants import enclosure
 
 A_LIMIT = "a value that is a limit"
 _UNKNOWN = {
@@ -26,6 +27,9 @@ _UNKNOWN = {
 }
 _FARTHEST, _MOST_CALLS = 2**12, 60_000
 _SMALL, _THIN = 2.0**-6, 2.0**-40
+
+Arm = Callable[[Node, arb, arb], Node]
+"""The arm of a switch that holds between two points."""
 
 
 def unproved(what: str) -> UnsupportedError:
@@ -71,24 +75,32 @@ class Enclosing:
 
     def _arm(self, switch: Node) -> Node:
         test = self(switch.args[0])
-        if not (test > 0 or test <= 0):
+        # A tie is refused too: derived switches, such as that on a slope, have no case for it.
+        if not (test > 0 or test < 0):
             raise PrecisionError(
                 "The solution lies on a kink or a step of its equations, where no proof holds: "
                 "move the controls slightly."
             )
         return switch.args[1 if test > 0 else 2]
 
+    def _is_cosmetic(self, test: Node) -> bool:
+        """Whether the arms of this test spell one value in two ways, so that either is right."""
+        return test in self._graph.cosmetic and test not in self._graph.curved
+
     def _sum(self, node: Node) -> arb:
         body, rows, total = node.args[0], node.data.rows, arb(0)
-        if rows.values.doubt:
-            raise unproved("eigenvalues that were computed in doubles")
+        for column in filter(None, (rows.values, rows.weights)):
+            if column.doubt:
+                raise unproved("eigenvalues that were computed in doubles")
+            require_known(sp.Tuple(*(column.entries or ()), column.power or 0))
         values, (weights,) = every_row(rows.values, (rows.weights,), Balls, False)
-        inside, t = (
-            set(dependants([body], node.data.variable)),
-            self._graph.variable(node.data.variable),
-        )
-        if any(part.height for part in inside):
+        t = self._graph.variable(node.data.variable)
+        inside = set(dependants([body], t.data))
+        if any(part.op in BINDING for part in inside):
             raise unproved(_UNKNOWN["smoothed"])
+        for given in (arg for part in inside for arg in part.args if not arg.free):
+            # Before the loop, since another sum that it holds has the same variable.
+            self(given)
         for value, weight in zip(values, weights, strict=True):
             self._known[t] = value
             total += weight * self(body)
@@ -106,7 +118,7 @@ class Enclosing:
         lower, upper = (next(given) if finite else None for finite in binder.ends)
         points = {test: self(point) for test, point in kinks(self._graph, body, t).items()}
         tests = {p.args[0] for p in inside if p.op == "select" and t in p.args[0].free}
-        if tests - points.keys() - (self._graph.cosmetic - self._graph.curved):
+        if not all(map(self._is_cosmetic, tests - points.keys())):
             raise unproved("a step whose place is found numerically")
         if not all(point.is_finite() for point in points.values()):
             raise unproved("a step that has gone to infinity")
@@ -118,22 +130,28 @@ class Enclosing:
         cuts = [c for c in cuts if upper is None or not c > upper]
         sides = [side for side, end in ((-1, lower), (1, upper)) if end is None]
 
-        def arm(switch: Node, at: float) -> Node:
+        def arm(switch: Node, a: arb, b: arb) -> Node:
+            """The one that holds from a to b, between which no kink lies."""
             test = switch.args[0]
-            if test in points or test in tests:
-                # Either spelling of a cosmetic switch is right; this one cancels less.
-                is_above = at > points[test] if test in points else self._at(test, t, at) > 0
-                return switch.args[1 if is_above else 2]
-            return self._arm(switch)
+            if test in points:
+                # Any two cuts are one ball or lie apart, so this comparison is decided.
+                is_above = points[test] < b
+            elif test in tests:
+                # Either spelling is right; this one cancels less.
+                is_above = self._at(test, t, float(a + b) / 2) > 0
+            else:
+                return self._arm(switch)
+            return switch.args[1 if is_above else 2]
 
         def whole(bits: int, tolerance: arb, far: arb) -> tuple[arb, arb]:
             total, beyond, edges = arb(0), arb(0), list(cuts)
             for side in sides:
-                edge, bound = self._tail(node, cuts, side, partial(arm, at=side * 1e300), far)
-                edges, beyond = sorted([*edges, edge], key=float), beyond + bound * arb(0, 1)
+                edge, bound = self._tail(node, cuts, side, arm, far)
+                edges = [*edges, edge] if side > 0 else [edge, *edges]
+                beyond += bound * arb(0, 1)
             for a, b in pairwise(edges):
                 advance("proving")
-                total += self._piece(node, a, b, partial(arm, at=float(a + b) / 2), bits, tolerance)
+                total += self._piece(node, a, b, arm, bits, tolerance)
             return sign * total, beyond
 
         unit = arb(2) ** -self._bits
@@ -148,7 +166,7 @@ class Enclosing:
         return self(self._graph.at(node, variable, self._graph.number(Fraction(value))))
 
     def _tail(
-        self, node: Node, cuts: list[arb], side: int, arm: Callable[[Node], Node], tolerance: arb
+        self, node: Node, cuts: list[arb], side: int, arm: Arm, tolerance: arb
     ) -> tuple[arb, arb]:
         """A point beyond which the integral is negligible, and a bound on what lies there."""
         edge, binder = 4, node.data
@@ -157,37 +175,35 @@ class Enclosing:
             if all(side * cut < edge for cut in cuts):
                 with suppress(UnboundedError):
                     at = arb(side * edge)
+                    beyond = partial(arm, a=at, b=2 * at)
                     bound = tail(
-                        node.args[0], binder.variable, at, side, binder.gaussian, self, arm
+                        node.args[0], binder.variable, at, side, binder.gaussian, self, beyond
                     )
                     if bound < tolerance:
                         return at, bound
         raise unproved("an integrand whose form shows no exponential bound on its tails")
 
-    def _piece(
-        self, node: Node, a: arb, b: arb, arm: Callable[[Node], Node], bits: int, tolerance: arb
-    ) -> arb:
+    def _piece(self, node: Node, a: arb, b: arb, arm: Arm, bits: int, tolerance: arb) -> arb:
         t, body = node.data.variable, node.args[0]
         steps: dict[Node, Sequence[Node]] = {}
 
         def plan(part: Node) -> None:
             if part not in steps:
                 given = () if t not in part.free else part.args
-                given = (arm(part),) if given and part.op == "select" else given
+                given = (arm(part, a, b),) if given and part.op == "select" else given
                 list(map(plan, given))
                 steps[part] = given
 
         plan(body)
         constants = {part: acb(self(part)) for part in steps if t not in part.free}
         moving = [(part, given) for part, given in steps.items() if given]
-        variable, piece, thin = self._graph.variable(t), (t, float(a), float(b)), _THIN * (b - a)
+        variable, piece, thin = self._graph.variable(t), (t, *_exactly(a, b)), _THIN * (b - a)
 
         def run(x: acb, analytic: bool, is_wide: bool) -> acb:
             # Integrals over one piece meet at many of their points.
-            parts = (v.man_exp() for c in (x.real, x.imag) for v in (c.mid(), c.rad()))
             lift, operate = (Scaled, scaled) if is_wide else (acb, plainly)
             values = self._points.setdefault(
-                (piece, analytic, is_wide, *parts), {variable: lift(x)}
+                (piece, analytic, is_wide, *_exactly(x.real, x.imag)), {variable: lift(x)}
             )
             for part, given in moving:
                 if part not in values:
@@ -203,6 +219,18 @@ class Enclosing:
             return run(x, analytic, True)
 
         return _rigorously(integrand, a, b, arb(2) ** -bits, tolerance)
+
+
+def _exactly(*balls: arb) -> Iterator[object]:
+    """A key that tells balls apart, however close they are."""
+    return (part.man_exp() for ball in balls for part in (ball.mid(), ball.rad()))
+
+
+def require_known(formulas: sp.Basic) -> None:
+    """Refuses a constant that only SymPy can evaluate, on which a comparison may have rested."""
+    for call in formulas.atoms(sp.Function):
+        if call.is_number and enclosure(call, 2) is None:
+            raise unproved(f"the constant {call}")
 
 
 def _rigorously(
@@ -243,7 +271,7 @@ def _check(node: Node, inside: bool = False) -> None:
 
 def _in_order(points: list[arb]) -> list[arb]:
     found: list[arb] = []
-    for point in sorted(points, key=float):
+    for point in sorted(points, key=arb.mid):
         if not found or found[-1] < point:
             found.append(point)
         elif not (found[-1] is point or found[-1] == point):

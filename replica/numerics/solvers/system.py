@@ -15,7 +15,11 @@ from replica.numerics.graph.nodes import Graph, Node
 from replica.numerics.kernels.kernel import Kernel
 from replica.numerics.solvers.problem import Known, RootProblem
 from replica.symbolic.average import in_primitives
+from replica.symbolic.binding import Binding
 from replica.symbolic.statement import Domain, Statement
+
+_START_DIGITS = 30
+"""Enough to place a start inside the last double before the end of its domain."""
 
 
 def coordinate_name(name: str, copy: int = 0) -> str:
@@ -178,9 +182,9 @@ class System:
         """The coordinates of these values. One left out starts in the middle of its domain."""
         values, x = {c: controls[c.name] for c in self.statement.controls}, []
         for symbol in self.symbols:
-            lower, upper = (end.xreplace(values) for end in self.statement.domains[symbol])
+            lower, upper = (_comparable(e.xreplace(values)) for e in self.statement.domains[symbol])
             if symbol.name in parameters:
-                values[symbol] = sp.S(parameters[symbol.name]).xreplace(values)
+                values[symbol] = _comparable(sp.S(parameters[symbol.name]).xreplace(values))
             else:
                 values[symbol] = sp.Rational(from_coordinate(0.0, (lower, upper)))
             if not lower <= values[symbol] <= upper:
@@ -190,6 +194,11 @@ class System:
                 np.clip(to_coordinate(values[symbol] * unit, (lower * unit, upper * unit)), -60, 60)
             )
         return np.array(x, dtype=float)
+
+
+def _comparable(number: sp.Expr) -> sp.Expr:
+    """SymPy compares no average, such as the mean of a long spectrum, with a number."""
+    return sp.Rational(number.evalf(_START_DIGITS)) if number.has(Binding) else number
 
 
 def _terms(equation: sp.Expr) -> list[sp.Expr]:
