@@ -65,9 +65,7 @@ def _faces(statement: Statement) -> tuple[list[Phase], list[str]]:
             if face is None or holder is None:
                 failed.append(", ".join(f"{p} = {value}" for p, (value, _) in pins.items()))
             elif not is_singular(face):
-                resting = (
-                    strictly(statement.normals[p], _rule(pins)) for p in pins.keys() - pressed
-                )
+                resting = (_force(statement, p, _rule(pins)) for p in pins.keys() - pressed)
                 unproved = tuple(
                     force for force in resting if force != 0 and not force.has(Binding)
                 )
@@ -139,7 +137,7 @@ def _places(
 def _pressed(statement: Statement, pins: Pins) -> frozenset[sp.Symbol] | None:
     """The parameters that a wall must hold; None if no state can lie on this face."""
     rule, system = _rule(pins), System.of(statement)
-    doubtful = [p for p in pins if strictly(statement.normals[p], rule) != 0]
+    doubtful = [p for p in pins if _force(statement, p, rule) != 0]
     if not doubtful:
         return frozenset()
     x, known = _samples(system, pins)
@@ -165,6 +163,12 @@ def _pressed(statement: Statement, pins: Pins) -> frozenset[sp.Symbol] | None:
     finite = np.abs(third - second) <= np.abs(second - first) / 2 + 1e-11 * np.abs(third)
     walled = statement.walls and all(abs(pins[p][1]) == FACE_DEPTH for p in pressed)
     return pressed if walled and finite.all() else None
+
+
+def _force(statement: Statement, p: sp.Symbol, rule: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
+    """That on a parameter at this face, where a conjugate may be seen to vanish too."""
+    idle = {c: sp.S.Zero for c, (_, v) in statement.explicit.items() if strictly(v, rule) == 0}
+    return strictly(statement.normals[p], rule | idle)
 
 
 def _is_only_faint(statement: Statement, p: sp.Symbol, rule: dict[sp.Symbol, sp.Expr]) -> bool:

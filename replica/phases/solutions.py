@@ -41,6 +41,7 @@ def solutions(
     if start is not None:
         return iter([_near(statements, values, digits, start, origin, Search(budget))])
     passes = [(False, True)] * are_exclusive(statements) + [(False, False), (True, False)]
+    failure = None
     for (persistent, brief), statement in product(passes, statements):
         search = Search(budget, persistent, brief)
         points = _points(statement, values, digits, origin, search)
@@ -50,6 +51,9 @@ def solutions(
                 p for s in earlier for p in _points(_lasting(s), values, digits, origin, search)
             )
             return map(search.noted, chain([first], points, left))
+        failure = failure or search.failure
+    if failure is not None:
+        raise failure
     reason = statements[-1].beyond or (
         "there may be none inside the domains, but if you know of one, give `solve` a start at it"
     )

@@ -292,7 +292,9 @@ def _atan(x: Span) -> Span:
 def _wave(function: Callable[[Reals], Reals]) -> Callable[[Span], Span]:
     def apply(x: Span) -> Span:
         values = function(x.values)
-        values[0], values[-1] = -1, 1
+        # The slope is at most 1, which bounds the function even where its samples are one double.
+        reach = x.values[-1] - x.values[0] + _ROUNDING * (1 + np.abs(x.values[1]))
+        values[0], values[-1] = np.fmax(values[1] - reach, -1), np.fmin(values[1] + reach, 1)
         rough = np.where(x.values[-1] - x.values[0] < _TAME_WIDTH, x.rough, np.inf)
         rough[x.top > 30] = np.inf
         return _settled(*signed(values), rough, np.full_like(rough, np.inf), tighten=True)

@@ -44,8 +44,17 @@ REWRITTEN: dict[type, Callable[..., sp.Expr]] = {
 }
 
 
+# What vanishes at the lone singular point of each of these, given the function's arguments.
+_SINGULAR_POINTS: dict[type, Callable[..., sp.Expr]] = {
+    sp.zeta: lambda s, *shift: s - 1,
+    **dict.fromkeys((sp.besselk, sp.bessely, sp.expint, sp.uppergamma), lambda order, x: x),
+    **dict.fromkeys((sp.Ei, sp.Ci, sp.Chi), lambda x: x),
+    **dict.fromkeys((sp.li, sp.elliptic_k, sp.polylog), lambda *arguments: arguments[-1] - 1),
+}
+
+
 def with_poles_shown(body: sp.Expr, t: sp.Symbol) -> sp.Expr:
-    """With each endless row of poles in t as the zeros of a denominator, which a chart finds."""
+    """With the poles of its functions of t as the zeros of a denominator, which a chart finds."""
 
     def shown(call: sp.Expr) -> sp.Expr:
         kind, x = type(call), call.args[-1]
@@ -59,9 +68,19 @@ def with_poles_shown(body: sp.Expr, t: sp.Symbol) -> sp.Expr:
         poles = (sp.pi * sp.cos(sp.pi * y) / sp.sin(sp.pi * y)).diff(y, n).xreplace({y: x})
         return Switch(x, call, (-1) ** n * sp.polygamma(n, 1 - x) - poles)
 
+    def divided(call: sp.Expr) -> sp.Expr:
+        distance = _SINGULAR_POINTS[type(call)](*call.args)
+        return sp.UnevaluatedExpr(call * distance) / distance if distance.has(t) else call
+
+    body = body.replace(lambda part: isinstance(part, sp.beta | sp.harmonic), _in_gamma)
+    body = body.xreplace({call: divided(call) for call in body.atoms(*_SINGULAR_POINTS)})
     calls = body.atoms(sp.tan, sp.cot, sp.gamma, sp.polygamma)
     whole = (call for call in calls if all(n.is_Integer for n in call.args[:-1]))
     return body.xreplace({call: shown(call) for call in whole if t in call.free_symbols})
+
+
+def _in_gamma(call: sp.Expr) -> sp.Expr:
+    return call.rewrite(sp.gamma if isinstance(call, sp.beta) else sp.polygamma)
 
 
 # Where SymPy does not simply call the mpmath function of the same name.

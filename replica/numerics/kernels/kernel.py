@@ -228,7 +228,8 @@ class _Integrals:
             n for n in self.bounds.elementary if n.op in ("call", "power", "div", "select")
         )
         whole = (node.args[node.op == "div"] for node in nonlinear)
-        found = (f for x in whole for f in factors(x, variable) if f in elementary)
+        found = [f for x in whole for f in factors(x, variable) if f in elementary]
+        found += self.bounds.divisors
         return _Block(self._graph, [f for f in dict.fromkeys(found) if not f.nonnegative], variable)
 
     def run(self, values: Values, rule: Rule) -> None:

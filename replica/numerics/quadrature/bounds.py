@@ -10,7 +10,7 @@ import numpy as np
 from replica.numerics.arithmetic import spans
 from replica.numerics.arithmetic.spans import SAMPLES, Flags, Reals, Signed, Span
 from replica.numerics.graph.calculus import Polynomials
-from replica.numerics.graph.nodes import Graph, Node
+from replica.numerics.graph.nodes import BINDING, Graph, Node, dependants
 from replica.numerics.graph.shapes import factors
 from replica.numerics.quadrature.tails import ratio_of_tails, windows
 
@@ -68,8 +68,10 @@ class Bounds:
                 self._steps.append(node)
                 clear = clouded.isdisjoint(node.args)
                 (self.elementary.append if clear else clouded.add)(node)
-        below = (n.args[1] for n in clouded if n.op == "div")
-        self._divisors = {f for n in below for f in factors(n, variable)} & {*self.elementary}
+        below = (n.args[-1] for n in clouded if n.op == "div" or (n.op == "power" and n.data < 0))
+        divisors = dict.fromkeys(f for n in below for f in factors(n, variable))
+        self.divisors = [f for f in divisors if f not in clouded or _is_closed_form(f, variable)]
+        """The factors of denominators whose zeros Arb can locate."""
         self._ratios = {n: found for n in self._steps if (found := ratio_of_tails(n, variable))}
         self.windows = windows(self._steps, self._polynomials)
 
@@ -108,7 +110,7 @@ class Bounds:
             offset -= NOISE * np.minimum(lower**2, upper**2)
         none = np.zeros(len(lower), dtype=bool)
         singular = reduce(np.logical_or, (known[n].top == np.inf for n in self.elementary), none)
-        singular = reduce(np.logical_or, (~known[n].definite for n in self._divisors), singular)
+        singular = reduce(np.logical_or, (~known[n].definite for n in self.divisors), singular)
         cancelled = none
         for node in self.elementary if singular.any() else ():
             # A pole meets one sample at most. Doubles that cancel to nothing meet many.
@@ -139,6 +141,11 @@ class Bounds:
         if node.op == "call":
             return spans.FUNCTIONS[node.data](x)
         return spans.negative(x) if node.op == "neg" else x
+
+
+def _is_closed_form(node: Node, variable: int) -> bool:
+    """Whether a function from mpmath is all that makes this node opaque."""
+    return all(part.op not in (*BINDING, "special") for part in dependants([node], variable))
 
 
 def _excess_over_one(node: Node, known: Mapping[Node, Span]) -> Span | None:

@@ -23,6 +23,8 @@ class Use(Enum):
     """A function that changes where the argument does by 1."""
     EXPONENT = auto()
     """The same for the logarithm of a high power, which may also fall without bound."""
+    GAP = auto()
+    """The same for the distance between two features, whose estimate may jump."""
     POLE = auto()
     BRANCH = auto()
 
@@ -76,7 +78,8 @@ def _meetings(graph: Graph, integral: Node, variable: int) -> Iterator[Probe]:
     body, inner = integral.args[0], integral.data.variable
     for gap, _ in separations(graph, integral):
         if max(gap.free, default=-1) == variable and Polynomials(graph, variable).degree(gap) != 1:
-            yield Probe(gap, Use.STEEP)
+            switches = (node.op == "select" for node in dependants([gap], variable))
+            yield Probe(gap, Use.GAP if any(switches) else Use.STEEP)
     for argument, use in _smooth_probes(graph, [body], inner):
         for feature in landmarks(graph, [body], inner).features:
             trace = graph.at(argument, inner, graph.neg(graph.div(feature.offset, feature.slope)))

@@ -6,10 +6,12 @@ by Arb's radii, or in floats by a running error analysis.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 from flint import arb
 
+from replica.errors import UnsupportedError
 from replica.numerics.arithmetic.floats import Floats
 from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.quadrature.driver import Needs, Rule, corrections
@@ -66,10 +68,12 @@ def certified(
     """
     if floats and digits <= FLOAT_DIGITS:
         x = np.array([[float(v) for v in start]])
-        for effort in (1.0, 1.5) if problem.costly else (1.0,):
-            roots = certified_in_floats(problem, known, x, digits, effort)
-            if roots.sound[0]:
-                return roots.root(0)
+        # To bound their rounding, doubles need derivatives that a function such as zeta may lack.
+        with suppress(UnsupportedError):
+            for effort in (1.0, 1.5) if problem.costly else (1.0,):
+                roots = certified_in_floats(problem, known, x, digits, effort)
+                if roots.sound[0]:
+                    return roots.root(0)
     return Refinement(problem, known, start, digits).at_depth(depth).root()
 
 

@@ -44,6 +44,7 @@ class Evaluator:
         self.rule = Rule(Floats, digits, densest=densest)
         self.failure: ReplicaError | None = None
         """Why an average had no value, at the last row where one had none."""
+        self.has_succeeded = False
 
     def __call__(
         self, kernel: Kernel, names: list[str], x: Reals, rows: np.ndarray | None = None
@@ -56,6 +57,7 @@ class Evaluator:
             group, evaluate = pending.pop()
             try:
                 table[group] = evaluate(kernel, names, x[group], rows[group])
+                self.has_succeeded = True
             except (DivergentIntegralError, UnlocatedFeatureError) as error:
                 self.failure, members = error, np.arange(len(x))[group]
                 pending += [([k], evaluate) for k in members if len(members) > 1]

@@ -13,6 +13,8 @@ from replica.numerics.solvers.estimates import FalseRootError
 from replica.numerics.solvers.system import System
 from replica.phases.branches.finder import Event, Finder
 from replica.phases.branches.units import measured
+from replica.phases.faces import phases
+from replica.phases.phase import is_singular
 from replica.phases.protocol import Searchable
 from replica.phases.proving import PROVED_TRANSITIONS, with_enclosures, zeros_of
 from replica.phases.search.census import Search
@@ -48,6 +50,8 @@ def found_events(sweep: Sweep, search: Search, detailed: bool = True) -> list[Ev
             found = finder.events(earlier=events)
             events += [e for e in found if not any(a < e.value < b for a, b in covered)]
             covered += finder.rivalry.coverage()
+    if search.failure is not None and not covered:
+        raise search.failure
     return events
 
 
@@ -101,6 +105,8 @@ def _finder(statement: Statement, sweep: Sweep, search: Search, detailed: bool) 
         sweep = replace(sweep, depths=(_ELEMENTARY_DEPTH, _ELEMENTARY_DEPTH))
     while True:
         finder = Finder(statement, sweep, search, detailed)
+        if not finder.branches and (special := _with_values(statement, sweep)) is not statement:
+            return _finder(special, sweep, search, detailed)
         first, last = (d + _FURTHER * finder.is_unsettled(k) for k, d in enumerate(sweep.depths))
         deeper = replace(sweep, depths=(first, last))
         if max(first, last) > _DEEPEST or deeper.coordinates(statement) == sweep.coordinates(
@@ -108,6 +114,13 @@ def _finder(statement: Statement, sweep: Sweep, search: Search, detailed: bool) 
         ):
             return finder
         sweep = deeper
+
+
+def _with_values(statement: Statement, sweep: Sweep) -> Statement:
+    """Special values of the other controls can have a symmetry, and with it a state on a face."""
+    special = statement.at(sweep.fixed) if statement.faces else statement
+    gains = not is_singular(special) and len(phases(special)) > len(phases(statement))
+    return special if gains else statement
 
 
 def _are_one(a: Value, b: Value, digits: int) -> bool:

@@ -5,6 +5,7 @@ from itertools import permutations, product
 
 import numpy as np
 
+from replica.errors import ReplicaError
 from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.newton import DEEP, Evaluator
 from replica.numerics.solvers.problem import Known
@@ -34,6 +35,8 @@ class Search:
     span: str = ""
     places: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    failure: ReplicaError | None = None
+    """Why an average had no value somewhere: the cause to name if nothing is found at all."""
     seen: dict[tuple[System, float], Reals] = field(default_factory=dict)
     """Along a sweep, the roots at each coordinate of the control that was searched."""
 

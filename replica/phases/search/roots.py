@@ -71,7 +71,10 @@ def roots(system: System, known: Known, search: Search, bounded: bool = True) ->
     if not statement.unique:
         found = look.counted(look.joined(found, look.mirrored(found)))
     if not len(found) and look.evaluate.failure is not None:
-        raise look.evaluate.failure
+        if not look.evaluate.has_succeeded:
+            raise look.evaluate.failure
+        # Where there is no root, as past a capacity, a search strays to where averages fail.
+        search.failure = look.evaluate.failure
     return look.from_milder_controls() if search.persistent and not len(found) else found
 
 

@@ -155,10 +155,16 @@ class Field:
         for index, degree, _ in self._relations:
             if degree == 2 and denominator.degrees()[index]:
                 conjugate = denominator - 2 * self.generators[index] * denominator.derivative(index)
+                if self._may_vanish_under_an_integral(conjugate / conjugate.gcd(denominator)):
+                    continue
                 numerator, denominator = (
                     self._reduced(p * conjugate) for p in (numerator, denominator)
                 )
         return self._lowest(numerator, denominator)
+
+    def _may_vanish_under_an_integral(self, factor: Polynomial) -> bool:
+        """A factor like that, above and below the line, would give each term a pole of its own."""
+        return any(self.setting.is_running(self.meanings[k]) for k in self._present(factor))
 
     def _reduced(self, polynomial: Polynomial) -> Polynomial:
         for _, _, relation in self._relations:
