@@ -22,6 +22,10 @@ def overlap_names(depth: int) -> list[str]:
     return [f"q_{level}" for level in range(depth + 1)] if depth else ["q"]
 
 
+def conjugate_name(name: str) -> str:
+    return f"{name.replace('_', '')}_hat"
+
+
 def block_names(depth: int) -> list[str]:
     return ["m"] if depth == 1 else [f"m_{level + 1}" for level in range(depth)]
 

@@ -222,7 +222,12 @@ class Refinement:
 
         with precision(self._bits(level)):
             radius = np.array(MARGIN * arb(10) ** -min(self.accuracy, level + self.cancelled))
-            return bool(contracts(step, np.array([[entry.mid() for entry in x]]), radius)[0])
+            middle = np.array([[entry.mid() for entry in x]])
+            if contracts(step, middle, radius)[0]:
+                return True
+            # That Jacobian is from a step earlier, which matters where one unknown steers another.
+            jacobian = self._linearised(level, None)[1]
+            return bool(contracts(step, middle, radius)[0])
 
     def _estimate(self, value: arb, error: arb) -> Estimate:
         if self._lacking(value, error) > 0:

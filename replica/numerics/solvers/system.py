@@ -46,20 +46,20 @@ class System:
         controls = {c: self.graph.input(c.name) for c in statement.controls}
         self.lower = Lowering(self.graph, controls, positive=statement.positive)
         self._gaps: dict[Node, sp.Expr] = {}
-        self.symbols = statement.unknowns
+        # In SymPy, the gradient of a deep nest is slow, and forgets which terms are alike.
+        self._is_deep = statement.breaks is not None
+        self.symbols = list(statement.domains) if self._is_deep else statement.unknowns
         self.names = [coordinate_name(p.name, copy) for p in self.symbols]
         for control, domain in statement.controls.items():
             if control.name == swept:
                 self._place(control, domain, coordinate_name(control.name))
         for symbol, name in zip(self.symbols, self.names, strict=True):
             self._place(symbol, statement.domains[symbol], name)
-        for conjugate, (_, value) in statement.explicit.items():
-            self.lower.known[conjugate] = self._held(conjugate, self.lower(value))
-        # In SymPy, the gradient of a deep nest is slow, and forgets which terms are alike.
-        self._is_deep = statement.breaks is not None and not statement.conjugates
         if self._is_deep:
             self.residuals = [self._along(symbol)(self.potential) for symbol in self.symbols]
         else:
+            for conjugate, (_, value) in statement.explicit.items():
+                self.lower.known[conjugate] = self._held(conjugate, self.lower(value))
             self.residuals = [self.lower(equation) for equation in statement.implicit]
 
     def _along(self, symbol: sp.Symbol) -> Derivative:
@@ -71,7 +71,9 @@ class System:
     @property
     def has_hessian(self) -> bool:
         """Past two steps of breaking, a solution is stable by how it was reached."""
-        return bool(self.statement.extremum) and not (self._is_deep and len(self.names) > 6)
+        return bool(self.statement.extremum) and not (
+            self._is_deep and len(self.statement.order_parameters) > 6
+        )
 
     @staticmethod
     def of(statement: Statement, swept: str | None = None) -> "System":

@@ -19,7 +19,7 @@ from replica.phases.phase import UNSTABLE, Phase
 from replica.phases.search.staircase import Staircase
 from replica.phases.search.starts import guessed
 from replica.phases.search.steering import Steering
-from replica.results.parisi import depth_of, overlap_names
+from replica.results.parisi import block_names, conjugate_name, depth_of, overlap_names
 from replica.runtime.progress import advance
 from replica.symbolic.statement import Statement
 
@@ -65,11 +65,18 @@ class Found(NamedTuple):
     def staircase(self) -> Staircase:
         statement = self.phase.statement
         overlaps = overlap_names(self.depth)
-        names = [*overlaps, *(parameter.name for parameter in self.phase.whole.order_parameters)]
-        values = self.evaluated({name: statement.outputs[name] for name in names})
-        ends = {p.name: upper for p, (_, upper) in self.phase.whole.order_parameters.items()}
+        domains = self.phase.whole.domains
+        stated = {
+            n: e for n, e in statement.outputs.items() if n in (*overlaps, *map(str, domains))
+        }
+        ends = {p.name: upper for p, (_, upper) in domains.items()}
+        values = self.evaluated(stated)
         norm = values.get("Q", ends.get(overlaps[-1], 1))
-        return Staircase.of(values, float(norm), statement.free_entropy is None)
+        # R may reach the root of the least overlap times the teacher's norm.
+        reach = ends.get("R", sp.S.One).xreplace({p: stated.get(p.name, p) for p in domains})
+        reach = self.evaluated({"": reach})[""] if values.get("R") else 1
+        aligned = (values.get("R", 0.0) / reach) ** 2
+        return Staircase.of(values, float(norm), statement.free_entropy is None, aligned)
 
 
 def values_at(system: System, exprs: Iterable[sp.Expr], x: Reals, evaluate: Evaluator) -> Reals:
@@ -121,7 +128,7 @@ def _deeper(phase: Phase, known: Known, shallower: Found | None) -> Found | None
     largest = max(overlaps, default=0)
 
     def reached(start: Reals, rough: Evaluator, sharp: Evaluator) -> Found | None:
-        steer = Steering(system, rough)
+        steer = Steering(system, rough, _eliminated(system))
         near = newton(system.saddle, start[None], rough, 1e-3, 50, farthest=farthest, steer=steer)
         if (top := near.x[0, largest]) > farthest and top == np.abs(near.x).max():
             # With many spins in a coupling, a state is all but a point.
@@ -139,9 +146,25 @@ def _deeper(phase: Phase, known: Known, shallower: Found | None) -> Found | None
     # Right beside a continuous transition, what a step gains is lost in the rounding of doubles.
     if shallower and depth <= 2 and -_FAINT < min(shallower.conditions.values()) < 0:
         careful = Sharper(known, 26, densest=2)
-        first = _coordinates(system, known, next(shallower.staircase.refinements()))
+        stairs = shallower.staircase
+        first = _coordinates(system, known, next(stairs.refinements()), stairs)
         return reached(first, careful, careful)
     return None
+
+
+def _eliminated(system: System) -> dict[sp.Symbol, Reals]:
+    """The conjugates and the norm, at whose stationary values a staircase has its potential.
+
+    The norm is set by rescaling the weights, which keeps the ratios of the overlaps.
+    """
+    statement, axes = system.statement, np.eye(len(system.symbols))
+    depth, is_cold = depth_of(statement.outputs), statement.free_entropy is None
+    found = {p: axes[k] for k, p in enumerate(system.symbols) if p in statement.conjugates}
+    powers = dict.fromkeys([*overlap_names(depth), "Q", "chi"], 1)
+    powers |= dict.fromkeys(block_names(depth), -is_cold)
+    rescaling = np.array([powers.get(p.name, 0) for p in system.symbols], dtype=float)
+    norm = overlap_names(depth)[-1] if is_cold else "Q"
+    return found and found | {p: rescaling for p in system.symbols if p.name == norm}
 
 
 def _starts(system: System, known: Known, shallower: Found) -> Iterator[Reals]:
@@ -150,8 +173,11 @@ def _starts(system: System, known: Known, shallower: Found) -> Iterator[Reals]:
     unstable = stairs.depth >= _ALWAYS_UNSTABLE or min(shallower.conditions.values()) < 0
 
     def rated(staircases: Iterable[Staircase]) -> tuple[Reals, Reals]:
-        x = np.array([_coordinates(system, known, staircase) for staircase in staircases])
+        x = np.array([_coordinates(system, known, finer, stairs) for finer in staircases])
         sound, potentials = np.isfinite(x).all(axis=1), np.full(len(x), np.inf)
+        if eliminated := _eliminated(system):
+            settled = Steering(system, evaluate, eliminated).settled(x[sound])
+            x[sound], sound[sound] = settled.x, settled.converged
         potentials[sound] = values_at(system, [system.statement.potential], x[sound], evaluate)[
             :, 0
         ]
@@ -182,10 +208,12 @@ def _starts(system: System, known: Known, shallower: Found) -> Iterator[Reals]:
     yield from [*first, *inserted[:2], *refined[1:]]
 
 
-def _coordinates(system: System, known: Known, staircase: Staircase) -> Reals:
-    named = staircase.named
+def _coordinates(system: System, known: Known, staircase: Staircase, below: Staircase) -> Reals:
+    named = staircase.named | staircase.conjugates(below)
     # A state of zero overlap is left behind, unless the statement holds it there.
     named["q_0"] = named["q_0"] or named["q_1"] / 5
+    if (lowest := conjugate_name("q_0")) in named:
+        named[lowest] = named[lowest] or named[conjugate_name("q_1")] / 5
     values = {p.name: sp.Rational(named[p.name]) for p in system.symbols if p.name in named}
     try:
         return system.coordinates(values, known)

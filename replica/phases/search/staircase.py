@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.interpolate import PchipInterpolator
 
 from replica.numerics.arithmetic.spans import Reals
-from replica.results.parisi import block_names, depth_of, overlap_names
+from replica.results.parisi import block_names, conjugate_name, depth_of, overlap_names
 
 # How far apart to start two overlaps, and the size of the blocks.
 _SPLITS = ((1 / 3, 1 / 2), (1 / 5, 49 / 50), (1 / 12, 1 / 2), (1 / 2, 1 / 5))
@@ -29,13 +29,16 @@ class Staircase:
     is_cold: bool
     values: Mapping[str, float]
     """All that is known of the solution, by name."""
+    floor: float
+    """Below this overlap, students could not have theirs with the teacher."""
 
     @classmethod
-    def of(cls, values: Mapping[str, float], norm: float, is_cold: bool) -> Self:
+    def of(cls, values: Mapping[str, float], norm: float, is_cold: bool, aligned: float) -> Self:
+        """`aligned` is the share of the least overlap that lies along the teacher."""
         depth = depth_of(values)
         overlaps, blocks = ([values[n] for n in f(depth)] for f in (overlap_names, block_names))
-        top = overlaps[-1] if is_cold else norm
-        return cls(np.array(overlaps), np.array(blocks), top, is_cold, values)
+        top, floor = overlaps[-1] if is_cold else norm, min(aligned, 0.999) * overlaps[0]
+        return cls(np.array(overlaps), np.array(blocks), top, is_cold, values, floor)
 
     @property
     def depth(self) -> int:
@@ -46,10 +49,26 @@ class Staircase:
         names = [*overlap_names(self.depth), *block_names(self.depth)]
         return {**self.values, **dict(zip(names, [*self.overlaps, *self.blocks], strict=True))}
 
-    @property
-    def _floor(self) -> float:
-        """Below this overlap, students could not have theirs with the teacher."""
-        return min(self.values.get("R", 0.0) ** 2, 0.999 * self.overlaps[0])
+    def conjugates(self, shallower: "Staircase") -> dict[str, float]:
+        """Starts for them: those of the `shallower` solution, changed as a Gaussian's would."""
+        top = conjugate_name(overlap_names(shallower.depth)[-1])
+        if top not in shallower.values:
+            return {}
+        (before, stiffness), (after, stiffer) = shallower._of_a_gaussian(), self._of_a_gaussian()
+        scale = shallower.values[top] / before[-1] if before[-1] and shallower.values[top] else 1
+        names = map(conjugate_name, overlap_names(self.depth))
+        found = dict(zip(names, scale * after, strict=True))
+        own = conjugate_name("Q")
+        rise = scale * (stiffer - stiffness)
+        return found | ({own: self.values[own] + rise} if own in self.values else {})
+
+    def _of_a_gaussian(self) -> tuple[Reals, float]:
+        """The conjugates of the overlaps, and that of the norm, for unconstrained weights."""
+        width = self.values["chi"] if self.is_cold else self.norm - self.overlaps[-1]
+        rises = np.diff(self.overlaps, prepend=self.floor)
+        eigenvalues = width + np.append(np.cumsum((self.blocks * rises[1:])[::-1])[::-1], 0)
+        below = np.append(eigenvalues[0], eigenvalues[:-1])
+        return np.cumsum(rises / (eigenvalues * below)), 1 / width
 
     def _with(self, overlaps: ArrayLike, blocks: ArrayLike, **values: float) -> Self:
         changed = {**self.values, **values}
@@ -68,7 +87,7 @@ class Staircase:
             yield from [self._resampled(first, last)] if first < last else []
 
     def _split(self, apart: float, block: float) -> Self:
-        (q,), room = self.overlaps, self.overlaps[0] - self._floor
+        (q,), room = self.overlaps, self.overlaps[0] - self.floor
         if self.is_cold:
             # The width of a state and of its block together stay near the symmetric width.
             chi = self.values.get("chi", 1.0)
@@ -101,7 +120,7 @@ class Staircase:
         """For each gap, a row of places across it for a new overlap with a share of the weight
         of its neighbour. If none of them improves the potential, no further step does."""
         shares = _SHARES[np.linspace(0, len(_SHARES) - 1, count).astype(int)]
-        ends = [self._floor, *self.overlaps, *[self.norm] * (not self.is_cold)]
+        ends = [self.floor, *self.overlaps, *[self.norm] * (not self.is_cold)]
         for gap, (lower, upper) in enumerate(zip(ends, ends[1:], strict=False)):
             if lower < upper:
                 places = lower + shares * (upper - lower)

@@ -72,7 +72,7 @@ class Cascade(NamedTuple):
 
     def typical(self, value: sp.Expr, level: int = -1) -> sp.Expr:
         """The mean of a function of this level's field, given the field that all share."""
-        for k in range(level % len(self.levels), 0, -1):
+        for k in range(level % len(self.levels), 0, -1) if value.has(self.field) else ():
             value = self.over(k, self.weight(k) * value) / self.block(k - 1)[0]
         return value
 
@@ -206,11 +206,17 @@ def closed_logarithm(call: sp.Expr) -> sp.Expr:
     """A logarithm, with those of Gaussian factors taken."""
     if not isinstance(call, sp.log):
         return call
-    factors = sp.Mul.make_args(call.args[0])
-    exponents = [factor.args[0] for factor in factors if isinstance(factor, sp.exp)]
-    rest = [factor for factor in factors if not isinstance(factor, sp.exp)]
-    return sp.Add(*exponents) + sp.log(sp.Mul(*rest)) if exponents else call
+    exponent, rest = _as_exponential(call.args[0])
+    return exponent + sp.log(rest) if exponent else call
 
 
 def _raised(z: sp.Expr, power: sp.Expr) -> sp.Expr:
-    return sp.exp(power * z.args[0]) if isinstance(z, sp.exp) else z**power
+    """A power of a positive z. A Gaussian factor stays a Gaussian, whose mean then closes."""
+    exponent, rest = _as_exponential(z)
+    return sp.exp(power * exponent) * rest**power
+
+
+def _as_exponential(z: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """The x and the c of z = c·exp(x)."""
+    exponentials, rest = sp.sift(sp.Mul.make_args(z), lambda f: isinstance(f, sp.exp), binary=True)
+    return sp.Add(*(factor.args[0] for factor in exponentials)), sp.Mul(*rest)

@@ -4,6 +4,8 @@ import re
 
 import sympy as sp
 
+from replica.results.parisi import conjugate_name
+
 alpha, n, T = sp.symbols("alpha n T")
 R, q, Q, chi = sp.symbols("R q Q chi")
 bias = sp.Symbol("bias")
@@ -11,7 +13,7 @@ q0, q1, m = sp.symbols("q_0 q_1 m")
 
 
 def hat(symbol: sp.Symbol) -> sp.Symbol:
-    return sp.Symbol(f"{symbol.name.replace('_', '')}_hat")
+    return sp.Symbol(conjugate_name(symbol.name))
 
 
 _RESERVED = frozenset(str(name) for s in (n, R, q, Q, chi, q0, q1, m) for name in (s, hat(s)))

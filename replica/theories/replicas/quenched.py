@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, cached_property
+from itertools import pairwise
 
 import sympy as sp
 
@@ -72,9 +73,12 @@ class QuenchedCalculation(Calculation):
         declared |= self.ansatz.block_domains(self.cold)
         declared |= self.bounded_overlap(self.levels[0])
         if not self.weights.is_isotropic:
-            self.conjugates = {hat(level): _POSITIVE for level in self.ansatz.overlaps}
+            ascending = pairwise([sp.S.Zero, *self._hats])
+            self.conjugates = {conjugate: (below, sp.oo) for below, conjugate in ascending}
             self.conjugates |= {hat(names.R): _REAL} if names.R in declared else {}
-            self.conjugates |= {} if fixed else {hat(names.Q): _POSITIVE if self.cold else _REAL}
+            is_stiff = self.cold or (self.ansatz.blocks and self.prior.is_sphere)
+            stiffnesses = (self._eased, sp.oo) if is_stiff else _REAL
+            self.conjugates |= {} if fixed else {hat(names.Q): stiffnesses}
             self.conjugates |= self.weights.multipliers(self.matched)
 
     # ln⟨Zⁿ⟩ per weight is the extremum of entropic + alpha·energetic.
@@ -246,9 +250,14 @@ class QuenchedCalculation(Calculation):
             return sp.S.Zero
         return self._hats[0] if self.matched else hat(names.Q)
 
+    @property
+    def _eased(self) -> sp.Expr:
+        return sp.Add(*self.ansatz.within_blocks(self._hats))
+
     @cached_property
     def _site(self) -> sp.Expr:
-        return self.weights.site(self._stiffness, self.positive, self.cold, self.matched)
+        stiffness, positive = self._stiffness, self.positive
+        return self.weights.site(stiffness, positive, self.cold, self.matched, self._eased)
 
     @property
     def _of_weight(self) -> Cascade:

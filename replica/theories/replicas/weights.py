@@ -41,8 +41,13 @@ class Weights:
     def over_pull(self, f: sp.Expr, signal: sp.Expr, noise: sp.Expr, positive: Positive) -> sp.Expr:
         return over_pull(f, self.teacher, signal, noise, positive)
 
-    def site(self, stiffness: sp.Expr, positive: Positive, cold: bool, matched: bool) -> sp.Expr:
-        """The partition function of one weight, in the field PULL."""
+    def site(
+        self, stiffness: sp.Expr, positive: Positive, cold: bool, matched: bool, eased: sp.Expr = 0
+    ) -> sp.Expr:
+        """The partition function of one weight, in the field PULL.
+
+        `eased` is what blocks of replicas take from the stiffness, as they move together.
+        """
         return self.prior.partition(stiffness, self.temperature, positive)
 
     def multipliers(self, matched: bool) -> dict[sp.Symbol, Domain]:
@@ -75,7 +80,9 @@ class _InModes(Weights):
         known = {*positive, VARIANCE, POWER}
         return over_pull(f, self.teacher, signal * self._reach * scale, noise * VARIANCE, known)
 
-    def site(self, stiffness: sp.Expr, positive: Positive, cold: bool, matched: bool) -> sp.Expr:
+    def site(
+        self, stiffness: sp.Expr, positive: Positive, cold: bool, matched: bool, eased: sp.Expr = 0
+    ) -> sp.Expr:
         if not self.prior.is_sphere:
             own = sp.Dummy()
             found = self.prior.partition(
@@ -83,8 +90,9 @@ class _InModes(Weights):
             )
             return found.xreplace({own: stiffness * VARIANCE})
         # The teacher's own posterior keeps to the sphere without being held.
-        multiplier = sp.S.One if matched else stiffness * (_SPARE - self._inputs.least)
-        total = stiffness * (VARIANCE - self._inputs.least + _SPARE)
+        softest = stiffness - eased
+        multiplier = sp.S.One if matched else softest * (_SPARE - self._inputs.least)
+        total = softest * (VARIANCE - self._inputs.least + _SPARE) + eased * VARIANCE
         total = 1 + stiffness * VARIANCE if matched else total
         return sp.exp((PULL**2 / total + multiplier - (0 if cold else 1 + sp.log(total))) / 2)
 
