@@ -8,7 +8,6 @@ import sympy as sp
 from replica.controls import Given, Values, by_name
 from replica.errors import InputError, UnsupportedError
 from replica.problem import named
-from replica.problem.fields import Labels
 from replica.problem.problem import Problem
 from replica.symbolic.statement import Statement
 from replica.theories.replicas.ansatz import SYMMETRIC
@@ -45,8 +44,6 @@ class Perceptron(SingleLayer):
     """
 
     name = "perceptron"
-    _labels: Labels | None = None
-    """Those of a posterior that is stated by its likelihood alone."""
 
     def __init__(
         self,
@@ -75,8 +72,7 @@ class Perceptron(SingleLayer):
             loss = "step" if source.classifies else "square"
         bayes = isinstance(loss, str) and loss.lower() == "bayes"
         if bayes:
-            self._labels = named.beyond_a_loss(source)
-            cost = source.bayes_loss() if self._labels is None else named.LOSSES["square"]
+            cost = named.LOSSES["square"] if named.beyond_a_loss(source) else source.bayes_loss()
             problem = Problem(source.weights, source, cost, sp.S.One)
             structure = {"weights": named.described(weights, problem.prior), "loss": "bayes"}
         else:
@@ -87,13 +83,22 @@ class Perceptron(SingleLayer):
             structure["teacher_weights"] = named.described(teacher_weights, source.weights)
         problem = structured(problem, inputs, bias, settings)
         super().__init__(problem, ansatz, structure, named.CONTROLS, settings, bayes)
-        if self._labels is not None and (problem.inputs or self._ansatz != SYMMETRIC):
+        if bayes and named.beyond_a_loss(source) and (problem.inputs or self._ansatz != SYMMETRIC):
             raise UnsupportedError("This posterior takes white inputs, and ansatz='rs'.")
 
     def _posterior(self, values: Values) -> Posterior | None:
-        labels = self._labels and named.beyond_a_loss(self._general.source)
+        """That of a teacher whose likelihood is no loss, as it is none without noise."""
+        zeros = {c.symbol: sp.S.Zero for name, c in self._controls.items() if values[name] == 0}
+        labels = named.beyond_a_loss(self._general.source.xreplace(zeros)) if self._bayes else None
         if labels is None:
             return None
+        if self._general.inputs or self._ansatz != SYMMETRIC:
+            if self._general.prior.is_sphere and self._general.source.xreplace(zeros).is_exact:
+                return None
+            raise UnsupportedError(
+                "Without noise, or with a kink in the label, loss='bayes' takes white inputs and "
+                "ansatz='rs': otherwise give a smooth teacher some noise, such as noise=1e-6."
+            )
         return posterior_of(labels, self._general.prior, self._controls, values)
 
     def _statements(self, values: Values) -> Sequence[Statement]:

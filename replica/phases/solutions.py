@@ -38,6 +38,8 @@ def solutions(
     budget: float = 1,
 ) -> Iterator[Point]:
     """The points of the first statement that has any, best first, or the one near `start`."""
+    for statement in statements:
+        statement.require_premises(values)
     if start is not None:
         return iter([_near(statements, values, digits, start, origin, Search(budget))])
     passes = [(False, True)] * are_exclusive(statements) + [(False, False), (True, False)]

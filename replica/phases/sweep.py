@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -15,10 +16,12 @@ from replica.numerics.solvers.system import from_coordinate, to_coordinate
 from replica.phases.phase import UNSTABLE, Phase, is_singular
 from replica.phases.protocol import Searchable
 from replica.results.record import Origin
+from replica.symbolic.premise import Premise
 from replica.symbolic.statement import Statement
 
 # An interval that reaches an end of the domain is first searched to within e^-14 = 1e-6 of it.
 _END_DEPTH = 14.0
+_PREMISE_VALUES = 17
 
 
 @dataclass(frozen=True)
@@ -71,9 +74,19 @@ class Sweep:
         followers = {n: v for n, v in values.items() if n != self.name and v.free_symbols}
         found = []
         for general in self.stated or self.model._statements(values):
+            self.require(general.premises)
             special = general.at(followers | general.degenerate(values))
             found.append(general.at(followers) if is_singular(special) else special)
         return found
+
+    def require(self, premises: Sequence[Premise[Any]]) -> None:
+        """Raises unless they hold at each value of the grid, and evenly between its ends."""
+        if premises:
+            lowest, highest = (sp.atan(end).evalf() for end in (min(self.span), max(self.span)))
+            angles = np.linspace(float(lowest), float(highest), _PREMISE_VALUES)[1:-1]
+            for value in (*self.span, *(sp.Rational(f"{v:.6g}") for v in np.tan(angles))):
+                for premise in premises:
+                    premise.require(self.values(value))
 
     def known(self, statement: Statement, value: sp.Expr | Reals) -> Known:
         """The inputs of a statement's kernels, where the swept control may be an array."""

@@ -63,6 +63,10 @@ class Channel(Part):
         """The mean over the label, as an expression in Z."""
         return sp.Add(*(self.likelihood(label) * f(label) for label in LABELS))
 
+    def outgrows(self, loss: sp.Expr, positive: Positive) -> bool:
+        """Whether the labels are shown to have so heavy a tail that this loss has no mean."""
+        return False
+
     def is_symmetric(self, loss: sp.Expr, answer: sp.Expr, positive: Positive) -> bool:
         """Whether these share the symmetry that saves `mean` work: here, of y → -y with h → -h."""
         return losses.is_odd(answer, positive) and losses.is_even(loss, positive)

@@ -16,6 +16,7 @@ from replica.problem.compiled import compiled
 from replica.symbolic.average import Area, gaussian_mean
 from replica.symbolic.distribution import Distribution, Gaussian
 from replica.symbolic.functions import H, phi
+from replica.symbolic.passes.breakpoints import Piece, joined, pieces
 from replica.symbolic.random_variables import is_random
 from replica.symbolic.signs import Positive, root
 from replica.symbolic.switch import Switch, switched
@@ -23,6 +24,7 @@ from replica.symbolic.switch import Switch, switched
 MAX_FIELDS, _MOST_CELLS = 2, 16
 FIELDS, MEANS = sp.symbols("_z1 _z2"), sp.symbols("_omega1 _omega2")
 _LABEL = sp.Symbol("y")
+_TYPICAL = (sp.Rational(37, 127), sp.Rational(83, 113), sp.Rational(191, 101))
 
 OfShare = Callable[[sp.Expr], sp.Expr]
 """A function of the likelihood of the label, which is an expression in MEANS."""
@@ -129,14 +131,16 @@ class Labels:
         return np.asarray(found + np.zeros(fields[..., 0, :].shape))
 
     def is_unchanged_by(self, turn: sp.Matrix) -> bool:
-        """At thousands of points, and with a value for each symbol."""
-        typical = {s: sp.Rational(3 + k, 11) for k, s in enumerate(sp.ordered(self.free_symbols))}
-        own = self.xreplace(typical)
-        points = np.random.default_rng(0).standard_normal((self.count, 20_000)) * np.geomspace(
-            0.1, 5, 20_000
-        )
+        """At thousands of points, and for open symbols at several unrelated values."""
+        points = np.random.default_rng(0).standard_normal((self.count, 20_000))
+        points *= np.geomspace(0.1, 5, 20_000)
         turned = np.array(turn.evalf(), dtype=float) @ points
-        return bool(np.allclose(own.sampled(points), own.sampled(turned), rtol=1e-9, atol=1e-12))
+        symbols = list(sp.ordered(self.free_symbols))
+        for typical in _TYPICAL if symbols else _TYPICAL[:1]:
+            own = self.xreplace({s: typical * sp.Rational(7 + k, 7) for k, s in enumerate(symbols)})
+            if not np.allclose(own.sampled(points), own.sampled(turned), rtol=1e-9, atol=1e-12):
+                return False
+        return True
 
     def mean(self, f: OfShare, spread: Spread) -> sp.Expr:
         """The mean over the label, of a function of its likelihood."""
@@ -217,6 +221,7 @@ class Labels:
         """A label without noise tells the field, or the field but for its sign.
 
         The likelihood is the density of that field, since the label's own units teach nothing.
+        Where the label is flat, as a ReLU is below zero, it has a probability instead.
         """
         z = FIELDS[0]
         is_even = self.count == 1 and self.is_unchanged_by(-sp.eye(1))
@@ -228,7 +233,7 @@ class Labels:
             or self.free_symbols
             or abs(np.sum(signs)) < np.count_nonzero(signs)
             or self.output.has(sp.floor, sp.ceiling)
-            or self._is_flat
+            or not self._pieces
         ):
             raise UnsupportedError(
                 "A real label without noise must be a monotonic function of one field, or of its "
@@ -236,12 +241,22 @@ class Labels:
             )
         width = root(spread.matrix[0, 0], spread.positive)
         share = sp.Add(*(phi((x - MEANS[0]) / width) for x in [z, -z][: 1 + is_even])) / width
-        return spread.mean(f(share))
+        levels = dict.fromkeys(value for *_, value in self._pieces if not value.has(z))
+        flat = [spread.mean(self._where_it_is(level.__eq__)) for level in levels]
+        return spread.mean(self.telling * f(share)) + sp.Add(*(p * f(p) for p in flat))
+
+    @cached_property
+    def _pieces(self) -> list[Piece]:
+        return pieces(self._stepped, FIELDS[0]) or []
+
+    def _where_it_is(self, is_chosen: Callable[[sp.Expr], bool]) -> sp.Expr:
+        parts = [(a, b, sp.S(int(is_chosen(smooth)))) for a, b, smooth in self._pieces]
+        return joined(parts, FIELDS[0])
 
     @property
-    def _is_flat(self) -> bool:
-        slope = self._stepped.diff(FIELDS[0])
-        return any(arm == 0 for step in slope.atoms(Switch) for arm in step.args[1:])
+    def telling(self) -> sp.Expr:
+        """1 for the fields at which a label without noise is an equation for the weights."""
+        return self._where_it_is(lambda smooth: smooth.has(FIELDS[0]))
 
 
 def checked_count(count: int) -> int:

@@ -35,7 +35,7 @@ class Field(NamedTuple):
     ) -> sp.Expr:
         if self.closed:
             return gaussian_mean(f, x, sp.S(mean), variance, self.positive, name)
-        t = fresh(name, f, variance)
+        t = fresh(name, f, sp.S(mean), variance)
         return Average(f.xreplace({x: mean + root(variance, self.positive) * t}), t)
 
 

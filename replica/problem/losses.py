@@ -1,5 +1,6 @@
 """What the shape of a loss, or of a teacher's rule, allows a theory to assume."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import sympy as sp
 from replica.errors import UnsupportedError
 from replica.problem.parts import FIELD, LABELS, Y
 from replica.symbolic.functions import H
-from replica.symbolic.passes.breakpoints import Piece, joined, pieces
+from replica.symbolic.passes.breakpoints import Piece, between_walls, joined, pieces
 from replica.symbolic.signs import Positive, sign_of
 from replica.symbolic.switch import Switch, switched
 
@@ -58,7 +59,7 @@ class Best(NamedTuple):
 
 def best_fields(cost: sp.Expr, label: sp.Expr, positive: Positive) -> Best | None:
     """None if they are not found, or if the loss nears its least value only as a power."""
-    parts = pieces(cost, FIELD, positive) or []
+    parts = between_walls(pieces(cost, FIELD, positive) or [])
     for lower, upper, smooth in parts:
         if not smooth.has(FIELD):
             return Best(lower, upper, smooth)
@@ -91,37 +92,71 @@ def best_fields(cost: sp.Expr, label: sp.Expr, positive: Positive) -> Best | Non
 
 def is_step(loss: sp.Expr, positive: Positive = ()) -> bool:
     cases = [loss_pieces(loss, label, positive) for label in LABELS]
-    return all(len(c) == 2 and not any(FIELD in f.free_symbols for *_, f in c) for c in cases)
+    return all(len(c) == 2 and not any(f.has(FIELD, sp.oo) for *_, f in c) for c in cases)
 
 
 @lru_cache(maxsize=256)
-def is_convex(cost: sp.Expr, x: sp.Symbol) -> bool:
-    """Whether a cost whose only other symbol is the label is convex in x.
+def is_convex(cost: sp.Expr, x: sp.Symbol, positive: frozenset[sp.Expr] = frozenset()) -> bool:
+    """Whether a cost is shown to be convex in x, for all values of the symbols that it holds.
 
-    Kinks are tested exactly, and the curvature between them at some thousands of points.
+    Kinks are tested exactly, and the curvature between them at some thousands of points. The cost
+    may be infinite outside an interval.
     """
     labels = [*LABELS, sp.Rational(7, 3)] if cost.xreplace({Y: 2}).has(x) else [sp.S.One]
     for label in labels if Y in cost.free_symbols else labels[:1]:
-        parts = pieces(cost.xreplace({Y: label}), x)
-        if parts is None or not all(_bends_up(parts, x)):
+        parts = pieces(cost.xreplace({Y: label}), x, positive)
+        if parts is None or not all(_bends_up(between_walls(parts), x, positive)):
             return False
     return True
 
 
-def _bends_up(parts: list[Piece], x: sp.Symbol) -> Iterator[bool]:
+def _bends_up(parts: list[Piece], x: sp.Symbol, positive: Positive) -> Iterator[bool]:
+    yield bool(parts) and not any(smooth.has(sp.oo, -sp.oo) for *_, smooth in parts)
     for (_, edge, left), (_, _, right) in zip(parts, parts[1:], strict=False):
         gap, turn = (f.xreplace({x: edge}) for f in (right - left, (right - left).diff(x)))
-        yield bool(sp.simplify(gap) == 0 and turn >= 0)
+        yield sp.simplify(gap) == 0 and sign_of(sp.simplify(turn), positive) in (0, 1)
     grid = np.sinh(np.linspace(-4, 4, 2001) + 1e-4)
     for lower, upper, smooth in parts:
-        curvature = smooth.diff(x, 2)
-        if curvature.is_number:
-            yield bool(curvature >= 0)
-            continue
-        with np.errstate(all="ignore"):
-            points = grid[(float(lower) < grid) & (grid < float(upper))]
-            values = sp.lambdify(x, curvature, ["scipy", "numpy"])(points)
-        yield not np.any(values < -1e-9)
+        # Terms with one symbolic factor are judged together.
+        shapes: dict[sp.Expr, sp.Expr] = defaultdict(lambda: sp.S.Zero)
+        for term in sp.Add.make_args(smooth):
+            scale, shape = term.as_independent(x, as_Add=False)
+            number, scale = scale.as_independent(*scale.free_symbols, x, as_Add=False)
+            shapes[scale] += (number * shape).diff(x, 2)
+        start, stop = (
+            float(end) if end.is_number else side * np.inf
+            for end, side in ((lower, -1), (upper, 1))
+        )
+        for scale, curvature in ((s, c) for s, c in shapes.items() if c != 0):
+            curvature *= (sign := sign_of(scale, positive)) or 0
+            yield sign is not None and curvature.free_symbols <= {x}
+            with np.errstate(all="ignore"):
+                points = grid[(start < grid) & (grid < stop)]
+                values = sp.lambdify(x, curvature, ["scipy", "numpy"])(points)
+            yield bool(curvature >= 0) if curvature.is_number else not np.any(values < -1e-9)
+
+
+def boltzmann(cost: sp.Expr, x: sp.Symbol, temperature: sp.Expr, positive: Positive) -> sp.Expr:
+    """exp(-cost/temperature), which is 0 behind a wall."""
+    if not cost.has(sp.oo):
+        return sp.exp(-cost / temperature)
+    parts = _with_walls(cost, x, positive)
+    weights = (sp.S.Zero if f.has(sp.oo) else sp.exp(-f / temperature) for *_, f in parts)
+    return joined([(a, b, weight) for (a, b, _), weight in zip(parts, weights, strict=True)], x)
+
+
+def within_walls(cost: sp.Expr, x: sp.Symbol, positive: Positive) -> sp.Expr:
+    """The cost where it is finite, and 0 behind its walls, where no student goes."""
+    if not cost.has(sp.oo):
+        return cost
+    parts = _with_walls(cost, x, positive)
+    return joined([(a, b, sp.S.Zero if f.has(sp.oo) else f) for a, b, f in parts], x)
+
+
+def _with_walls(cost: sp.Expr, x: sp.Symbol, positive: Positive) -> list[Piece]:
+    if (parts := pieces(cost, x, positive)) is None:
+        raise UnsupportedError("Cannot order the walls of a cost: declare its symbols positive.")
+    return parts
 
 
 def is_zero_in_pieces(expr: sp.Expr, x: sp.Symbol, positive: Positive) -> bool:

@@ -9,15 +9,15 @@ import sympy as sp
 
 from replica.errors import NoSolutionError, UnsupportedError
 from replica.numerics.arithmetic.spans import Reals
-from replica.problem import laws
+from replica.problem import laws, losses
 from replica.problem.parts import PULL, Part, W
 from replica.symbolic.average import Area, Average, component_mean, expectation, fresh
-from replica.symbolic.distribution import Atom, Distribution, Gaussian
+from replica.symbolic.distribution import Atom, Density, Distribution, Gaussian
 from replica.symbolic.minimum import Proximal
 from replica.symbolic.moments import closed_moment
 from replica.symbolic.passes.breakpoints import joined, pieces
-from replica.symbolic.signs import Positive, factored, root
-from replica.symbolic.switch import switched
+from replica.symbolic.signs import Positive, factored, root, sign_of
+from replica.symbolic.switch import Switch, switched
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class Prior(Part):
     @cached_property
     def mean_square(self) -> sp.Expr:
         moment = expectation(W**2, W, self.marginal)
+        moment = moment.replace(lambda part: isinstance(part, Average), Average.doit)
         return sp.expand(moment.replace(lambda part: isinstance(part, Area), _integrated))
 
     @property
@@ -73,6 +74,17 @@ class Prior(Part):
     def continuous_share(self) -> sp.Expr:
         """The share of weights that no finite number of bits can tell."""
         return 1 - sp.Add(*(atom.weight for atom in self.atoms))
+
+    @property
+    def walls(self) -> "Penalty | None":
+        """All that is left of a density on an interval as T → 0, beside a loss."""
+        match self.marginal.components:
+            case (Density() as law,) if sign := sign_of(law.scale):
+                lower, upper = (law.shift + law.scale * e for e in (law.lower, law.upper)[::sign])
+                if lower != -sp.oo or upper != sp.oo:
+                    inside = sp.S.Zero if upper == sp.oo else Switch(W - upper, sp.oo, 0)
+                    return Penalty(inside if lower == -sp.oo else Switch(lower - W, sp.oo, inside))
+        return None
 
     def log_weight(self, value: sp.Expr) -> sp.Expr | None:
         """ln of the measure of one value of a discrete weight; None if it cannot take it."""
@@ -170,7 +182,8 @@ class Penalty(Prior):
             spread = sp.log(1 + stiffness / precision) / 2 if temperature != 0 else 0
             return sp.exp(PULL**2 / (2 * (precision + stiffness)) - spread)
         if temperature != 0:
-            w, density = fresh("w", self.energy), sp.exp(-switched(self.energy) / temperature)
+            w = fresh("w", self.energy, temperature)
+            density = losses.boltzmann(switched(self.energy), W, temperature, positive)
             bodies = (f.xreplace({W: w}) for f in (density * _tilt(stiffness), density))
             tilted, whole = (Area(body, w, -sp.oo, sp.oo) for body in bodies)
             return tilted / whole
@@ -208,7 +221,8 @@ def over_pull(
     f: sp.Expr, teacher: Prior | None, signal: sp.Expr, noise: sp.Expr, positive: Positive
 ) -> sp.Expr:
     """The mean of f over PULL = signal·(the teacher's weight) + a Gaussian of variance `noise`."""
-    t, even = fresh("t", f), f.xreplace({PULL: -PULL}) == f
+    own = teacher.free_symbols if teacher else ()
+    t, even = fresh("t", f, signal, noise, *own), f.xreplace({PULL: -PULL}) == f
 
     def around(mean: sp.Expr, variance: sp.Expr) -> sp.Expr:
         mean = -mean if even and mean.could_extract_minus_sign() else mean

@@ -1,6 +1,8 @@
 """Channels whose label depends on a teacher's field: a sign, or a real number."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import sympy as sp
@@ -15,11 +17,13 @@ from replica.problem.parts import FIELD, LABELS, OMEGA, SIGN, Y, Z
 from replica.problem.priors import Prior
 from replica.symbolic.average import Average, component_mean, expectation, gaussian_mean
 from replica.symbolic.binding import Binding
-from replica.symbolic.distribution import Atom, Component, Distribution, Gaussian
+from replica.symbolic.distribution import Atom, Component, Density, Distribution, Gaussian, X
 from replica.symbolic.passes.breakpoints import joined, pieces
 from replica.symbolic.signs import Positive
 from replica.symbolic.smoothed import Smoothed
 from replica.symbolic.switch import Switch, switched
+
+_NOISE = sp.Symbol("_noise")
 
 
 @dataclass(frozen=True)
@@ -113,9 +117,30 @@ class Regressor(Teacher):
     def is_exact(self) -> bool:
         return self.output.components in ((Atom(1, Z),), (Gaussian(1, Z, 0),))
 
-    @property
+    @cached_property
     def mean_output(self) -> sp.Expr:
-        return expectation(Y, Y, self.output)
+        """For symmetric noise its centre, which even Cauchy's law has."""
+
+        def mean(part: Component) -> sp.Expr:
+            if (noise := _added_noise(part)) is None:
+                return component_mean(Y, Y, part)
+            shift, scale, law = noise
+            is_even = law.lower == -law.upper and law.pdf.xreplace({X: -X}) == law.pdf
+            return shift if is_even else shift + scale * component_mean(Y, Y, law)
+
+        return sp.Add(*(part.weight * mean(part) for part in self.output.components))
+
+    def outgrows(self, loss: sp.Expr, positive: Positive) -> bool:
+        parts = pieces(loss.xreplace({FIELD: sp.S.Zero}), Y, positive) or [(0, 0, sp.S.Zero)]
+        for _, _, law in filter(None, map(_added_noise, self.output.components)):
+            for side, end, (*_, cost) in ((-1, law.lower, parts[0]), (1, law.upper, parts[-1])):
+                x = sp.Dummy(positive=True)
+                tail = (x * cost * law.pdf).xreplace({X: side * x, Y: side * x})
+                if end.is_infinite and not tail.has(sp.exp, sp.cosh, sp.oo):
+                    limit = sp.limit(sp.posify(tail)[0], x, sp.oo)
+                    if limit.is_extended_positive:
+                        return True
+        return False
 
     @property
     def likeliest(self) -> sp.Expr | None:
@@ -156,6 +181,10 @@ class Regressor(Teacher):
 
 def _of_output(f: sp.Expr, part: Component, field: Field, of_residual: bool) -> sp.Expr:
     mean, variance = field.teacher
+    if of_residual and (added := _added_noise(part)) and not added[1].has(Z):
+        shift, scale, law = added
+        if _linear_gaussian(centre := Atom(sp.S.One, shift + scale * _NOISE)) is not None:
+            return component_mean(_of_output(f, centre, field, True), _NOISE, law, field.positive)
     if (line := _linear_gaussian(part)) is None:
         given = field.over(component_mean(f, Y, part, field.positive), Z, mean, variance, "z")
         return field.over(given, OMEGA, 0, field.variance)
@@ -167,6 +196,15 @@ def _of_output(f: sp.Expr, part: Component, field: Field, of_residual: bool) -> 
         return field.over(f.xreplace(rule), Y, offset, spread)
     given = field.over(f, Y, offset + slope * mean, slope**2 * variance + noise, "s")
     return field.over(given, OMEGA, 0, field.variance)
+
+
+def _added_noise(part: Component) -> tuple[sp.Expr, sp.Expr, Density] | None:
+    """The shift, the scale and the law of an output that is not Gaussian about a function of Z."""
+    with suppress(UnsupportedError):
+        shift, scale, law = laws.standardized(part)
+        if law is not None and not part.weight.has(Z):
+            return shift, scale, law
+    return None
 
 
 def _linear_gaussian(part: Component) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:

@@ -19,7 +19,7 @@ from replica.symbolic.random_variables import (
     random_variables,
     standard_normals,
 )
-from replica.symbolic.signs import Positive, root
+from replica.symbolic.signs import Positive, root, sign_of
 from replica.symbolic.switch import Switch, switched
 
 
@@ -244,6 +244,13 @@ def component_mean(
     x = fresh("x", expr, component.pdf, component.shift, component.scale)
     body = expr.xreplace({variable: component.shift + component.scale * x})
     density = component.pdf.xreplace({X: x})
+    bend = sp.expand_log(sp.log(density), force=True).diff(x, 2).as_independent(x)[0]
+    if sign_of(bend, positive) == -1 and component.upper - component.lower == sp.oo:
+        # A piece of a Gaussian, such as the half-normal law.
+        inside = Area(sp.S.One, x, component.lower, component.upper).density(x)
+        relative = sp.powsimp(density * sp.exp(x**2 / 2)) * sp.sqrt(2 * sp.pi)
+        if found := closed_mean(inside * relative * body, x, sp.S.Zero, sp.S.One, positive):
+            return found
     return Area(switched(density * body), x, component.lower, component.upper)
 
 

@@ -8,7 +8,7 @@ from sympy.printing.printer import Printer
 from replica.errors import UnsupportedError
 from replica.symbolic.binding import Binding
 from replica.symbolic.code.calls import minimizer_code
-from replica.symbolic.passes.breakpoints import Piece, joined, pieces
+from replica.symbolic.passes.breakpoints import Piece, between_walls, joined, pieces
 from replica.symbolic.signs import Positive, factored, root, sign_of
 from replica.symbolic.switch import Switch
 
@@ -91,7 +91,7 @@ class Minimum(Binding):
 class Proximal:
     """The h that minimizes cost(h) + (h - centre)²/(2·softness), in cases by `centre`.
 
-    The cost is convex, or a single step.
+    The cost is convex, and may be infinite outside an interval; or it is a single step.
     """
 
     def __init__(
@@ -101,6 +101,7 @@ class Proximal:
         parts = pieces(cost, h, positive)
         if parts is None:
             raise UnsupportedError(f"Cannot order the kinks of {cost}: give its parameters values.")
+        parts = between_walls(parts)
         self.jumps = len(parts) == 2 and not any(h in part.free_symbols for *_, part in parts)
         """Whether the minimizer is a discontinuous function of the centre."""
         self._cases = self._of_step(parts) if self.jumps else self._of_convex(parts)
@@ -145,11 +146,21 @@ class Proximal:
 
         for index, (lower, _, cost) in enumerate(parts):
             start = lower
-            if index:
+            if not index and lower != -sp.oo:
+                cases.append((-sp.oo, lower, cost))
+                start = reached_from(lower, cost)
+            elif index:
                 start, stuck = reached_from(lower, cost), reached_from(lower, parts[index - 1][2])
                 if sp.expand(start - stuck) != 0:
                     cases.append((stuck, lower, cost))
             cases.append((start, self._smooth_minimizer(cost), cost))
+        if (wall := parts[-1][1]) != sp.oo:
+            cases.append((reached_from(wall, cost), wall, cost))
+        if any(start.has(sp.zoo, sp.nan, sp.oo) for start, *_ in cases[1:]):
+            raise UnsupportedError(
+                "At T = 0 a cost needs a finite slope at its walls and kinks: move the wall "
+                "inwards a little, or set T > 0."
+            )
         return cases
 
     def _smooth_minimizer(self, cost: sp.Expr) -> sp.Expr:

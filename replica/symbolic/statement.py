@@ -19,6 +19,7 @@ from replica.symbolic.passes.gradient import gradient
 from replica.symbolic.passes.nesting import convolved
 from replica.symbolic.passes.substitution import strictly
 from replica.symbolic.passes.textbook import tidied
+from replica.symbolic.premise import Premise
 from replica.symbolic.switch import step_coefficients
 
 Domain = tuple[sp.Expr, sp.Expr]
@@ -54,6 +55,8 @@ class Statement(Labels, Hints, _Mathematics):
     """The theory with a step less, from whose solution this one's is sought."""
     otherwise: "Statement | None" = None
     """A theory of the same depth, to be tried where this one has no solution."""
+    premises: Sequence[Premise[Any]] = ()
+    """What its derivation assumed of controls that were left open."""
 
     def __post_init__(self) -> None:
         for name in ("order_parameters", "conjugates", "controls"):
@@ -204,6 +207,10 @@ class Statement(Labels, Hints, _Mathematics):
         named = {control.name for c in flat for control in c.free_symbols}
         return {name: value for name, value in values.items() if value == 0 or name in named}
 
+    def require_premises(self, values: Values) -> None:
+        for premise in self.premises:
+            premise.require(values)
+
     def kind_of(self, name: str) -> str:
         """The transition at which this condition fails, or this parameter leaves its domain."""
         return self.kinds.get(name, "rsb" if name == "replicon" else "capacity")
@@ -214,6 +221,7 @@ class Statement(Labels, Hints, _Mathematics):
 
     def at(self, values: Values) -> "Statement":
         """This statement with controls replaced by numbers, or by expressions in other symbols."""
+        self.require_premises(values)
         rule = {c: values[c.name] for c in self.controls if values.get(c.name, c) != c}
         return _at(self, frozenset(rule.items())) if rule else self
 
@@ -266,6 +274,8 @@ class Statement(Labels, Hints, _Mathematics):
         def put(part: Any) -> Any:
             if isinstance(part, sp.Basic):
                 return how(part, rule)
+            if isinstance(part, Premise):
+                return part.xreplace(rule)
             if isinstance(part, Statement):
                 return part.substituted(rule, how, **changes)
             if isinstance(part, Mapping):

@@ -115,3 +115,9 @@ def joined(parts: list[Piece], t: sp.Symbol) -> sp.Expr:
     for lower, _, smooth in parts[1:]:
         result = Switch(t - lower, smooth, result)
     return result
+
+
+def between_walls(parts: list[Piece]) -> list[Piece]:
+    """Without the pieces at either end on which the expression is infinite."""
+    finite = [k for k, (*_, smooth) in enumerate(parts) if not smooth.has(sp.oo)]
+    return parts[finite[0] : finite[-1] + 1] if finite else []

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import sympy as sp
 
+from replica.errors import UnsupportedError
 from replica.problem.channel import OfLabel
 from replica.problem.parts import PULL
 from replica.problem.problem import Problem
@@ -37,6 +38,8 @@ class AnnealedCalculation(Calculation):
     def energetic(self) -> sp.Expr:
         """-G of 2.15 for one replica; at high temperature its first order in 1/T, which is 2.18."""
         if self.ansatz.high_temperature:
+            if self.loss.has(sp.oo) or self.diverges:
+                raise UnsupportedError("The mean loss is infinite at high temperature: use 'rs'.")
             return -self.over_new_examples(self.cost)
         return sp.log(self.over_new_examples(self.boltzmann))
 
@@ -67,7 +70,7 @@ class AnnealedCalculation(Calculation):
     def statement(self) -> Statement:
         hot = self.ansatz.high_temperature
         potential = self.entropic + alpha * self.energetic
-        observables = self.errors(self.missed, self.cost, self._over_training_set)
+        observables = self.errors(self.missed, self.paid, self._over_training_set)
         heat = 0 if self.hard else alpha * observables["loss_t"] / (1 if hot else self.temperature)
         observables["entropy"] = self.entropic if hot else potential + heat
         if self.hard:

@@ -58,10 +58,14 @@ class Calculation:
         """The weight of one example, as an expression in FIELD."""
         if self.hard:
             return losses.version_space(self.loss, label, self.positive)
-        return sp.exp(-self.cost(label) / self.temperature)
+        return losses.boltzmann(self.cost(label), FIELD, self.temperature, self.positive)
 
     def cost(self, label: sp.Expr) -> sp.Expr:
         return self.loss.xreplace({Y: label})
+
+    def paid(self, label: sp.Expr) -> sp.Expr:
+        """The cost of an example that was learned, which lies behind no wall."""
+        return losses.within_walls(self.cost(label), FIELD, self.positive)
 
     def missed(self, label: sp.Expr) -> sp.Expr:
         return losses.missed(self.problem.answer, label)
@@ -102,7 +106,14 @@ class Calculation:
                 for y in losses.LABELS
             )
             found["eps_t"] = training if counts else mean(eps_t)
-        return {**found, "loss_g": self.over_new_examples(self.cost), "loss_t": training}
+        is_infinite = self.loss.has(sp.oo) or self.diverges
+        new = sp.oo if is_infinite else self.over_new_examples(self.cost)
+        return {**found, "loss_g": new, "loss_t": sp.oo if self.diverges else training}
+
+    @cached_property
+    def diverges(self) -> bool:
+        """Whether the noise has so heavy a tail that every student's mean loss is infinite."""
+        return self.source.outgrows(self.loss, self.positive)
 
     def perfect_learning(
         self, annealed: bool, high_temperature: bool = False

@@ -22,4 +22,4 @@ _RESERVED = frozenset(str(name) for s in (n, R, q, Q, chi, q0, q1, m) for name i
 def is_reserved(name: str, is_deep: bool) -> bool:
     """Whether the theory needs this name. One of several steps needs more of them."""
     of_a_level = is_deep and re.fullmatch(r"[qm]_\d+|q\d+_hat", name)
-    return bool(name in _RESERVED or name in ("t", "s", "z") or of_a_level)
+    return bool(name in _RESERVED or of_a_level)

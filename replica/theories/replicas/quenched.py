@@ -137,7 +137,10 @@ class QuenchedCalculation(Calculation):
         observables |= self.errors(self._thermal_error, self._thermal_loss, self._over_training_set)
         observables |= self._bayes_error()
         conditions = self.replicons
-        if not self.cold:
+        if self.diverges:
+            # Only a constant is infinite, so the equations are not.
+            observables |= {"energy": sp.oo} if self.cold else {"free_entropy": -sp.oo}
+        elif not self.cold:
             heat = 0 if self.hard else alpha * observables["loss_t"] / self.temperature
             observables["entropy"] = potential + heat
             conditions = conditions | (
@@ -204,7 +207,7 @@ class QuenchedCalculation(Calculation):
             log_z = closed(sp.log(self._partition(label)))
             if log_z.is_polynomial(OMEGA):
                 return self.temperature**2 * log_z.diff(self.temperature)
-        return self._thermal(self.cost(label), label)
+        return self._thermal(self.paid(label), label)
 
     def _thermal_error(self, label: sp.Expr) -> sp.Expr:
         if self.cold:

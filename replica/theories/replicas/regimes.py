@@ -8,8 +8,10 @@ import sympy as sp
 
 from replica.errors import NoSolutionError, UnsupportedError
 from replica.problem import losses
-from replica.problem.parts import FIELD, W, Y, Z
+from replica.problem.channel import RandomLabels
+from replica.problem.parts import FIELD, W, Z
 from replica.problem.problem import Problem
+from replica.symbolic.premise import Premise
 from replica.symbolic.statement import Domain, Statement, gaps
 from replica.symbolic.switch import Switch
 from replica.theories.replicas.annealed import AnnealedCalculation
@@ -18,6 +20,9 @@ from replica.theories.replicas.broken import Broken
 from replica.theories.replicas.calculation import Calculation
 from replica.theories.replicas.quenched import QuenchedCalculation
 from replica.theories.replicas.ridgeless import regimes, vanishing_strength
+
+_TYPICAL = (sp.Rational(3, 10), sp.Rational(17, 10), sp.Rational(1, 100), sp.Integer(30))
+"""Values for open controls, at one of which a premise must hold to be worth a derivation."""
 
 Controls = tuple[tuple[sp.Symbol, Domain], ...]
 
@@ -31,10 +36,14 @@ def theories(
 ) -> tuple[Statement, ...]:
     """The statements that may be in force, in order. `values` decides convexity, and no more."""
     declared, strength = tuple(controls.items()), vanishing_strength(problem, values)
-    convex = is_convex(problem, {c: value for c, value in values.items() if c != strength})
+    convex, premises = convexity(problem, controls, values)
     if strength is not None and convex and ansatz == SYMMETRIC:
-        return _ridgeless(problem, strength, declared)
-    return _theories(problem, ansatz, declared, convex, bayes)
+        found = _ridgeless(problem, strength, declared)
+    else:
+        found = _theories(problem, ansatz, declared, convex, bayes)
+    return tuple(
+        s.relabelled(premises=premises) if premises and s.free_entropy is None else s for s in found
+    )
 
 
 def hierarchy(
@@ -44,8 +53,10 @@ def hierarchy(
     bayes: bool,
 ) -> Broken:
     """The theories with broken symmetry."""
-    strength = vanishing_strength(problem, values)
-    convex = is_convex(problem, {c: value for c, value in values.items() if c != strength})
+    strength, (convex, _) = (
+        vanishing_strength(problem, values),
+        convexity(problem, controls, values),
+    )
     return _hierarchy(problem, tuple(controls.items()), convex, bayes, strength if convex else None)
 
 
@@ -82,24 +93,42 @@ def calculations(
             raise UnsupportedError("The annealed theory needs T > 0 where no version space exists.")
         return [AnnealedCalculation(problem, domains, ansatz, kinds[0])]
     assert isinstance(ansatz, Quenched), "Infinitely many steps have no calculation."
-    made = [QuenchedCalculation(problem, domains, ansatz, hard) for hard in kinds]
+    walls = problem.prior.walls if problem.temperature == 0 else None
+    minimized = replace(problem, prior=walls) if walls else problem
+    made = [QuenchedCalculation(problem if h else minimized, domains, ansatz, h) for h in kinds]
     if ansatz == SYMMETRIC and (bayes or _is_matched(made[0])):
         return [QuenchedCalculation(problem, domains, ansatz, kinds[0], matched=True)]
     return list(made)
 
 
-def is_convex(problem: Problem, values: Mapping[sp.Symbol, sp.Expr]) -> bool:
-    """A control that is still a symbol is tried at two typical values."""
-    penalty = problem.prior.penalty
-    if problem.temperature != 0 and penalty is None:
-        return False
-    for cost, x in ((problem.loss, FIELD), (sp.S.Zero if penalty is None else penalty, W)):
-        symbols = cost.free_symbols - {x, Y}
-        for typical in (sp.Rational(3, 10), sp.Rational(17, 10)):
-            known = {s: v for s in symbols if (v := values.get(s, s)).is_number and v.is_finite}
-            if not losses.is_convex(cost.xreplace(dict.fromkeys(symbols, typical) | known), x):
-                return False
-    return True
+def convexity(
+    problem: Problem, controls: Mapping[sp.Symbol, Domain], values: Mapping[sp.Symbol, sp.Expr]
+) -> tuple[bool, tuple[Premise[Problem], ...]]:
+    """Whether the theory may take the energy for convex, and on what premise.
+
+    With controls left open, that is shown for all their values if it can be. Otherwise a warm
+    theory does without it, while a ground state, which needs it, is derived on that premise.
+    """
+    if problem.temperature != 0 and problem.prior.penalty is None:
+        return False, ()
+    strength, positive = vanishing_strength(problem, values), frozenset(gaps(controls))
+    # Only the costs matter, and the rest would have its symbols judged with them.
+    costs = Problem(problem.prior, RandomLabels(), problem.loss, sp.S.Zero)
+    known = {c: v for c, v in values.items() if c != strength and v.is_number and v.is_finite}
+    given = costs.xreplace(known | ({} if strength is None else {strength: sp.S.One}))
+    if _is_convex(given, positive):
+        return True, ()
+    samples = (dict.fromkeys(given.free_symbols, value) for value in _TYPICAL)
+    if problem.temperature != 0 or not any(_is_convex(given.xreplace(s)) for s in samples):
+        return False, ()
+    return True, (Premise(given, _is_convex, "the loss or the penalty is not convex there"),)
+
+
+def _is_convex(problem: Problem, positive: frozenset[sp.Expr] = frozenset()) -> bool:
+    penalty = sp.S.Zero if problem.prior.penalty is None else problem.prior.penalty
+    return losses.is_convex(problem.loss, FIELD, positive) and losses.is_convex(
+        penalty, W, positive
+    )
 
 
 def _at_zero(problem: Problem, positive: frozenset[sp.Expr], convex: bool) -> list[bool]:
@@ -118,6 +147,7 @@ def _at_zero(problem: Problem, positive: frozenset[sp.Expr], convex: bool) -> li
     else:
         steps = classifies and losses.is_step(loss, positive)
         minimizable = problem.prior.is_sphere and (convex or steps)
+        minimizable |= convex and problem.prior.walls is not None
     if not (satisfiable or minimizable):
         cause = "these weights" if convex else "a loss or penalty that is not convex"
         raise UnsupportedError(f"There is no theory of the ground state for {cause}: set T > 0.")

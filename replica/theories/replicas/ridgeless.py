@@ -60,20 +60,20 @@ class _Interpolation(QuenchedCalculation):
         self.penalty: sp.Expr = problem.prior.penalty
         labels, self.is_exact = self.source.labels, self.source.is_exact and self.weights.is_plain
         self.best = {y: losses.best_fields(self.cost(y), y, self.positive) for y in labels}
-        self.diverges = any(best and best.is_unattained for best in self.best.values())
+        self.runs_away = any(best and best.is_unattained for best in self.best.values())
         """Whether the loss keeps falling, so that only the student's direction has a limit."""
 
     @property
     def exists(self) -> bool:
         energy, scale = self.penalty, sp.Dummy(positive=True)
         homogeneous = not sp.simplify(energy.xreplace({W: scale * W}) / energy).has(W)
-        return None not in self.best.values() and (homogeneous or not self.diverges)
+        return None not in self.best.values() and (homogeneous or not self.runs_away)
 
     def _new_proximal(self, label: sp.Expr) -> Proximal:
         best = self.best.get(label) or self.best[Y]
         assert best is not None
         lower, upper = (end.xreplace({Y: label}) for end in (best.lower, best.upper))
-        if self.diverges:
+        if self.runs_away:
             # The loss falls so fast that only the least margin counts (Rosset et al. 2003).
             lower, upper = (sp.S.One, sp.oo) if lower > 0 else (-sp.oo, sp.S.NegativeOne)
         return Projection(lower, upper, FIELD, OMEGA, self.width, self.positive)
@@ -88,7 +88,7 @@ class _Interpolation(QuenchedCalculation):
         least = self._over_training_set(lambda y: getattr(self.best[y], "cost", sp.nan))
         limits = {names.chi: sp.oo, **dict.fromkeys(self.conjugates, sp.S.Zero)}
         observables = {**statement.observables, "loss_t": least, "energy": alpha * least}
-        if self.diverges:
+        if self.runs_away:
             limits |= dict.fromkeys(self.order_parameters, sp.oo)
             observables["loss_g"] = sp.oo
         unbounded = any(best and best.is_unbounded for best in self.best.values())

@@ -11,16 +11,23 @@ from replica.controls import Control, Given, Values, by_name
 from replica.errors import InputError, UnsupportedError
 from replica.phases.breaking.hierarchy import Hierarchy
 from replica.phases.solutions import NothingFoundError, solutions
+from replica.phases.sweep import Sweep
 from replica.problem.problem import Problem
 from replica.problem.spectrum import Spectrum
 from replica.problem.structure import Structure
 from replica.results.point import Point
+from replica.results.transition import Transitions
 from replica.symbolic.statement import Domain, Statement, gaps
 from replica.theories.replicas import names
 from replica.theories.replicas.ansatz import HIGH_TEMPERATURE, ansatz_named
 from replica.theories.replicas.hierarchical import Hierarchical
 from replica.theories.replicas.posterior import posterior
-from replica.theories.replicas.regimes import calculations, hierarchy, is_convex, theories
+from replica.theories.replicas.regimes import (
+    calculations,
+    convexity,
+    hierarchy,
+    theories,
+)
 from replica.theories.replicas.ridgeless import vanishing_strength
 from replica.theories.replicas.steps import Steps
 
@@ -91,7 +98,7 @@ class SingleLayer(Hierarchical):
         values = self._request(by_name(controls, keywords), {}).fixed
         problem, domains = self._posed(values)
         rule = {symbol: values[symbol.name] for symbol in domains}
-        convex = is_convex(problem, rule)
+        convex = convexity(problem, domains, rule)[0]
         if self._depth is None:
             self._statements(values)
         made = calculations(problem, self._ansatz, tuple(domains.items()), convex, self._bayes)
@@ -152,6 +159,12 @@ class SingleLayer(Hierarchical):
             raise failure
         general = theories(problem, self._ansatz, domains, rule, self._bayes)
         return solutions(general, values, digits, None, self._origin(values), self._budget)
+
+    def _along(self, sweep: Sweep, digits: int, detailed: bool) -> Transitions:
+        if self._depth != 0:
+            problem, domains = self._posed(values := sweep.values(sweep.control.symbol))
+            sweep.require(convexity(problem, domains, {c: values[c.name] for c in domains})[1])
+        return super()._along(sweep, digits, detailed)
 
     def _problem(self, values: Values) -> Problem:
         return self._posed(values)[0].xreplace(

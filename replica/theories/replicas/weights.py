@@ -7,7 +7,7 @@ from replica.problem.priors import over_pull
 from replica.problem.problem import Problem
 from replica.problem.spectrum import closed_if_short
 from replica.problem.structure import POWER, VARIANCE, Structure
-from replica.symbolic.average import Average
+from replica.symbolic.average import Area, Average
 from replica.symbolic.signs import Positive
 from replica.symbolic.statement import Domain
 from replica.theories.replicas.ansatz import closed_logarithm
@@ -101,9 +101,20 @@ class _InModes(Weights):
 
 
 def closed(expr: sp.Expr) -> sp.Expr:
-    """`expr` with logarithms of Gaussians taken, and averages of polynomials done."""
+    """`expr` with logarithms of Gaussians taken, and averages of polynomials done.
+
+    An average of a piecewise polynomial is done where that saves a nested quadrature.
+    """
+
+    def done(average: Average) -> sp.Expr:
+        return average.doit(deep=False)
+
+    def unnested(outer: Area) -> sp.Expr:
+        return outer.with_body(outer.body.replace(lambda part: isinstance(part, Average), done))
+
     expr = expr.replace(lambda part: isinstance(part, sp.log), closed_logarithm)
-    return expr.replace(
+    expr = expr.replace(
         lambda part: isinstance(part, Average) and part.body.is_polynomial(part.variable) is True,
-        lambda average: average.doit(deep=False),
+        done,
     )
+    return expr.replace(lambda part: isinstance(part, Area) and part.body.has(Average), unnested)

@@ -5,23 +5,25 @@ label as it is, q has the same axes, and a state may know nothing along either o
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache, partial
 from itertools import combinations
+from typing import NamedTuple
 
 import sympy as sp
 
 from replica.controls import Control, Values
 from replica.errors import UnsupportedError
 from replica.numerics.solvers.evaluate import evaluate
-from replica.problem.fields import MEANS, Labels, OfShare, Spread
+from replica.problem.fields import FIELDS, MEANS, Labels, OfShare, Spread
 from replica.problem.named import LOSSES, TEACHERS, margin
 from replica.problem.priors import Prior
 from replica.problem.problem import Problem
 from replica.problem.teachers import Classifier
-from replica.symbolic.average import Average, gaussian_mean
+from replica.symbolic.average import Average, fresh, gaussian_mean
 from replica.symbolic.binding import Binding
 from replica.symbolic.passes.derivative import derivative
+from replica.symbolic.premise import Premise
 from replica.symbolic.statement import Domain, Statement, gaps
 from replica.symbolic.switch import switched
 from replica.theories.replicas import names
@@ -103,6 +105,29 @@ class Posterior:
     @cached_property
     def statements(self) -> list[Statement]:
         """The state that knows all axes, with the others as its rivals."""
+        if not self.free_symbols:
+            return self._statements
+        premise = Premise(self, _HasSymmetries(self.symmetries), "the label has other symmetries")
+        return [replace(statement, premises=(premise,)) for statement in self._statements]
+
+    @property
+    def free_symbols(self) -> set[sp.Symbol]:
+        return self.labels.free_symbols | self.prior.free_symbols
+
+    def xreplace(self, rule: dict[sp.Symbol, sp.Expr]) -> "Posterior":
+        kept = tuple((c, ends) for c, ends in self.controls if c not in rule)
+        return Posterior(self.labels.xreplace(rule), self.prior.xreplace(rule), kept)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def symmetries(self) -> tuple[bool, ...]:
+        """Which of its axes are mirrors, and whether knowing nothing is a state."""
+        return *map(self._is_mirror, self.axes or ()), self.uninformed is not None
+
+    @cached_property
+    def _statements(self) -> list[Statement]:
         whole, rivals = self.whole.calculation.statement, {}
         for axis in range(2) if self.labels.count == 2 and self.axes else ():
             if self._is_mirror(self.whole.axes[1 - axis]):
@@ -117,8 +142,9 @@ class Posterior:
                 {"perfect learning": perfect} if self.prior.is_counted and self.is_certain else {}
             )
             return [replace(whole, boundary=rivals)]
-        # The potential grows as (alpha - 1)·ln 1/(1 - q) towards the teacher, for real weights.
-        spare = {"unknown": self.prior.continuous_share - alpha}
+        # Towards the teacher the potential grows as (equations - unknowns)·ln 1/(1 - q).
+        telling = gaussian_mean(self.labels.telling, FIELDS[0], sp.S.Zero, self.norm)
+        spare = {"unknown": self.prior.continuous_share - alpha * telling}
         parts = [
             replace(s, conditions={**s.conditions, **spare}) for s in (whole, *rivals.values())
         ]
@@ -136,6 +162,13 @@ class Posterior:
     def is_certain(self) -> bool:
         """Whether the likelihood jumps, so that the teacher is a state of its own."""
         return self.labels.is_discrete and self.labels.values is not None
+
+
+class _HasSymmetries(NamedTuple):
+    symmetries: tuple[bool, ...]
+
+    def __call__(self, posterior: Posterior) -> bool:
+        return posterior.symmetries == self.symmetries
 
 
 class _State:
@@ -161,7 +194,7 @@ class _State:
         return self._over_means(self.labels.mean(f, self.spread))
 
     def _over_means(self, f: sp.Expr) -> sp.Expr:
-        draws = _DRAWS[: self.factor.rows]
+        draws = [fresh(draw.name, f) for draw in _DRAWS[: self.factor.rows]]
         means = self.factor * sp.Matrix(draws)
         return Average(f.xreplace(dict(zip(MEANS, means, strict=False))), *reversed(draws))
 
