@@ -1,6 +1,6 @@
 """Mean-field spin glasses: Sherrington and Kirkpatrick (1975), and mixtures of p-spin terms."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 import sympy as sp
@@ -12,6 +12,7 @@ from replica.problem.named import called
 from replica.theories.replicas import names
 from replica.theories.replicas.ansatz import Annealed, ansatz_named
 from replica.theories.replicas.hierarchical import Hierarchical
+from replica.theories.replicas.steps import Replicated
 from replica.theories.spin_glass import OVERLAP, Glass
 
 if TYPE_CHECKING:
@@ -75,6 +76,9 @@ class SpinGlass(Hierarchical):
         temperature, field = (symbol.xreplace(resting) for symbol in (names.T, _field))
         domains = tuple((c.symbol, (c.lower, c.upper)) for c in kept)
         return Glass(self._xi.xreplace(resting), self._is_spherical, temperature, field, domains)
+
+    def _replicated(self, values: Values) -> Iterable[Replicated]:
+        return self._hierarchy(values).replicated(self._depth or 0)
 
     def _experiment(self, values: Values, setup: "Setup") -> "Experiment":
         from replica.simulation.experiments.spin_glass import experiment

@@ -27,7 +27,7 @@ from replica.symbolic.functions import H
 from replica.symbolic.signs import root
 from replica.symbolic.statement import Statement
 from replica.theories.replicas.names import n
-from replica.theories.replicas.steps import Steps
+from replica.theories.replicas.steps import Replicated, Steps
 from replica.theories.units.sectors import Sector, UnitCalculation, entropic, unit_field, volume_of
 
 if TYPE_CHECKING:
@@ -86,7 +86,9 @@ class CommitteeMachine(Model):
         >>> list(CommitteeMachine().replicas())[:3]
         ['entropic', 'energetic', 'replicated']
         """
-        return Steps(of_many_per_weight() if self._is_per_weight else alike(self._K, self._Kp), {})
+        return Steps(
+            Replicated.of(of_many_per_weight() if self._is_per_weight else alike(self._K, self._Kp))
+        )
 
     @property
     def _may_specialize(self) -> bool:

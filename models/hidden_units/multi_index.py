@@ -14,7 +14,7 @@ from replica.problem.fields import FIELDS, checked_count, labels_of
 from replica.problem.priors import Sphere
 from replica.symbolic.statement import Statement
 from replica.theories.replicas import names
-from replica.theories.replicas.steps import Steps
+from replica.theories.replicas.steps import Replicated, Steps
 from replica.theories.units.posterior import Posterior, posterior_of, vanishes
 
 if TYPE_CHECKING:
@@ -86,7 +86,8 @@ class MultiIndex(Model):
         >>> MultiIndex(label=lambda z: sp.sign(z)).replicas()["entropic slope"]
         q/2 + log(1 - q)/2
         """
-        return Steps(self._posterior(self._request(controls, keywords).fixed).whole.calculation, {})
+        values = self._request(controls, keywords).fixed
+        return Steps(Replicated.of(self._posterior(values).whole.calculation), values)
 
     def weak_recovery(self, controls: Given | None = None, /, **keywords: object) -> sp.Expr:
         """The `alpha` from which knowing nothing is unstable, exactly: `evalf` gives its digits.

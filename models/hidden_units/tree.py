@@ -23,7 +23,7 @@ from replica.symbolic.functions import H
 from replica.symbolic.statement import Statement
 from replica.theories.replicas.names import alpha, q
 from replica.theories.replicas.quenched import QuenchedCalculation
-from replica.theories.replicas.steps import Steps
+from replica.theories.replicas.steps import Replicated, Steps
 from replica.theories.units.posterior import one_unit
 from replica.theories.units.sectors import UnitCalculation
 
@@ -65,7 +65,7 @@ class TreeCommittee(Model):
         >>> TreeCommittee(K=3).replicas()["entropic slope"]
         q/2 + log(1 - q)/2
         """
-        return Steps(calculation(self._K, self._weights), {})
+        return Steps(Replicated.of(calculation(self._K, self._weights)))
 
     def _experiment(self, values: Values, setup: Setup) -> Experiment:
         from replica.simulation.experiments import committee as committee_simulator

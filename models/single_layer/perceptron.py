@@ -1,6 +1,6 @@
 """The perceptron that learns from a teacher (Sompolinsky 1993, §2 and §3.3)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import sympy as sp
@@ -13,7 +13,7 @@ from replica.symbolic.statement import Statement
 from replica.theories.replicas.ansatz import SYMMETRIC
 from replica.theories.replicas.names import T
 from replica.theories.replicas.single_layer import SingleLayer, structured
-from replica.theories.replicas.steps import Steps
+from replica.theories.replicas.steps import Replicated
 from replica.theories.units.posterior import Posterior, posterior_of
 
 if TYPE_CHECKING:
@@ -105,18 +105,12 @@ class Perceptron(SingleLayer):
         posterior = self._posterior(values)
         return posterior.statements if posterior else super()._statements(values)
 
-    def replicas(self, controls: Given | None = None, /, **keywords: object) -> Steps:
-        """The steps from ln⟨Zⁿ⟩ to the free entropy, for the first theory at these controls.
-
-        >>> from replica.models import Perceptron
-        >>> Perceptron().replicas()["entropic"]
-        n*log(1 - q)/2 + log(n*(-q**2 + q)/(1 - q) + 1)/2
-        """
-        posterior = self._posterior(self._request(controls, keywords).fixed)
+    def _replicated(self, values: Values) -> Iterable[Replicated]:
+        posterior = self._posterior(values)
         return (
-            Steps(posterior.whole.calculation, {})
+            [Replicated.of(posterior.whole.calculation)]
             if posterior
-            else super().replicas(controls, **keywords)
+            else super()._replicated(values)
         )
 
     def _experiment(self, values: Values, setup: "Setup") -> "Experiment":

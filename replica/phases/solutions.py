@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import chain, product
+from itertools import chain, product, takewhile
 
 import numpy as np
 import sympy as sp
@@ -17,7 +17,7 @@ from replica.phases.faces import interior, is_too_large, phases, unsearched
 from replica.phases.phase import Phase, is_singular
 from replica.phases.search.census import Search
 from replica.phases.search.roots import root_from, roots
-from replica.phases.states import State, best, has_given_way, point, ranked
+from replica.phases.states import State, best, bounds, has_given_way, point, ranked
 from replica.results.point import DOMINANT, UNRANKED, UNSTABLE, Point
 from replica.results.record import Origin
 from replica.symbolic.statement import Statement
@@ -82,12 +82,22 @@ def chosen(points: Iterable[Point], started: bool = False) -> Point:
         raise NothingFoundError(
             f"Every solution found for {first.origin} is unstable: `solutions` lists them."
         )
-    if first.status == UNRANKED and getattr(next(remaining, None), "status", "") == UNRANKED:
+    rivals = takewhile(lambda point: point.status == UNRANKED, remaining)
+    if first.status == UNRANKED and not all(_are_images(first, rival) for rival in rivals):
         raise InputError(
             "Several solutions coexist and the theory does not say which is physical: "
             "give a `start`, or declare `extremum`; `solutions` lists them."
         )
     return first
+
+
+def _are_images(a: Point, b: Point) -> bool:
+    """Whether two states have one potential, as mirror images do, so that neither is preferred."""
+    for name in {"free_entropy", "energy"} & a.keys() & b.keys():
+        (lowest, highest), (bottom, top) = (bounds(p[name], p.errors[name]) for p in (a, b))
+        if highest < bottom or top < lowest:
+            return False
+    return bool({"free_entropy", "energy"} & a.keys() & b.keys())
 
 
 def statement_in_force(statements: Sequence[Statement], values: Values) -> Statement:

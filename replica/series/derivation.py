@@ -24,10 +24,13 @@ from replica.series.solving.approach import SEARCH_DEPTH, Approach, Centre, Term
 from replica.series.solving.branch import Branch, Equations, Leading
 from replica.series.solving.leading import Ansatz, UnsettledError, regular
 from replica.symbolic.average import Average, in_primitives
-from replica.symbolic.binding import Binding, Implicit
+from replica.symbolic.binding import Binding, Implicit, outermost
 from replica.symbolic.functions import H, phi
+from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.passes.derivative import derivative
+from replica.symbolic.passes.gaussian import closed_mean
 from replica.symbolic.statement import Statement
+from replica.symbolic.switch import Switch
 
 _DEEPER = (0, 4, 12, 28)
 
@@ -113,12 +116,33 @@ def _located(
     statements: Sequence[Statement], centre: Centre, place: Place, is_two_sided: bool
 ) -> "_Problem | None":
     """The first statement that has a solution there, as for `solve`."""
-    problems = [_Problem(statement, centre, place) for statement in statements]
+    problems = [_Problem(_with_closed_kinks(statement), centre, place) for statement in statements]
     passes = [(False, True)] * are_exclusive(statements) + [(False, False), (True, False)]
     for (persistent, brief), problem in product(passes, problems):
         if problem.locate(Search(persistent=persistent, brief=brief), is_two_sided):
             return problem
     return None
+
+
+def _with_closed_kinks(statement: Statement) -> Statement:
+    """With each average of a polynomial between several kinks in closed form.
+
+    Kinks that close in on each other would otherwise make a layer, which is far more work.
+    """
+
+    def closed(average: Average) -> sp.Expr:
+        t, positive = average.variable, statement.positive
+        parts = pieces(average.body, t, positive) or []
+        if len(parts) < 3 or not all(smooth.is_polynomial(t) for *_, smooth in parts):
+            return average
+        return closed_mean(average.body, t, sp.S.Zero, sp.S.One, positive)
+
+    def derived() -> Statement:
+        kinked = (a for a in outermost(statement.stated, Average) if a.body.has(Switch))
+        rule = {a: found for a in kinked if (found := closed(a)) is not a}
+        return statement.substituted(rule) if rule else statement
+
+    return statement.remembered(_with_closed_kinks, derived)
 
 
 class _Problem:

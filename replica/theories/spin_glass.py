@@ -1,6 +1,6 @@
 """Parisi's free entropy for N spins whose Gaussian energy has the covariance N·ξ(overlap)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -8,13 +8,15 @@ import sympy as sp
 
 from replica.phases.breaking.hierarchy import FIELD_AT
 from replica.results.parisi import replicon_names
-from replica.symbolic.average import gaussian_mean
+from replica.symbolic.average import Average, fresh, gaussian_mean
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.statement import Domain, Statement, gaps
 from replica.symbolic.switch import switched
 from replica.theories.replicas import names
 from replica.theories.replicas.ansatz import Cascade, Quenched, gaussian_density, steps
 from replica.theories.replicas.hierarchy import Ladder, threshold
+from replica.theories.replicas.quenched import QuenchedCalculation
+from replica.theories.replicas.steps import Replicated
 
 OVERLAP = sp.Symbol("_q")
 _H = sp.Symbol("_h")
@@ -41,6 +43,11 @@ class Glass:
     def statements(self, depth: int, like: Statement | None = None) -> list[Statement]:
         return _ladder(self).down_from(depth)
 
+    def replicated(self, depth: int) -> Iterator[Replicated]:
+        """The calculations behind `statements`."""
+        made = (_calculations(self, shallower) for shallower in range(depth, -1, -1))
+        return (calculation.replicated for calculations in made for calculation in calculations)
+
     def threshold(self) -> Statement | None:
         if self.temperature == 0:
             return None
@@ -58,15 +65,16 @@ class Glass:
         return theory.cascade.density(shared).xreplace({_H: FIELD_AT})
 
 
+def _calculations(glass: Glass, depth: int) -> list["_Calculation"]:
+    # Without a term in q², orthogonal states are always stable.
+    pinned = [True] if glass.covariance(sp.S.Zero, 2) == 0 else [False, True]
+    choices = pinned if depth and glass.is_centred else [False]
+    return [_Calculation(glass, steps(depth), centred) for centred in choices]
+
+
 @lru_cache(maxsize=32)
 def _ladder(glass: Glass) -> Ladder:
-    def stated(depth: int) -> list[Statement]:
-        # Without a term in q², orthogonal states are always stable.
-        pinned = [True] if glass.covariance(sp.S.Zero, 2) == 0 else [False, True]
-        choices = pinned if depth and glass.is_centred else [False]
-        return [_Calculation(glass, steps(depth), centred).statement for centred in choices]
-
-    return Ladder(stated)
+    return Ladder(lambda depth: [made.statement for made in _calculations(glass, depth)])
 
 
 @lru_cache(maxsize=32)
@@ -168,3 +176,28 @@ class _Calculation:
             branch="ground state" if self.cold else "saddle point",
             approximation=self.ansatz.approximation,
         )
+
+    @property
+    def replicated(self) -> Replicated:
+        """The energetic term is Σ ξ(q_ab)/2T² over all pairs of replicas, and the entropic one is
+        that of n spins with these overlaps, with the conjugates ξ′(q)/T² or the best magnetization.
+        """
+        xi, n, top, ansatz = self.glass.covariance, names.n, self.levels[-1], self.ansatz
+        entries, within = list(map(xi, self.levels)), xi(sp.S.One) - xi(top)
+        width = names.chi if self.cold and self.glass.is_spherical else 1 - top
+        within += width * xi(top, 1) if self.cold else 0
+        energetic = n * self._along_a_row(entries, within + n * entries[0])
+        if self.glass.is_spherical:
+            pull = self.glass.field / self.scale
+            magnetization = pull * ansatz.eigenvalues(self.levels, width)[0]
+            volume = ansatz.log_determinant(self.levels, width, magnetization**2)
+            entropic = (volume + n * (0 if self.cold else sp.log(width))) / 2
+            entropic += n * pull * magnetization
+        else:
+            t = fresh("t", self.cascade.replicated, self.variances[0])
+            field = self.glass.field + sp.sqrt(self.variances[0]) * t
+            shared = Average(self.cascade.replicated.xreplace({_H: field}) - 1, t)
+            trace = ansatz.trace(self.levels, self.variances, width)
+            entropic = sp.log(1 + shared) - trace / (2 * self.scale**2)
+        slope = QuenchedCalculation.slope_at_zero(entropic)
+        return Replicated(self.statement, entropic, energetic, slope, load=sp.S.One)

@@ -23,6 +23,7 @@ from replica.series.algebra.setting import LOG, NoSeriesError, Setting
 from replica.series.solving.approach import Approach
 from replica.series.solving.branch import MOST_LOST, Equations, Leading, S
 from replica.series.solving.elimination import Elimination, Rule, solutions
+from replica.symbolic.average import Average
 from replica.symbolic.binding import Binding
 from replica.symbolic.passes.derivative import derivative
 
@@ -49,6 +50,7 @@ def regular(equations: Equations, setting: Setting) -> Leading | None:
         return None
     stated = {c: value.xreplace(there) for c, (_, value) in statement.explicit.items()}
     residuals = [e.xreplace(there).xreplace(stated) for e in statement.implicit]
+    residuals = [e.replace(lambda part: isinstance(part, Average), Average.doit) for e in residuals]
     if any(e.has(sp.nan, sp.zoo) or not e.is_rational_function(*parameters) for e in residuals):
         return None
 

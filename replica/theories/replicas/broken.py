@@ -17,6 +17,7 @@ from replica.theories.replicas.ansatz import ONE_STEP, SYMMETRIC, steps
 from replica.theories.replicas.calculation import Calculation
 from replica.theories.replicas.hierarchy import COLLAPSED, Ladder, threshold
 from replica.theories.replicas.quenched import QuenchedCalculation
+from replica.theories.replicas.steps import Replicated
 
 _UNFROZEN = "The solution is not frozen here, so this is the symmetric one."
 
@@ -50,8 +51,8 @@ class Broken:
     @cached_property
     def _simple(self) -> list[Statement]:
         note = _UNFROZEN if self._is_frozen else COLLAPSED
-        frozen = [_frozen(self._problem, self._controls)] if self._is_frozen else []
-        return [*frozen, *(s.relabelled(notes=(note,)) for s in self._symmetric)]
+        first = [frozen(self._problem, self._controls).statement] if self._is_frozen else []
+        return [*first, *(s.relabelled(notes=(note,)) for s in self._symmetric)]
 
     def statements(self, depth: int, like: Statement | None = None) -> list[Statement]:
         if self._is_simple:
@@ -132,7 +133,7 @@ class _Jammed(QuenchedCalculation):
         )
 
 
-def _frozen(problem: Problem, controls: Mapping[sp.Symbol, Domain]) -> Statement:
+def frozen(problem: Problem, controls: Mapping[sp.Symbol, Domain]) -> Replicated:
     """States of one student each, q_1 = 1 (Krauth and Mézard 1989).
 
     Their free entropy is the symmetric one at the temperature T/m, divided by m. It is stationary
@@ -157,7 +158,7 @@ def _frozen(problem: Problem, controls: Mapping[sp.Symbol, Domain]) -> Statement
             for k, s in perfect
         }
     parameters = {q0 if p == names.q else p: ends for p, ends in symmetric.order_parameters.items()}
-    return replace(
+    statement = replace(
         symmetric,
         free_entropy=None if cold else potential,
         energy=-potential if cold else None,
@@ -171,3 +172,6 @@ def _frozen(problem: Problem, controls: Mapping[sp.Symbol, Domain]) -> Statement
         branch="frozen",
         approximation=ONE_STEP.approximation,
     )
+    # The n replicas make n/m blocks, each of which acts as one replica.
+    blocks = Replicated.of(warm).xreplace({**rule, names.n: names.n / m})
+    return blocks._replace(statement=statement, volume=blocks.volume / m)

@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from replica.controls import Values
+from replica.controls import Given, Values, substitute
 from replica.errors import InputError, UnsupportedError
 from replica.model import Model
 from replica.phases.breaking.hierarchy import Hierarchy
 from replica.phases.breaking.limit import full_point
 from replica.phases.breaking.transitions import broken_transitions
-from replica.phases.solutions import solutions
+from replica.phases.solutions import solutions, statement_in_force
 from replica.phases.sweep import Sweep
 from replica.results.point import Point
 from replica.results.transition import Transitions
 from replica.symbolic.statement import Statement
 from replica.theories.replicas.ansatz import Ansatz, Quenched, Unbounded
+from replica.theories.replicas.steps import Replicated, Steps
 
 
 class Hierarchical(Model):
@@ -22,6 +23,28 @@ class Hierarchical(Model):
 
     def _hierarchy(self, values: Values) -> Hierarchy:
         raise NotImplementedError
+
+    def _replicated(self, values: Values) -> Iterable[Replicated]:
+        """The calculation behind each theory that may be in force."""
+        raise NotImplementedError
+
+    def replicas(self, controls: Given | None = None, /, **keywords: object) -> Steps:
+        """The steps from ln⟨Zⁿ⟩ to the free entropy of the theory in force at these controls.
+
+        >>> from replica.models import Perceptron, Storage
+        >>> Storage().replicas()["entropic slope"]
+        q/(2*(1 - q)) + log(1 - q)/2
+        >>> Perceptron().replicas()["entropic"]
+        n*log(1 - q)/2 + log(n*(-q**2 + q)/(1 - q) + 1)/2
+        """
+        values = self._request(controls, keywords).unswept("replicas")
+        solved = statement_in_force(self._statements(values), values)
+
+        def leads_there(found: Replicated) -> bool:
+            potentials = (s.potential for s in (found.statement, solved))
+            return len({e if e is None else substitute(e, values) for e in potentials}) == 1
+
+        return Steps(next(filter(leads_there, self._replicated(values)), solved), values)
 
     @property
     def _depth(self) -> int | None:

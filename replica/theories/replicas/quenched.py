@@ -100,6 +100,9 @@ class QuenchedCalculation(Calculation):
             volume = self.ansatz.log_determinant(self.levels, self.width, shared)
             volume += 0 if self.cold else n * sp.log(self.width)
             return volume / 2 + n * self.prior.radial(self.norm, self.temperature)
+        if self.problem.inputs and not self.problem.inputs.is_diagonal:
+            # Such inputs know only the teacher's mean square in each mode: enough for first order.
+            return self._constraints + n * (self.volume - self.slope_at_zero(self._constraints))
         return self._constraints + self.weights.over_modes(self._in_one_mode)
 
     @property

@@ -1,6 +1,6 @@
 """Which theories a problem has: at T = 0, a version space and then a ground state."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
@@ -15,11 +15,12 @@ from replica.symbolic.premise import Premise
 from replica.symbolic.statement import Domain, Statement, gaps
 from replica.symbolic.switch import Switch
 from replica.theories.replicas.annealed import AnnealedCalculation
-from replica.theories.replicas.ansatz import SYMMETRIC, Annealed, Ansatz, Quenched
-from replica.theories.replicas.broken import Broken
+from replica.theories.replicas.ansatz import SYMMETRIC, Annealed, Ansatz, Quenched, steps
+from replica.theories.replicas.broken import Broken, frozen
 from replica.theories.replicas.calculation import Calculation
 from replica.theories.replicas.quenched import QuenchedCalculation
-from replica.theories.replicas.ridgeless import regimes, vanishing_strength
+from replica.theories.replicas.ridgeless import interpolation, regimes, vanishing_strength
+from replica.theories.replicas.steps import Replicated
 
 _TYPICAL = (sp.Rational(3, 10), sp.Rational(17, 10), sp.Rational(1, 100), sp.Integer(30))
 """Values for open controls, at one of which a premise must hold to be worth a derivation."""
@@ -58,6 +59,25 @@ def hierarchy(
         convexity(problem, controls, values),
     )
     return _hierarchy(problem, tuple(controls.items()), convex, bayes, strength if convex else None)
+
+
+def replicated(
+    problem: Problem,
+    ansatz: Ansatz,
+    controls: Mapping[sp.Symbol, Domain],
+    values: Mapping[sp.Symbol, sp.Expr],
+    bayes: bool,
+) -> Iterator[Replicated]:
+    """The calculations behind `theories` and `hierarchy`, each made only once it is asked for."""
+    convex, depth = convexity(problem, controls, values)[0], len(getattr(ansatz, "blocks", ()))
+    if depth and problem.prior.is_counted and not bayes:
+        yield frozen(problem, controls)
+        ansatz, depth = SYMMETRIC, 0
+    for shallower in (ansatz, *map(steps, reversed(range(depth)))):
+        made = calculations(problem, shallower, tuple(controls.items()), convex, bayes)
+        yield from map(Replicated.of, made)
+    if (strength := vanishing_strength(problem, values)) is not None:
+        yield from interpolation(problem, strength, controls)
 
 
 @lru_cache(maxsize=64)

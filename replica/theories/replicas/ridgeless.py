@@ -26,6 +26,7 @@ from replica.theories.replicas import names
 from replica.theories.replicas.ansatz import SYMMETRIC
 from replica.theories.replicas.names import alpha, hat, n
 from replica.theories.replicas.quenched import QuenchedCalculation
+from replica.theories.replicas.steps import Replicated
 from replica.theories.replicas.weights import closed
 
 _POSITIVE = (sp.S.Zero, sp.oo)
@@ -44,19 +45,30 @@ def regimes(
     problem: Problem, strength: sp.Symbol, controls: Mapping[sp.Symbol, Domain], general: Statement
 ) -> tuple[Statement, ...]:
     """The theories in the order in which they are tried. `general` is that of any strength."""
-    others = {c: domain for c, domain in controls.items() if c != strength}
-    fit = _Interpolation(problem.xreplace({strength: sp.S.One}), others)
+    fit = _Interpolation(problem, strength, controls)
     plain = replace(general.at({strength.name: sp.S.Zero}), plain=True)
-    found = [fit.regime()] if fit.exists else []
+    found = [fit.regime().statement] if fit.exists else []
     recovered = _recovery(fit) if fit.is_exact else None
     return (*([recovered] if recovered else []), *found, plain)
+
+
+def interpolation(
+    problem: Problem, strength: sp.Symbol, controls: Mapping[sp.Symbol, Domain]
+) -> list[Replicated]:
+    """The calculation of the regime in which the penalty picks a minimum, if there is one."""
+    fit = _Interpolation(problem, strength, controls)
+    return [fit.regime()] if fit.exists else []
 
 
 class _Interpolation(QuenchedCalculation):
     """The energy and 1/chi are of the order of the strength, so the loss acts as a constraint."""
 
-    def __init__(self, problem: Problem, controls: Mapping[sp.Symbol, Domain]) -> None:
-        super().__init__(problem, controls, SYMMETRIC, hard=False)
+    def __init__(
+        self, problem: Problem, strength: sp.Symbol, controls: Mapping[sp.Symbol, Domain]
+    ) -> None:
+        others = {c: domain for c, domain in controls.items() if c != strength}
+        problem = problem.xreplace({strength: sp.S.One})
+        super().__init__(problem, others, SYMMETRIC, hard=False)
         self.penalty: sp.Expr = problem.prior.penalty
         labels, self.is_exact = self.source.labels, self.source.is_exact and self.weights.is_plain
         self.best = {y: losses.best_fields(self.cost(y), y, self.positive) for y in labels}
@@ -83,7 +95,7 @@ class _Interpolation(QuenchedCalculation):
         """To first order in n, where the mean over the field has a closed form."""
         return -n * self.over_examples(lambda y: self._proximal(y).minimum(), self.levels[0])
 
-    def regime(self) -> Statement:
+    def regime(self) -> Replicated:
         statement = self.statement
         least = self._over_training_set(lambda y: getattr(self.best[y], "cost", sp.nan))
         limits = {names.chi: sp.oo, **dict.fromkeys(self.conjugates, sp.S.Zero)}
@@ -96,12 +108,13 @@ class _Interpolation(QuenchedCalculation):
         scaled = {symbol: sp.Symbol(f"{symbol}_scaled") for symbol in limits}
         shown = {symbol.name: limit for symbol, limit in limits.items()}
         renamed = replace(statement, observables={**shown, **observables}).renamed(scaled)
-        return replace(
+        statement = replace(
             renamed,
             kinds=dict.fromkeys(map(str, renamed.domains), kind),
             unique=True,
             branch="largest margin" if unbounded else "interpolation",
         )
+        return Replicated.of(self).xreplace(scaled)._replace(statement=statement)
 
 
 def _recovery(fit: _Interpolation) -> Statement | None:

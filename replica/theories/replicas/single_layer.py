@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import sympy as sp
 
-from replica.controls import Control, Given, Values, by_name
+from replica.controls import Control, Given, Values
 from replica.errors import InputError, UnsupportedError
 from replica.phases.breaking.hierarchy import Hierarchy
 from replica.phases.solutions import NothingFoundError, solutions
@@ -23,13 +23,13 @@ from replica.theories.replicas.ansatz import HIGH_TEMPERATURE, ansatz_named
 from replica.theories.replicas.hierarchical import Hierarchical
 from replica.theories.replicas.posterior import posterior
 from replica.theories.replicas.regimes import (
-    calculations,
     convexity,
     hierarchy,
+    replicated,
     theories,
 )
 from replica.theories.replicas.ridgeless import vanishing_strength
-from replica.theories.replicas.steps import Steps
+from replica.theories.replicas.steps import Replicated
 
 if TYPE_CHECKING:
     from replica.simulation.experiment import Experiment, Setup
@@ -88,21 +88,10 @@ class SingleLayer(Hierarchical):
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_cache": {}}
 
-    def replicas(self, controls: Given | None = None, /, **keywords: object) -> Steps:
-        """The steps from ln⟨Zⁿ⟩ to the free entropy, for the first theory at these controls.
-
-        >>> from replica.models import Storage
-        >>> Storage().replicas()["entropic slope"]
-        q/(2*(1 - q)) + log(1 - q)/2
-        """
-        values = self._request(by_name(controls, keywords), {}).fixed
+    def _replicated(self, values: Values) -> Iterable[Replicated]:
         problem, domains = self._posed(values)
         rule = {symbol: values[symbol.name] for symbol in domains}
-        convex = convexity(problem, domains, rule)[0]
-        if self._depth is None:
-            self._statements(values)
-        made = calculations(problem, self._ansatz, tuple(domains.items()), convex, self._bayes)
-        return Steps(made[0], rule)
+        return replicated(problem, self._ansatz, domains, rule, self._bayes)
 
     def _posed(
         self, values: Values, nearing: Collection[str] = ()

@@ -1,36 +1,70 @@
 """The replica calculation, laid out for a reader."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple, Self
 
 import sympy as sp
 
+from replica.controls import Values, substitute
+from replica.errors import UnsupportedError
 from replica.runtime.spelling import folded, printable
 from replica.symbolic.display.columns import aligned
 from replica.symbolic.display.printers import latex, latex_text, plain
+from replica.symbolic.statement import Statement
 from replica.theories.replicas.annealed import AnnealedCalculation
 from replica.theories.replicas.names import alpha
 from replica.theories.replicas.quenched import QuenchedCalculation
 from replica.theories.units.sectors import UnitCalculation
 
 
-class Steps(Mapping[str, sp.Expr]):
-    """The stages from ln⟨Zⁿ⟩ to the free entropy, by name and in order."""
+class Replicated(NamedTuple):
+    """ln⟨Zⁿ⟩ per weight, which is the extremum of entropic + load·energetic, and its theory."""
 
-    def __init__(
-        self, calculation: AnnealedCalculation | QuenchedCalculation | UnitCalculation, rule: dict
-    ) -> None:
-        entropic, energetic = calculation.entropic, calculation.energetic
-        steps = {
-            "entropic": entropic,
-            "energetic": energetic,
-            "replicated": entropic + alpha * energetic,
-        }
-        if not isinstance(calculation, AnnealedCalculation):
-            steps["entropic slope"] = calculation.volume
-            steps["energetic slope"] = QuenchedCalculation.slope_at_zero(energetic)
-        outputs = calculation.statement.outputs
-        steps |= {name: outputs[name] for name in ("free_entropy", "energy") if name in outputs}
-        self._steps = {name: expr.xreplace(rule) for name, expr in steps.items()}
+    statement: Statement
+    entropic: sp.Expr
+    energetic: sp.Expr
+    volume: sp.Expr | None
+    """The slope of `entropic` at n = 0. The annealed theory, with n = 1, takes none."""
+    load: sp.Expr = alpha
+
+    @classmethod
+    def of(cls, made: AnnealedCalculation | QuenchedCalculation | UnitCalculation) -> Self:
+        volume = None if isinstance(made, AnnealedCalculation) else made.volume
+        return cls(made.statement, made.entropic, made.energetic, volume)
+
+    def xreplace(self, rule: dict[sp.Symbol, sp.Expr]) -> Self:
+        """With the rule applied to the two terms, but not to the statement."""
+        entropic, energetic = self.entropic.xreplace(rule), self.energetic.xreplace(rule)
+        volume = self.volume and self.volume.xreplace(rule)
+        return self._replace(entropic=entropic, energetic=energetic, volume=volume)
+
+    @property
+    def stages(self) -> dict[str, sp.Expr]:
+        found = {"entropic": self.entropic, "energetic": self.energetic}
+        found["replicated"] = self.entropic + self.load * self.energetic
+        if self.volume is not None:
+            found["entropic slope"] = self.volume
+            found["energetic slope"] = QuenchedCalculation.slope_at_zero(self.energetic)
+        return found
+
+
+class Steps(Mapping[str, sp.Expr]):
+    """The stages from ln⟨Zⁿ⟩ to the free entropy, by name and in order.
+
+    A state that is derived by no replicas of its own, such as exact recovery, has only the last.
+    """
+
+    def __init__(self, source: Replicated | Statement, values: Values | None = None) -> None:
+        statement = source.statement if isinstance(source, Replicated) else source
+        steps = source.stages if isinstance(source, Replicated) else {}
+        potentials = {"free_entropy": statement.free_entropy, "energy": statement.energy}
+        for name in (name for name, expr in potentials.items() if expr is not None):
+            # A regime may make a scaled potential stationary, and report the limit of the true one.
+            steps |= {"potential": potentials[name]} if name in statement.observables else {}
+            steps[name] = statement.outputs[name]
+        if not steps:
+            raise UnsupportedError("The teacher is the only student here, which takes no replicas.")
+        self._steps = {name: substitute(expr, values or {}) for name, expr in steps.items()}
 
     def __getitem__(self, name: str) -> sp.Expr:
         return self._steps[name]
