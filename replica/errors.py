@@ -1,7 +1,9 @@
 """The errors that the toolkit raises. Each message is one sentence: the cause, and what to try."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, Self
 
 
 class ReplicaError(Exception):
@@ -68,6 +70,35 @@ class PrecisionError(ReplicaError):
     ...     print(error)
     An average over 5 hidden fields is too costly for 50 digits here: ask for 10 or fewer.
     """
+
+    reachable = 0
+    """How many digits were seen to hold, if that is known."""
+    _estimator: Callable[[], Any] | None = None
+
+    def estimated_by(self, estimator: Callable[[], Any]) -> Self:
+        self._estimator = estimator
+        return self
+
+    @cached_property
+    def estimate(self) -> Any:
+        """What the call returns with as many digits as were reached; None if with none.
+
+        It is computed when it is first asked for, so that a refusal does not wait for it.
+
+        >>> from replica import PrecisionError
+        >>> from replica.models import Storage
+        >>> try:
+        ...     Storage(ansatz="1rsb").solve(alpha=4, T=0.1, digits=500)
+        ... except PrecisionError as error:
+        ...     error.estimate.digits, error.estimate["eps_t"]
+        (15, 0.0984330924875840)
+        """
+        return self._estimator and self._estimator()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the estimator, which holds a whole model."""
+        rebuild, arguments, *_ = super().__reduce__()
+        return rebuild, arguments, {k: v for k, v in vars(self).items() if k != "_estimator"}
 
 
 class OutOfReachError(PrecisionError):

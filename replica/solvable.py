@@ -1,9 +1,8 @@
 """The interface that every problem has, ready-made or a user's own."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
 from copy import copy
 from functools import partial
 from types import MappingProxyType
@@ -12,9 +11,9 @@ from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
 import sympy as sp
 
 from replica.controls import Control, Given, Request, Values, by_name, read_request
+from replica.digits import with_digits
 from replica.errors import (
     InputError,
-    OutOfReachError,
     PrecisionError,
     ReplicaError,
     UnsupportedError,
@@ -47,29 +46,6 @@ if TYPE_CHECKING:
     from replica.series.expansion import Expansion
 
 Result = TypeVar("Result")
-
-
-def _with_digits(
-    label: str, digits: int | None, usual: Sequence[int], compute: Callable[[int], Result]
-) -> Result:
-    """With the digits asked for. If none were, with the first of the `usual` that is in reach."""
-    with working(label):
-        if digits is None:
-            for tried in usual[:-1]:
-                with suppress(PrecisionError):
-                    return compute(tried)
-            return compute(usual[-1])
-        try:
-            return compute(digits := checked_digits(digits))
-        except OutOfReachError as error:
-            # Fewer digits are offered as the remedy only once they are seen to be one.
-            with suppress(ReplicaError):
-                if digits > usual[-1]:
-                    compute(usual[-1])
-                    error.otherwise = (
-                        f"ask for fewer digits, such as {usual[-1]}, or {error.otherwise}"
-                    )
-            raise
 
 
 def _warned(result: Result, notes: Iterable[str]) -> Result:
@@ -191,10 +167,13 @@ class Solvable(TakesTurns):
         model, proving = self._spending(budget, keywords), self._proving(prove, keywords)
         values = self._numbers("solve", controls, keywords)
         guess = None if start is None else {n: exact(v, n) for n, v in by_name(start).items()}
-        found = _with_digits(
+        found = with_digits(
             "solve", digits, self._usual_digits, partial(model._solve, values, start=guess)
         )
-        found = with_proof(found, self._statements(values), values) if proving else found
+        try:
+            found = with_proof(found, self._statements(values), values) if proving else found
+        except PrecisionError as error:
+            raise error.estimated_by(lambda: found) from None
         return _warned(found, found.notes)
 
     def _solve(self, values: Values, digits: int, start: Values | None = None) -> Point:
@@ -224,7 +203,7 @@ class Solvable(TakesTurns):
         """
         model, proving = self._spending(budget, keywords), self._proving(prove, keywords)
         values = self._numbers("solutions", controls, keywords)
-        points = _with_digits(
+        points = with_digits(
             "solutions", digits, self._usual_digits, partial(model._every_solution, values)
         )
         if proving:
@@ -293,7 +272,7 @@ class Solvable(TakesTurns):
         model._proves = self._proving(prove, keywords)
         request = self._request(controls, keywords)
         request.expect("transitions", intervals=1)
-        found = _with_digits(
+        found = with_digits(
             "transitions", digits, self._usual_digits, partial(model._transitions, request)
         )
         return _warned(found, found.notes)
@@ -365,7 +344,7 @@ class Solvable(TakesTurns):
         request = self._request(by_name(controls, keywords), intervals)
         request.expect("optimize", intervals=1)
         search = partial(model._best_point, model._sweep(request), observable, maximize)
-        found = _with_digits("optimize", digits, self._usual_digits, search)
+        found = with_digits("optimize", digits, self._usual_digits, search)
         return _warned(found, found.notes)
 
     def _best_point(self, sweep: Sweep, observable: str, maximize: bool, digits: int) -> Point:

@@ -231,12 +231,7 @@ class _Problem:
             raise NoSeriesError("the solver loses the state on its way there") from None
         except ZeroDivisionError:
             raise NoSeriesError("a denominator is smaller than any power") from None
-        assert found.branch is not None
-        # Where the solver is slow and no integrand was expanded, there is little to go wrong.
-        is_plain = self.state is None and not found.branch.field.has_integrated
-        if not (is_plain and self.approach.is_costly) and not self.approach.holds(
-            observable, found.terms, found.omitted
-        ):
+        if not self.approach.holds(observable, found.terms, found.omitted):
             raise NoSeriesError("the solver differs from it by more than its first omitted term")
         return found
 

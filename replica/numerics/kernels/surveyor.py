@@ -104,7 +104,7 @@ class Surveyor:
             )
         if not gaussian:
             terrain.reach += 2 * _extent(terrain)
-        terrain.sites += [cusp_site(c, arithmetic, rule.digits, rule.staggered) for c in cusps]
+        terrain.sites += [cusp_site(c, arithmetic, rule.halvings, rule.staggered) for c in cusps]
         terrain.cusped, terrain.divides = bool(cusps), self._divides
         return terrain
 

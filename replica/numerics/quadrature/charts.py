@@ -9,11 +9,14 @@ from replica.numerics.arithmetic.spans import SATURATED, Flags, Reals
 from replica.numerics.quadrature.bounds import NOISE, Masses
 from replica.numerics.quadrature.cells import RESOLUTION, Cells, Measure, by_member
 from replica.numerics.quadrature.failures import DivergentIntegralError, UnlocatedFeatureError
-from replica.numerics.quadrature.grids import LN10, Array, Terrain, cusp_site, proposed_edges
+from replica.numerics.quadrature.grids import LN10, Array, Site, Terrain, proposed_edges
 from replica.numerics.quadrature.singularities import has_pole, slopes, zeros_between
 
 Evaluate = Callable[[Array], list[Array]]
 """Some nodes at points of the variable, in the arithmetic of the terrain."""
+
+SiteAt = Callable[[Array], Site]
+"""The feature that makes panels shrink towards a singular point."""
 
 _SPARE_DIGITS = 3
 _FAR_RATIO = 2.0**12
@@ -88,7 +91,7 @@ class Chart:
         self._left = np.where(unseen, cells.masses.most, self._left)
         return True
 
-    def impose(self, integrands: Evaluate, arguments: Evaluate, staggered: bool) -> None:
+    def impose(self, integrands: Evaluate, arguments: Evaluate, site_at: SiteAt) -> None:
         """Gives the terrain its cuts, and an exact point wherever doubles could not go on."""
         cells, terrain = self._cells, self._terrain
         lowest, highest = (end[cells.member] for end in self._core)
@@ -97,7 +100,7 @@ class Chart:
         stuck, twins = cells.stuck, self._twins()
         terrain.blur = 4 * RESOLUTION * float(np.nanmax(np.abs(twins), initial=0))
         if stuck.any():
-            stuck = self._resolve(stuck, integrands, arguments, staggered)
+            stuck = self._resolve(stuck, integrands, arguments, site_at)
         starts = (kept & ~stuck) | cells.runs(stuck)[0]
         ends = cells.runs(kept | stuck)[1]
         owners = np.concatenate([cells.member[starts], cells.member[ends]])
@@ -228,7 +231,7 @@ class Chart:
         return np.where(close, places[1:], np.nan)[close.any(axis=1)]
 
     def _resolve(
-        self, stuck: Flags, integrands: Evaluate, arguments: Evaluate, staggered: bool
+        self, stuck: Flags, integrands: Evaluate, arguments: Evaluate, site_at: SiteAt
     ) -> Flags:
         """The zones that these cells make, each with panels that shrink towards its cause."""
         cells, terrain, arithmetic = self._cells, self._terrain, self._terrain.arithmetic
@@ -271,7 +274,7 @@ class Chart:
                 "An integrand has a singularity that cannot be located: write the argument that "
                 "vanishes there in factors, such as (t - a)."
             )
-        sites = [cusp_site(point, arithmetic, self._digits, staggered) for point in points]
+        sites = list(map(site_at, points))
         terrain.sites += sites
         terrain.kinks += points
         terrain.cusped = True

@@ -8,7 +8,7 @@ grid leaves out. Where the proposal misses anything, the chart's own cells repla
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import reduce
+from functools import partial, reduce
 from typing import Protocol
 
 import numpy as np
@@ -16,7 +16,19 @@ import numpy as np
 from replica.numerics.quadrature.charts import Chart
 from replica.numerics.quadrature.convolution import Table
 from replica.numerics.quadrature.failures import DivergentIntegralError, TooMuchWorkError
-from replica.numerics.quadrature.grids import LN10, Arithmetic, Array, Grid, Terrain, defect, grid
+from replica.numerics.quadrature.grids import (
+    CUSP_STRIP,
+    LN10,
+    Arithmetic,
+    Array,
+    Grid,
+    Site,
+    Terrain,
+    cusp_site,
+    defect,
+    grid,
+    with_remainders,
+)
 from replica.runtime.progress import advance
 
 
@@ -29,9 +41,12 @@ class Watch(Enum):
     """For an inner integral that is only added up: where it is small it matters little."""
 
 
+HALVINGS_PER_DIGIT = 10
+"""Enough for a singularity up to x^-2/3, whose mass within ε is ε^(1/3)."""
+_PAST_ANY_CELL = 180
+"""The halvings that take even a first opinion inside the smallest cell of a chart."""
 _MOST_REFINEMENTS = 3
 _FARTHEST = 1e9
-_CUSP_STRIP = 1e-8
 _AUDIT_INTERVAL = 997
 _TAIL_RATIO, _LONGEST_TAIL = 3.0, 1e100
 
@@ -45,6 +60,7 @@ class Needs:
     """Whether the proposed grid has ever failed. None until one has been checked."""
     misled: bool = False
     """Whether it failed without a sign, so that only a chart can be trusted."""
+    is_cusped: bool = False
     visits: int = 0
     table: Table = field(default_factory=Table)
 
@@ -65,9 +81,15 @@ class Rule:
     """A search sets this low: it visits absurd places, where only rounding asks for more nodes."""
     needs: dict[Hashable, Needs] = field(default_factory=dict)
     effort: float = 1.0
+    sharpness: float = 1.0
+    """How many times as far as usual panels shrink towards a cusp, as x^-0.9·ln x needs."""
     work: float = 0.0
     offered: Array | None = None
     """Another rule's nodes. Nothing is then summed, and `needs` tells whether they mislead."""
+
+    @property
+    def halvings(self) -> float:
+        return HALVINGS_PER_DIGIT * self.digits * self.sharpness
 
     def charge(self, operations: float) -> None:
         self.work += operations * (1 + self.arithmetic.bits() / 1000) ** 1.5
@@ -108,7 +130,7 @@ def integrate(integrands: Integrands, terrain: Terrain, rule: Rule) -> list[Arra
     arithmetic, needs = rule.arithmetic, rule.needs.setdefault(integrands.key, Needs())
     if rule.offered is not None:
         # Those nodes know of no feature, so the chart must come upon each one by dividing.
-        terrain.sites = [site for site in terrain.sites if site.strip < _CUSP_STRIP]
+        terrain.sites = [site for site in terrain.sites if site.strip < CUSP_STRIP]
         needs.misled |= not integrands.chart(terrain).serves(terrain.column(rule.offered))
         return [arithmetic.lift(0.0)] * len(integrands.watches)
     watched = [k for k, watch in enumerate(integrands.watches) if watch != Watch.NOT]
@@ -126,7 +148,7 @@ def integrate(integrands: Integrands, terrain: Terrain, rule: Rule) -> list[Arra
     while True:
         if distrusted and terrain.cuts is None:
             chart, needs.charted = chart or integrands.chart(terrain), True
-            chart.impose(heeded, integrands.arguments, rule.staggered)
+            chart.impose(heeded, integrands.arguments, partial(_cusp, rule))
         density = min(needs.density, rule.densest)
         nodes = grid(terrain, rule.digits, density * rule.effort, rule.staggered)
         if audited and chart is None:
@@ -138,6 +160,8 @@ def integrate(integrands: Integrands, terrain: Terrain, rule: Rule) -> list[Arra
         terms, scales = zip(
             *(arithmetic.normalised(v * nodes.weights) for v in values), strict=True
         )
+        if nodes.innermost:
+            terms = tuple(with_remainders(part, nodes, arithmetic) for part in terms)
         sums = [part.sum(axis=0) for part in terms]
         totals = [s if k is None else k * s for s, k in zip(sums, scales, strict=True)]
         if rule.follows and needs.charted is False:
@@ -166,10 +190,15 @@ def integrate(integrands: Integrands, terrain: Terrain, rule: Rule) -> list[Arra
             continue
         needs.density = min(density * min(1.12 * shortfall, 3.0), rule.densest)
         refinements += 1
+    needs.is_cusped |= terrain.cusped
     if chart is not None and rule.staggered:
         for k, omitted in zip(watched, chart.omitted(heeded), strict=True):
             totals[k] = totals[k] + omitted
     return totals
+
+
+def _cusp(rule: Rule, point: Array) -> Site:
+    return cusp_site(point, rule.arithmetic, rule.halvings, rule.staggered, _PAST_ANY_CELL)
 
 
 def _lengthened(terrain: Terrain) -> Array:

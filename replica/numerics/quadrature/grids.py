@@ -5,7 +5,7 @@ grid serves a whole batch, each member with breakpoints of its own.
 """
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,6 +17,12 @@ from replica.numerics.arithmetic.balls import Array
 Arithmetic = Any
 
 LN10 = math.log(10)
+MOST_HALVINGS = 900
+"""The ends of panels are placed in doubles, which reach little further."""
+CUSP_STRIP = 1e-8
+"""A feature that is narrower than this is a cusp or a singularity."""
+_LEAST_SINGULAR = 0.6
+"""Masses that fall more slowly than this from panel to panel belong to x^-1/4 or worse."""
 _ENVELOPE_PANELS = 6
 _STEPS_PER_OCTAVE = 8
 _NOWHERE_SPECIAL = 0.38196601
@@ -75,6 +81,8 @@ class Grid(NamedTuple):
     """0 for the trapezoid rule."""
     table: tuple[Hashable, Hashable, Array] | None = None
     """An anchor, a key for the values that it takes on this grid, and those values."""
+    innermost: Sequence[tuple[int, int]] = ()
+    """Each panel that ends on a cusp, and the side on which its neighbours double in length."""
 
 
 def gaussian_reach(digits: float) -> float:
@@ -82,13 +90,17 @@ def gaussian_reach(digits: float) -> float:
     return math.sqrt(2 * LN10 * (digits + 4))
 
 
-def cusp_site(point: Array, arithmetic: Arithmetic, digits: float, staggered: bool) -> Site:
-    """Panels shrink towards a cusp as far as is of use, and for a first opinion less far.
+def cusp_site(
+    point: Array, arithmetic: Arithmetic, halvings: float, staggered: bool, least: float = 0
+) -> Site:
+    """Panels are halved towards a cusp so many times, and for a first opinion less often.
 
     Were it the same for both, they would share the error of the last panel, and agree.
+    At the origin, where no precision limits them, they are halved at `least` so often.
     """
-    halvings = min(arithmetic.bits() - 10, 10 * digits, 900) * (1 if staggered else 0.8)
     scale = 1 + _largest(abs(arithmetic.floats(point)))
+    halvings = max(min(arithmetic.bits() - 10, halvings, MOST_HALVINGS), least * (scale == 1))
+    halvings *= 1 if staggered else 0.8
     return Site(-point, arithmetic.lift(1.0), scale * 2.0**-halvings)
 
 
@@ -223,7 +235,35 @@ def _panels(terrain: Terrain, per_panel: int) -> Grid:
         weights = arithmetic.function("phi")(nodes) * weights
     elif terrain.lower is not None and terrain.upper is not None:
         weights = arithmetic.select(terrain.upper - terrain.lower, weights, -weights)
-    return Grid(nodes, weights, per_panel)
+    is_single = terrain.cusped and arithmetic.tabulates and not terrain.ndim
+    innermost = _innermost(terrain, lower.ravel(), half.ravel()) if is_single else ()
+    return Grid(nodes, weights, per_panel, innermost=innermost)
+
+
+def _innermost(terrain: Terrain, lower: Array, half: Array) -> list[tuple[int, int]]:
+    floats, found = terrain.arithmetic.floats, []
+    lengths = 2 * floats(half)
+    for site in (site for site in terrain.sites if site.strip < CUSP_STRIP):
+        above = int(np.abs(floats(lower + site.offset / site.slope)).argmin())
+        beside = [(above, 1), (above - 1, -1), (len(lengths) - 1, -1)]
+        for panel, side in dict.fromkeys(beside):
+            row = [k for k in (panel, panel + side, panel + 2 * side) if 0 <= k < len(lengths)]
+            if len(row) == 3 and np.allclose(lengths[row] / site.strip, [1, 1, 2]):
+                found.append((panel, side))
+    return list(dict.fromkeys(found))
+
+
+def with_remainders(terms: Array, nodes: Grid, arithmetic: Arithmetic) -> Array:
+    """With the mass of each innermost panel as the geometric series that its neighbours begin.
+
+    That is Aitken's extrapolation, and exact for a power. It spares x^-0.9 a thousand halvings.
+    """
+    panels = terms.reshape(-1, nodes.per_panel).copy()
+    for panel, side in nodes.innermost:
+        near, far = (panels[panel + k * side].sum() for k in (1, 2))
+        if _LEAST_SINGULAR < near / far < 1:
+            panels[panel] = arithmetic.legendre(nodes.per_panel)[1] * (near**2 / (far - near) / 2)
+    return panels.ravel()
 
 
 def proposed_edges(terrain: Terrain) -> tuple[Array, Array, Array]:

@@ -28,6 +28,8 @@ DEEP = 16.0
 """Past this coordinate, a distance that a formula forms by subtracting has under nine digits."""
 # A step this small that no longer shrinks is rounding noise around a root.
 _NOISE = 1e-3
+_RECEDING = 10
+"""A row is given up whose Newton step grows by this factor as it moves outwards."""
 
 
 class Evaluator:
@@ -225,7 +227,10 @@ def newton(
         done = size < tolerance
         if steer is None:
             done |= (size < _NOISE) & (size > 0.8 * length)
-        going = ~(done | (lost & (taken < _NOISE)) | (np.abs(x).max(axis=1) > farthest))
+        depth, before = np.abs(x).max(axis=1), np.abs(x - last).max(axis=1)
+        # Far out a residual may level off short of zero: the root then seems to recede.
+        recedes = ~lost & (depth > before) & (before > DEEP) & (size > _RECEDING * length)
+        going = ~(done | recedes | (lost & (taken < _NOISE)) | (depth > farthest))
         error[active[done]], length, taken = size[done], size, np.abs(last).max(axis=1)
         if merging and len(final) > 1:
             going[going] = _apart(x[going], final[np.isfinite(error)], length[going])

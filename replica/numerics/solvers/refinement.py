@@ -10,7 +10,9 @@ from flint import arb, arb_mat
 from replica.errors import PrecisionError
 from replica.numerics.arithmetic.balls import Balls, log10, precision
 from replica.numerics.kernels.kernel import Kernel
-from replica.numerics.quadrature.driver import Needs, Rule, corrections
+from replica.numerics.quadrature.driver import HALVINGS_PER_DIGIT, Needs, Rule, corrections
+from replica.numerics.quadrature.failures import TooMuchWorkError
+from replica.numerics.quadrature.grids import MOST_HALVINGS
 from replica.numerics.solvers.acceptance import MARGIN, contracts, lacking
 from replica.numerics.solvers.estimates import Estimate, FalseRootError, Root, UndefinedValueError
 from replica.numerics.solvers.multiple import multiple_root
@@ -30,6 +32,8 @@ _FLOAT_BOX = 1e-5
 _MULTIPLE_DIGITS, _MULTIPLE_AVERAGED_DIGITS = 120, 40
 _MOST_MULTIPLE = 12
 _MOST_CANCELLED = 600
+_LEAST_EVALUATIONS = 4
+"""At the full digits: the equations and the outputs, each on two grids."""
 
 
 class _NoContractionError(Exception):
@@ -54,7 +58,7 @@ class Refinement:
         self.guard = _GUARD_DIGITS
         # A coordinate is the logarithm of a distance that formulas may still form by subtracting.
         self.spare_bits = 36 + int(3 * min(max((abs(float(v)) for v in self.x), default=0), 5000))
-        self.effort, self.cancelled = 1.0, 0
+        self.effort, self.sharpness, self.cancelled = 1.0, 1.0, 0
         self.accuracy = 13.0
         self.needs: dict[Hashable, Needs] = {}
         self.work = self._depth = 0.0
@@ -181,6 +185,9 @@ class Refinement:
                     continue
             elif not hidden[worst] and short[worst] > previous - 2 and previous > 0:
                 self.effort *= 1.5
+            is_cusped = any(need.is_cusped for need in self.needs.values())
+            if is_cusped and attempt and not hidden[worst] and self._sharpened(level, short[worst]):
+                continue
             stalls = stalls + 1 if not hidden[worst] and short[worst] > previous - 2 > 0 else 0
             if stalls == 2:
                 break
@@ -193,10 +200,22 @@ class Refinement:
         name = list(self.problem.outputs)[worst] if not undefined else undefined[0]
         held = 0 if undefined or hidden[worst] else math.floor(self.digits - short[worst]) - 1
         remedy = f"ask for {held} digits" if held > 0 else "move the controls away from it"
-        raise PrecisionError(
+        failure = PrecisionError(
             f"{name} does not settle to {self.digits} digits, as happens at a singular point or "
             f"where terms cancel almost entirely: {remedy}."
         )
+        failure.reachable = held
+        raise failure
+
+    def _sharpened(self, level: int, lack: float) -> bool:
+        """Lets panels shrink further towards cusps, if they can: digits grow with the halvings."""
+        halvings = min(self._bits(level), HALVINGS_PER_DIGIT * level * self.sharpness)
+        if halvings >= MOST_HALVINGS:
+            return False
+        wanted = min(halvings * max(level / max(self.digits - lack, 1), 1.5), MOST_HALVINGS + 16)
+        self.sharpness = max(self.sharpness, wanted / (HALVINGS_PER_DIGIT * level))
+        self.spare_bits += max(math.ceil(wanted) - self._bits(level), 0)
+        return True
 
     def _lacking(self, value: arb, error: arb) -> float:
         if log10(error) <= self.floor:
@@ -253,6 +272,7 @@ class Refinement:
             follows=staggered,
             needs=self.needs,
             effort=self.effort,
+            sharpness=self.sharpness,
             work=self.work,
         )
         inputs = {name: as_ball(value) for name, value in self.known.items()}
@@ -298,7 +318,9 @@ class Refinement:
             level = reached = max(level, reached)
             with precision(self._bits(level)):
                 borrowed = self._borrowed if level <= self.accuracy + _BORROWED_DIGITS else None
+                spent = self.work
                 residual, jacobian = self._linearised(level, borrowed)
+                self._foresee(self.work - spent, level, goal)
                 step = _solve(jacobian, residual)
                 if not all(s.is_finite() for s in step):
                     self._borrowed = None
@@ -330,6 +352,12 @@ class Refinement:
             if level == goal and (self.accuracy >= goal - 2.5 or size < -goal + 3):
                 return jacobian
         raise _NoContractionError if last < -4 else FalseRootError
+
+    def _foresee(self, work: float, level: int, goal: int) -> None:
+        """Refuses now if the evaluations at the goal's digits are bound to pass the limit."""
+        growth = (goal / level) ** (2 if self.problem.costly else 1)
+        if level < goal and self.work + _LEAST_EVALUATIONS * work * growth > Balls.work_limit:
+            raise TooMuchWorkError
 
     def _linearised(self, level: int, jacobian: arb_mat | None) -> tuple[list[arb], arb_mat]:
         if jacobian is not None:
