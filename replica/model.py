@@ -6,7 +6,7 @@ import sympy as sp
 
 from replica.controls import Given, by_name
 from replica.solvable import Solvable
-from replica.theory import Theory
+from replica.theory import Line, Theory
 
 
 class Model(Solvable, metaclass=ABCMeta):
@@ -56,7 +56,7 @@ class Model(Solvable, metaclass=ABCMeta):
         >>> line.solve(margin=1, digits=10)["alpha"]
         0.5195722296
         """
-        return Theory._of(*self._line(kind, control, by_name(controls, keywords)))
+        return Line.of(*self._line(kind, control, by_name(controls, keywords)))
 
 
 Model.register(Theory)

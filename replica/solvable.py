@@ -14,6 +14,7 @@ from replica.controls import Control, Given, Request, Values, by_name, read_requ
 from replica.digits import with_digits
 from replica.errors import (
     InputError,
+    NoSolutionError,
     PrecisionError,
     ReplicaError,
     UnsupportedError,
@@ -242,8 +243,11 @@ class Solvable(TakesTurns):
         model, request = self._spending(budget, keywords), self._request(controls, keywords)
         request.expect("curve", grids=1)
         digits = checked_digits(self._curve_digits if digits is None else digits)
-        found = curve(model._sweep(request), digits, branches, executor)
+        found = model._curve(model._sweep(request), digits, branches, executor)
         return _warned(found, (note for sample in found.samples for note in sample.point.notes))
+
+    def _curve(self, sweep: Sweep, digits: int, branches: bool, executor: Executor | None) -> Curve:
+        return curve(sweep, digits, branches, executor)
 
     def transitions(
         self,
@@ -458,15 +462,23 @@ class Solvable(TakesTurns):
 
     def _line(
         self, kind: str, control: str | sp.Symbol, given: Given
-    ) -> tuple[Statement, dict[str, sp.Expr]]:
-        """The statement of a line of transitions, and the defaults of its controls."""
+    ) -> tuple[Statement, Statement, dict[str, sp.Expr]]:
+        """A line of transitions, the theory that has them, and the defaults of its controls."""
         from replica.series import calls
 
         name = getattr(control, "name", control)
         opened, defaults = calls.open_values(self, {**given, name: None})
         del opened[name]
         with working("line"):
-            return calls.line(self, kind, name, {**opened, **given}), defaults
+            try:
+                found = calls.line(self, kind, name, {**opened, **given})
+            except NoSolutionError:
+                if not defaults:
+                    raise
+                # Some transitions exist only where a control has its default, such as no margin.
+                found, defaults = calls.line(self, kind, name, {**defaults, **given}), {}
+        assert found.parent is not None
+        return found.statement, found.parent, defaults
 
     def export(
         self,

@@ -1,14 +1,20 @@
 """A user's own theory: checks what they state, and gives it everything that a model has."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
+from functools import wraps
 
 import sympy as sp
 
 from replica.controls import Control, Given, Values, by_name
 from replica.errors import unknown_name
 from replica.phases.limiting import boundary_state, scaling_limit
-from replica.runtime.progress import working
+from replica.phases.ranking import ranked_in
+from replica.phases.sweep import Sweep
+from replica.results.curve import Curve
+from replica.results.point import Point
+from replica.runtime.progress import progress, working
 from replica.solvable import Solvable
 from replica.symbolic.equations import Equations
 from replica.symbolic.reading import Domains, Reader, check_determined, read_extremum, read_kinds
@@ -144,7 +150,7 @@ class Theory(Solvable):
         >>> cubic.line("spinodal", "a").solve(digits=3)["a"]
         -1.00
         """
-        return Theory._of(*self._line(kind, control, by_name(controls, keywords)))
+        return Line.of(*self._line(kind, control, by_name(controls, keywords)))
 
     def _in_force(self, controls: Given | None, keywords: Given) -> Statement:
         """A default, such as a line has from its model, stays a symbol in the formulas."""
@@ -226,3 +232,34 @@ class Theory(Solvable):
         return repr(
             Equations([*(sp.Eq(*row, evaluate=False) for row in rows), *statement.equations])
         )
+
+
+class Line(Theory):
+    """The transitions of another theory, among whose states each of its points is ranked."""
+
+    _parent: Statement
+
+    @classmethod
+    def of(cls, statement: Statement, parent: Statement, defaults: Values | None = None) -> Theory:
+        line = cls.__new__(cls)
+        line._adopt(statement, defaults)
+        line._parent = parent
+        return line
+
+    @wraps(Theory.theory)
+    def theory(self, controls: Given | None = None, /, **keywords: object) -> Theory:
+        unset = {name: control.symbol for name, control in self._controls.items()}
+        values = self._request(unset | by_name(controls, keywords), {}).fixed
+        return Line.of(self._statement.at(values), self._parent.at(values))
+
+    def _solutions(self, values: Values, digits: int, start: Values | None) -> Iterable[Point]:
+        points = super()._solutions(values, digits, start)
+        return (ranked_in(self._parent, point, values) for point in points)
+
+    def _curve(self, sweep: Sweep, digits: int, branches: bool, executor: Executor | None) -> Curve:
+        found = super()._curve(sweep, digits, branches, executor)
+        samples = (
+            s._replace(point=ranked_in(self._parent, s.point, sweep.values(s.value)))
+            for s in progress(found.samples, "ranking")
+        )
+        return replace(found, samples=tuple(samples))

@@ -119,5 +119,8 @@ class Sweep:
         lowest, highest = self.at_coordinate(statement, np.array(self.coordinates(statement)))
         return to_coordinate(lowest + shares * (highest - lowest), self.domain(statement))
 
+    def to_coordinate(self, statement: Statement, values: Reals) -> Reals:
+        return np.asarray(to_coordinate(values, self.domain(statement)))
+
     def at_coordinate(self, statement: Statement, u: Reals | float) -> Array:
         return from_coordinate(u, self.domain(statement))

@@ -10,14 +10,18 @@ from replica.problem.structure import POWER, VARIANCE, Structure
 
 class Endless(Structure):
     """Sums over k, so that `alpha` counts the examples. Each is its expansion for many learned
-    modes: values of the zeta function, down to the integral over k."""
+    modes: the integral over k, and values of the zeta function at arguments above `lowest`."""
 
     approximation = "a continuum of modes, which holds to leading order in many examples"
 
-    def __init__(self, exponent: sp.Expr, power: sp.Expr) -> None:
+    def __init__(self, exponent: sp.Expr, power: sp.Expr, lowest: sp.Expr = sp.S.One) -> None:
         if not (exponent.is_Rational and exponent > 1):
             raise InputError(f"With size=oo the exponent must be a number above 1, not {exponent}.")
-        self._exponent, self._power = exponent, power
+        self._exponent, self._power, self._lowest = exponent, power, lowest
+
+    def to_order(self, order: sp.Expr) -> "Endless":
+        # Each further zeta value is smaller by the examples to the power of the exponent.
+        return Endless(self._exponent, self._power, -order - 2 * self._exponent)
 
     def over_modes(self, f: sp.Expr) -> sp.Expr:
         above, below = sp.together(f.xreplace({POWER: self._power})).as_numer_denom()
@@ -39,7 +43,7 @@ class Endless(Structure):
             j, i, u, v = j - i, sp.S.Zero, sp.S.One, v**i
             total = sp.zeta(a * j) / v if a * j > 1 else sp.zoo
         else:
-            orders = takewhile(lambda n: a * (j - i - n) > 1, count())
+            orders = takewhile(lambda n: a * (j - i - n) > self._lowest, count())
             total = sp.Add(
                 *(
                     sp.binomial(-i, n) * u**n / v ** (i + n) * sp.zeta(a * (j - i - n))
@@ -57,7 +61,7 @@ class Endless(Structure):
 
     @property
     def _key(self) -> tuple[object, ...]:
-        return self._exponent, self._power
+        return self._exponent, self._power, self._lowest
 
     def __repr__(self) -> str:
         power = "" if self._power == 1 else f", teacher_power={self._power}"

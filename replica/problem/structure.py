@@ -47,6 +47,10 @@ class Structure:
         """The variance of the teacher's field, given the mean square of its weights."""
         raise NotImplementedError
 
+    def to_order(self, order: sp.Expr) -> "Structure":
+        """With sums that are exact enough for a series to this order."""
+        return self
+
     def design(self, size: int, teacher: Prior, rng: np.random.Generator) -> Design:
         raise UnsupportedError(f"No inputs can be drawn from {self}: give a finite size.")
 

@@ -151,7 +151,7 @@ def open_values(model: Expandable, given: Given) -> tuple[dict[str, object], dic
     return {**given, **{name: model.controls[name].symbol for name in defaults}}, defaults
 
 
-def line(model: Expandable, kind: str, name: str, given: Given) -> Statement:
+def line(model: Expandable, kind: str, name: str, given: Given) -> lines.Line:
     if name not in model.controls:
         raise unknown_name("control", name, model.controls)
     if name in given:
@@ -179,7 +179,7 @@ def line(model: Expandable, kind: str, name: str, given: Given) -> Statement:
             f"No {kind} transition in {name} was found{' near ' * bool(shown)}{shown}: give values "
             "to the controls that must have one, such as a field of 0, and see `transitions`."
         )
-    return lines.one_of_two_signs(found.statement, control, setting)
+    return found._replace(statement=lines.one_of_two_signs(found.statement, control, setting))
 
 
 def _trials(setting: Setting) -> list[Setting]:

@@ -1,6 +1,7 @@
 """A line of transitions as a statement of its own, with one control among its unknowns."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -35,6 +36,8 @@ class Line(NamedTuple):
     statement: Statement
     near: Rule
     """Its unknowns at the transition that it was derived from, if any."""
+    parent: Statement | None = None
+    """The theory whose transitions it describes."""
 
 
 def of_condition(statements: Sequence[Statement], control: sp.Symbol, kind: str) -> Line | None:
@@ -42,7 +45,7 @@ def of_condition(statements: Sequence[Statement], control: sp.Symbol, kind: str)
     for statement in statements:
         for name, condition in statement.conditions.items():
             if statement.kind_of(name) == kind and not condition.is_infinite:
-                return Line(_vanishing(statement, control, name), {})
+                return Line(_vanishing(statement, control, name), {}, statement)
     return None
 
 
@@ -66,7 +69,7 @@ def through(
         line = Line(_vanishing(own, control, name), near)
     else:
         line = _singular(own, control, near, found.kind == "continuous" or _is_split(own, near))
-    return Line(replace(line.statement, guesses=[line.near]), line.near)
+    return Line(replace(line.statement, guesses=[line.near]), line.near, whole)
 
 
 def _with_control(
@@ -75,6 +78,7 @@ def _with_control(
     equations: Sequence[sp.Expr],
     domains: Mapping[sp.Symbol, Domain],
     observables: Mapping[str, sp.Expr],
+    conditions: Mapping[str, sp.Expr],
 ) -> Statement:
     if control not in sp.Tuple(*equations).free_symbols:
         raise UnsupportedError(
@@ -86,6 +90,8 @@ def _with_control(
         order_parameters={control: parent.controls[control], **domains},
         controls={c: ends for c, ends in parent.controls.items() if c != control},
         observables={name: e for name, e in observables.items() if name not in taken},
+        conditions=conditions,
+        premises=parent.premises,
         faces=False,
         branch="line",
         approximation=parent.approximation,
@@ -95,10 +101,10 @@ def _with_control(
 def _vanishing(statement: Statement, control: sp.Symbol, name: str) -> Statement:
     equations = [*statement.residuals.values(), in_primitives(statement.conditions[name])]
     observables = {**statement.outputs, name: sp.S.Zero}
-    line = _with_control(statement, control, equations, statement.domains, observables)
-    ends = {p: lower for p, (lower, _) in statement.order_parameters.items() if lower == 0}
     others = {n: condition for n, condition in statement.conditions.items() if n != name}
-    return replace(line, faces=bool(statement.faces) and ends, conditions=others)
+    line = _with_control(statement, control, equations, statement.domains, observables, others)
+    ends = {p: lower for p, (lower, _) in statement.order_parameters.items() if lower == 0}
+    return replace(line, faces=bool(statement.faces) and ends)
 
 
 def _is_split(statement: Statement, near: Rule) -> bool:
@@ -126,7 +132,7 @@ def _singular(statement: Statement, control: sp.Symbol, near: Rule, is_symmetric
     kept = statement.restricted(rule)
     equations = [e.xreplace(rule) for p, e in residuals.items() if p not in rule]
     equations.append(determinant.xreplace({mask: entry for entry, mask in masks.items()}))
-    line = _with_control(statement, control, equations, kept.domains, kept.outputs)
+    line = _with_control(statement, control, equations, kept.domains, kept.outputs, kept.conditions)
     return Line(line, {p: value for p, value in near.items() if p not in rule})
 
 
@@ -179,8 +185,10 @@ def _crossing(
     assert first.potential is not None and other.potential is not None
     gap = in_primitives(first.potential - other.potential)
     equations = [*first.residuals.values(), *other.residuals.values(), gap]
-    line = replace(_with_control(whole, control, equations, domains, first.outputs), beyond=beyond)
-    return Line(line, {p: v for p, v in near.items() if p not in held} | there)
+    line = _with_control(whole, control, equations, domains, first.outputs, first.conditions)
+    return Line(
+        replace(line, beyond=beyond), {p: v for p, v in near.items() if p not in held} | there
+    )
 
 
 def _at_an_edge(
@@ -244,7 +252,27 @@ def _at_an_edge(
     known = {p.name: e.xreplace(rule) for p, e in limits.items()}
     known = {n: e for n, e in known.items() if not e.has(sp.zoo, sp.nan, *near)}
     tidy = [_collected(e.xreplace(rule), control) for e in equations]
-    return Line(_with_control(own, control, tidy, domains, known), start)
+    conditions = {}
+    for label, limit in _conditions_at_the_edge(own, ansatz).items():
+        if not (limit := limit.xreplace({gauge: sp.S.One}).xreplace(rule)).has(*near):
+            conditions[label] = limit
+    line = _with_control(own, control, tidy, domains, known, conditions)
+    unchecked = [n for n in own.conditions if not conditions.keys() & {n, f"{n}_rate"}]
+    notes = [f"No limit of {', '.join(unchecked)} was found: see `transitions`."] * bool(unchecked)
+    return Line(replace(line, notes=tuple(notes)), start)
+
+
+def _conditions_at_the_edge(statement: Statement, ansatz: Ansatz) -> dict[str, sp.Expr]:
+    """The limit of each; or for one that vanishes or diverges, the rate, which has its sign."""
+    found = {}
+    for name, condition in statement.conditions.items():
+        with suppress(ReplicaError, ZeroDivisionError):
+            expand = partial(ansatz.leading_term, in_primitives(condition))
+            power, limit = (
+                (0, condition) if condition.is_infinite else with_room(ansatz.setting, expand)
+            )
+            found[f"{name}_rate" if power else name] = limit
+    return found
 
 
 def _collected(equation: sp.Expr, control: sp.Symbol) -> sp.Expr:

@@ -2,7 +2,8 @@
 
 Each root of an independent search that lies on no known branch begins a new one. Those searches are
 made on a grid that is both linear and logarithmic, and beside each place where a known state loses
-its stability. Without averages, bounds over the unknowns and the control together find the islands.
+its stability. Islands are found by bounds over the unknowns and the control together, or with
+averages by a search at many values at once.
 """
 
 import math
@@ -11,12 +12,14 @@ from dataclasses import replace
 
 import numpy as np
 import sympy as sp
+from scipy.spatial import KDTree
 
 from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.solvers.newton import FARTHEST, Evaluator, newton
 from replica.numerics.solvers.problem import Known
 from replica.numerics.solvers.system import System, to_coordinate
 from replica.phases.branches.branch import Branch, along, directions, onto_branch, swept_problem
+from replica.phases.branches.islands import solutions_across
 from replica.phases.branches.tracing import EDGE, NEAR_EDGE, Tracer
 from replica.phases.branches.watching import Watcher, crossings
 from replica.phases.faces import interior
@@ -32,6 +35,7 @@ from replica.symbolic.statement import Statement
 _VALUES, _FRUGAL_VALUES, _LINEAR_SHARES = 5, 3, (1 / 3, 2 / 3)
 _MOST_BRANCHES, _DOUBTFUL_CELLS = 40, 1500
 _BESIDE = 0.02
+_SEED_TOLERANCE = 1e-6
 # From deeper points, floats could not tell which way a branch runs.
 _DEEPEST_SEED = 12.0
 
@@ -49,6 +53,8 @@ def branches(statement: Statement, sweep: Sweep, search: Search) -> list[Branch]
             garden.sow(garden.grid()[:2])
         if garden.phase.system.is_elementary and not statement.unique:
             garden.sow_within_bounds()
+        elif not statement.unique and statement.searched and garden.phase.system.names:
+            garden.sow_across()
     junctions = [u for garden in gardens for u in garden.junctions()]
     for u in junctions:
         gap = min([_BESIDE, *(abs(v - u) / 2 for v in junctions if abs(v - u) > 1e-7)])
@@ -107,8 +113,21 @@ class _Garden:
     def sow_within_bounds(self) -> None:
         if not self.phase.system.names:
             return
+        self._grow_from(scattered_on_branches(self.phase, self.sweep, self.search))
+
+    def sow_across(self) -> None:
+        problem, evaluate = (
+            swept_problem(self.phase.statement, self.sweep.name),
+            Evaluator(self.known),
+        )
+        for rough in solutions_across(self.phase, self.sweep, self.search):
+            for line in (branch.fine for branch in self.branches):
+                rough = rough[KDTree(line).query(rough)[0] > _BESIDE]
+            self._grow_from(onto_branch(problem, rough, evaluate, _SEED_TOLERANCE).roots)
+
+    def _grow_from(self, seeds: Reals) -> None:
+        """A branch through each of these solutions that lies on no known one."""
         problem = swept_problem(self.phase.statement, self.sweep.name)
-        seeds = scattered_on_branches(self.phase, self.sweep, self.search)
         evaluate, checked = Evaluator(self.known), 0
         while len(seeds):
             for branch in self.branches[checked:]:
@@ -173,6 +192,14 @@ class _Garden:
             if self.phase.system.names and self.phase.system.is_elementary:
                 watcher = Watcher(branch, self.sweep, self.search.budget)
                 self.branches[k] = branch = watcher.with_every_singularity()
+            if self.phase.system.names and not self.phase.whole.unique:
+                watcher = Watcher(branch, self.sweep, self.search.budget)
+                self.branches[k] = branch = watcher.with_close_folds()
+                for at in self.sweep.at_coordinate(self.phase.whole, np.array(watcher.near_cusps)):
+                    self.search.doubt(
+                        f"Two folds may lie too close to tell near {self.sweep.name} = {at:.4g}",
+                        "compare `solutions` there, or rescale the order parameter",
+                    )
             turning = branch.tangents[:, -1]
             for step in branch.singular_steps:
                 if turning[step] * turning[step + 1] > 0 and branch.clear_steps[step]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,7 @@ _SAME_VALUE = 1e-6
 _SAME_EDGE = 5e-3
 _SAME_STATE = 1e-3
 _CLEAN_DEPTH = 18.0
+_ROUNDING, _SAME_PLACE, _BESIDE_A_CUSP = 1e-14, 1e-7, 0.01
 
 
 class Root(NamedTuple):
@@ -92,6 +94,16 @@ class Event:
         alike = (self.kind, self.condition) == (other.kind, other.condition)
         return alike and abs(self.value - other.value) <= 1e-5 * abs(self.value)
 
+    def shares_a_cusp(self, other: "Event") -> bool:
+        """Whether these are two neighbouring folds, whose values differ far less than their states."""
+        a, b = self.place, other.place
+        folds = self.kind == other.kind == "spinodal" and self.phase is other.phase
+        if not (folds and isinstance(a, Root) and isinstance(b, Root) and len(a.x) == len(b.x)):
+            return False
+        are_images = np.allclose(np.abs(a.x), np.abs(b.x), _SAME_PLACE, 0)
+        are_images &= abs(self.value - other.value) <= _ROUNDING * abs(self.value)
+        return not are_images and _SAME_PLACE < np.abs(a.x - b.x).max() < _BESIDE_A_CUSP
+
     def carried(self, sweep: Sweep) -> "Event | None":
         """This event where the other controls are a little different."""
         if not isinstance(self.place, Root):
@@ -130,6 +142,7 @@ class Finder:
             shallow = np.abs(branch.path[:-1, :-1]).max(axis=1, initial=0) < NEAR_EDGE
             if not branch.phase.pressed:
                 losses += [at[k : k + 2] for k in np.flatnonzero(np.diff(stable) & shallow)]
+        found += self._jumps_beside_cusps(found) if self.statement.extremum else []
         for lower, upper in map(sorted, losses):
             slack = upper - lower + _SAME_EDGE * abs(upper)
             if not any(
@@ -141,6 +154,33 @@ class Finder:
                     "search a short interval around it, or compare `solutions` on its two sides",
                 )
         return found
+
+    def _jumps_beside_cusps(self, found: Sequence[Event]) -> list[Event]:
+        """Between two close folds the potentials differ too little for a comparison to show it."""
+        jumps = []
+        for a, b in (pair for pair in combinations(found, 2) if Event.shares_a_cusp(*pair)):
+            lower, upper = sorted((a.value, b.value))
+            is_known = any(e.kind == "first-order" and lower <= e.value <= upper for e in found)
+            if is_known or DOMINANT not in (a.status, b.status):
+                continue
+            assert isinstance(a.place, Root) and isinstance(b.place, Root)
+            # On a cubic, the states that tie are √3 times as far apart as the folds.
+            middle, reach = (a.place.x + b.place.x) / 2, np.sqrt(3) * (a.place.x - b.place.x) / 2
+            start = np.array([*(middle + reach)[:-1], middle[-1], *(middle - reach)[:-1]])
+            problem = self._events(a.phase).crossing(a.phase.statement)
+            event = self._located("first-order", self._tie, a.phase, problem, start, twins=True)
+            if event is not None and lower < event.value < upper:
+                jumps.append(event)
+            else:
+                self.search.doubt(
+                    f"A jump between the folds at {self.sweep.name} = {lower:.4g} was not located",
+                    "rescale the order parameter",
+                )
+        return jumps
+
+    @property
+    def _tie(self) -> str:
+        return "equal free entropies" if self.statement.energy is None else "equal energies"
 
     def inner_events(self, provided: str) -> Iterator[Event]:
         """Those along the branches, short of their edges, where this condition may hold."""
@@ -374,7 +414,6 @@ class Finder:
         )
 
     def _jump(self, ties: list[Tie]) -> Event:
-        potential = "free entropies" if self.statement.energy is None else "energies"
         for u, old, new, spacing in ties:
             if bounds := [state.phase.statement.branch for state in (old, new) if state.is_bound]:
                 raise PrecisionError(
@@ -384,9 +423,7 @@ class Finder:
             first, second = sorted((old, new), key=lambda state: -len(state.x))
             problem = self._events(first.phase).crossing(second.phase.statement)
             start, twins = np.array([*first.x, u, *second.x]), first.phase is second.phase
-            event = self._located(
-                "first-order", f"equal {potential}", first.phase, problem, start, twins
-            )
+            event = self._located("first-order", self._tie, first.phase, problem, start, twins)
             domain = self.sweep.domain(self.statement)
             if event and abs(to_coordinate(event.value, domain) - u) <= 2 * spacing:
                 return event

@@ -149,6 +149,8 @@ def distinct(events: list[Event]) -> list[Event]:
 
 
 def _coincide(event: Event, other: Event) -> bool:
+    if event.shares_a_cusp(other):
+        return False
     scale = max(abs(event.value), 1e-6)
     return abs(event.value - other.value) <= max(event.slack, other.slack) * scale
 

@@ -15,6 +15,7 @@ from replica.numerics.kernels.kernel import Kernel
 from replica.numerics.solvers.newton import DEEP, Evaluator, newton
 from replica.numerics.solvers.problem import RootProblem, derivative_along
 from replica.phases.branches.branch import Branch, directions, onto_branch, swept_problem
+from replica.phases.branches.tracing import NEAR_EDGE
 from replica.phases.search.cells import REACH, cover
 from replica.phases.sweep import Sweep
 
@@ -26,6 +27,10 @@ _FORCE_DEPTH, _HALVINGS, _NARROW = 12.0, 10, 0.02
 _AROUND = np.append(0, np.outer([-1, 1], 4.0 ** -np.arange(1, 6)))
 _NOISE = 1e-9
 _FEW_HALVINGS = 4
+_SLOW, _STANDSTILL = 0.05, 1e-14
+"""Rates of the control along a branch: at which a dip is looked into, and which is rounding."""
+_SHALLOW_DIP = 3
+"""A dip is resolved once its neighbours stand less than this many times as high."""
 
 
 def crossings(branch: Branch, table: Reals) -> tuple[np.ndarray, np.ndarray, Reals]:
@@ -43,6 +48,8 @@ class Watcher:
         self.known = sweep.known(self.phase.statement, sp.S.Zero)
         self.evaluate = Evaluator(self.known, 7 if self.problem.costly else 12, DEEP, 4)
         self.is_resolved = True
+        self.near_cusps: list[float] = []
+        """The control's coordinates at which it stands still to rounding, and yet does not turn."""
 
     def forces(self, branch: Branch) -> Reals:
         """Those on a face's parameters, whose signs tell if the face attracts."""
@@ -98,6 +105,27 @@ class Watcher:
 
         self.resolved(determinant)
         return self.narrow(determinant, halvings=_FEW_HALVINGS)
+
+    def with_close_folds(self) -> Branch:
+        """Beside a cusp the control turns twice within a step, and its rate shows only a dip.
+
+        Each dip is followed to its bottom, by parabolas, until it is seen to clear zero or not to.
+        """
+        for _ in range(_ROUNDS):
+            path, rates = self.branch.path, self.branch.tangents[:, -1]
+            lengths, size = np.linalg.norm(np.diff(path, axis=0), axis=1), np.abs(rates)
+            dips = [k for k in _dips(rates) if np.abs(path[k, :-1]).max() < NEAR_EDGE]
+            self.near_cusps = [path[k, -1] for k in dips if size[k] < _STANDSTILL]
+            places = [
+                (k, place / lengths[k]) if place > 0 else (k - 1, 1 + place / lengths[k - 1])
+                for k in dips
+                if size[k] >= _STANDSTILL
+                for place in _about_the_bottom(size[k - 1 : k + 2], *lengths[k - 1 : k + 1])
+            ]
+            steps, shares = np.reshape([p for p in places if 0 < p[1] < 1], (-1, 2)).T
+            if not self._insert(steps.astype(int), shares):
+                break
+        return self.branch
 
     def slopes(self, nodes: Sequence[Node], relative: bool = False) -> Watch:
         """The rate at which each node, or its logarithm, changes along the branch."""
@@ -175,6 +203,23 @@ class Watcher:
         )
         self.branch = Branch(self.phase, *(np.concatenate([a, b[good]])[order] for a, b in parts))
         return bool(good.any())
+
+
+def _dips(rates: Reals) -> np.ndarray:
+    """The points at which a rate that keeps its sign is small, and far below a neighbour's."""
+    before, here, after = rates[:-2], rates[1:-1], rates[2:]
+    lower, higher = np.sort(np.abs([before, after]), axis=0)
+    is_deep = (np.abs(here) <= np.minimum(lower, _SLOW)) & (higher > _SHALLOW_DIP * np.abs(here))
+    return 1 + np.flatnonzero(is_deep & (before * here > 0) & (here * after > 0))
+
+
+def _about_the_bottom(heights: Reals, behind: float, ahead: float) -> Reals:
+    """Three places about the vertex of the parabola through a dip, measured from its middle."""
+    falling, rising = np.diff(heights) / [behind, ahead]
+    curvature = (rising - falling) / (behind + ahead)
+    vertex = -(falling / curvature + behind) / 2
+    width = max(np.sqrt(heights[1] / curvature) / 2, abs(vertex) / 4)
+    return np.asarray(vertex + width * np.array([-1, 0, 1]))
 
 
 def _terms(node: Node) -> list[Node]:

@@ -28,6 +28,8 @@ class Search:
     """Whether only the middle of a domain is tried, as it is first among convex regimes."""
     starts: int = 0
     cells: int = 0
+    values: int = 0
+    """How many values of a swept control were searched for islands."""
     signs: bool = False
     is_bounded: bool = True
     """False once bounds have left a part of a domain undecided."""
@@ -51,9 +53,11 @@ class Search:
             *["by signs"] * self.signs,
             *[f"by bounds on {self.cells} cells{left}"] * bool(self.cells),
             *[f"from {self.starts} start{'s' * (self.starts > 1)}"] * bool(self.starts),
+            *[f"for islands at {self.values} values"] * bool(self.values),
         ]
         parts = [self.span, ", ".join(dict.fromkeys(self.places)), " and ".join(means)]
-        parts += ["the count of solutions adds up"] * (self.counted and not self.doubts)
+        where = " at the values that were searched in full" if self.span else ""
+        parts += [f"the count of solutions adds up{where}"] * (self.counted and not self.doubts)
         return "; ".join(filter(None, parts))
 
     def noted(self, point: Point) -> Point:

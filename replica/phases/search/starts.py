@@ -18,7 +18,7 @@ from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.statement import Statement
 
 # Fine where order parameters are of order one, coarse where they are powers of the controls.
-_SCAN = np.sinh(np.linspace(-3.3, 3.3, 45) + 0.013) * 1.8
+SCAN = np.sinh(np.linspace(-3.3, 3.3, 45) + 0.013) * 1.8
 _MOST_SUMMITS, _CORNERS = 12, 600
 _ZOOMS, _SHARES, _CLEAN_DEPTH = 2, np.arange(1, 6) / 6, 8
 
@@ -89,7 +89,7 @@ def scanned(system: System, evaluate: Evaluator, budget: float = 1) -> tuple[Rea
     def residual(points: Reals) -> Reals:
         return evaluate(system.balanced.residual, system.names, points[:, None])[:, 0]
 
-    grid = _SCAN[5:-4:3] if system.saddle.costly else _SCAN
+    grid = SCAN[5:-4:3] if system.saddle.costly else SCAN
     steps = np.arange(len(grid))
     grid = np.interp(np.linspace(0, steps[-1], math.ceil(steps[-1] * budget) + 1), steps, grid)
     values = residual(grid)

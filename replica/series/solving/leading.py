@@ -181,6 +181,16 @@ class Ansatz:
             raise NoSeriesError("the solution goes as a function of a logarithm")
         return dict(sorted(found.items()))
 
+    def leading_term(self, formula: sp.Expr, field: Field) -> tuple[int, sp.Expr]:
+        """The exponent and coefficient with which any formula begins."""
+        trial = {x: constant(field.element(x)) for x in self.near}
+        for reach in (UNIT // 2, UNIT, 2 * UNIT, 3 * UNIT):
+            with suppress(TooShortError):
+                series = self.equations.expander(field, trial, None, reach + 1)(formula).trimmed()
+                if series.terms and not (coefficient := self._written(series.leading)).has(LOG):
+                    return series.valuation, coefficient
+        raise NoSeriesError("it begins with no power")
+
     def _written(self, leading: Element) -> sp.Expr:
         """As a sum over its powers of the unknowns, without those whose coefficient is zero."""
         field = leading.field

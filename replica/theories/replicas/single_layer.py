@@ -1,6 +1,7 @@
 """The base of every model that is a prior, a source of examples and a loss."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,8 @@ from replica.theories.replicas.ridgeless import vanishing_strength
 from replica.theories.replicas.steps import Replicated
 
 if TYPE_CHECKING:
+    from replica.series.calls import Asked
+    from replica.series.derivation import Derivation
     from replica.simulation.experiment import Experiment, Setup
 
 ALPHA = Control(names.alpha, sp.S.Zero)
@@ -148,6 +151,13 @@ class SingleLayer(Hierarchical):
             raise failure
         general = theories(problem, self._ansatz, domains, rule, self._bayes)
         return solutions(general, values, digits, None, self._origin(values), self._budget)
+
+    def _derivation(self, asked: "Asked", digits: int | None) -> "Derivation":
+        model, inputs = self, self._general.inputs
+        if inputs is not None and (finer := inputs.to_order(asked.order)) is not inputs:
+            model = copy(self)
+            model._general, model._cache = replace(self._general, inputs=finer), {}
+        return Hierarchical._derivation(model, asked, digits)
 
     def _along(self, sweep: Sweep, digits: int, detailed: bool) -> Transitions:
         if self._depth != 0:

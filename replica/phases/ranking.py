@@ -1,0 +1,49 @@
+"""Whether the state at a transition dominates, which the equations of a line cannot tell."""
+
+from dataclasses import replace
+
+import sympy as sp
+
+from replica.controls import Values
+from replica.errors import ReplicaError
+from replica.phases.search.breaking import Found
+from replica.phases.search.census import Search
+from replica.phases.solutions import states
+from replica.phases.states import CLOSE, State, best, direction
+from replica.results.point import DOMINANT, METASTABLE, UNRANKED, Point
+from replica.symbolic.statement import Statement
+
+_SAME_STATE = 0.05
+"""At a singular point, a search finds the state's own parameters no more closely."""
+
+
+def ranked_in(parent: Statement, point: Point, values: Values) -> Point:
+    """A point of a line, with the status that its state has among those of the whole theory.
+
+    `values` are the line's controls. The one that the line fixes is among the point's own values.
+    """
+    if point.status != DOMINANT or (parent.unique and not parent.boundary):
+        return point
+    own = {c.name: sp.Rational(str(point[c.name])) for c in parent.controls if c.name in point}
+    if not (parent.extremum and parent.exhaustive):
+        return replace(point, status=UNRANKED)
+    try:
+        found = states(parent, known := parent.known({**values, **own}), Search())
+    except ReplicaError:
+        return replace(point, status=UNRANKED)
+    leaders = best([state for state in found if state.is_solution and not state.is_bound])
+    is_ahead = not leaders or any(_is_no_rival(state, point, known) for state in leaders)
+    return point if is_ahead else replace(point, status=METASTABLE)
+
+
+def _is_no_rival(leader: State, point: Point, known: Values) -> bool:
+    """By the potentials; or, where the line has none, by whether the leader is its own state."""
+    whole = leader.phase.whole
+    name, sign = ("free_entropy", 1) if whole.energy is None else ("energy", -1)
+    if name in point:
+        slack = max(CLOSE, 10.0 ** (2 - point.digits)) * max(abs(leader.merit), 1)
+        return leader.merit <= direction(whole) * sign * float(point[name]) + slack
+    outputs = leader.phase.statement.outputs
+    shared = {p.name: outputs[p.name] for p in whole.domains if p.name in point.keys() & outputs}
+    there = Found(leader.phase, leader.x, known).evaluated(shared)
+    return all(abs(value - float(point[name])) < _SAME_STATE for name, value in there.items())
