@@ -20,13 +20,14 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from campaign import averages, enclosures, expansions, landau, nested, proofs, solves
+from campaign import averages, combinations, enclosures, expansions, landau, nested, proofs, solves
 from campaign.grammar import draws, report
 
 PARTS = {
     "solves": solves,
     "proofs": proofs,
     "enclosures": enclosures,
+    "combinations": combinations,
     "features": averages,
     "nested": nested,
     "transitions": landau,

@@ -95,14 +95,16 @@ class Event:
         return alike and abs(self.value - other.value) <= 1e-5 * abs(self.value)
 
     def shares_a_cusp(self, other: "Event") -> bool:
-        """Whether these are two neighbouring folds, whose values differ far less than their states."""
+        """Whether these are neighbouring folds, whose values differ far less than their states."""
         a, b = self.place, other.place
         folds = self.kind == other.kind == "spinodal" and self.phase is other.phase
         if not (folds and isinstance(a, Root) and isinstance(b, Root) and len(a.x) == len(b.x)):
             return False
         are_images = np.allclose(np.abs(a.x), np.abs(b.x), _SAME_PLACE, 0)
         are_images &= abs(self.value - other.value) <= _ROUNDING * abs(self.value)
-        return not are_images and _SAME_PLACE < np.abs(a.x - b.x).max() < _BESIDE_A_CUSP
+        *states, control = np.abs(a.x - b.x)
+        apart = max(states, default=0)
+        return not are_images and max(_SAME_PLACE, control) < apart < _BESIDE_A_CUSP
 
     def carried(self, sweep: Sweep) -> "Event | None":
         """This event where the other controls are a little different."""
