@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from replica.errors import OutOfReachError, PrecisionError, ReplicaError
+from replica.errors import OutOfReachError, PrecisionError, ReplicaError, estimated
 from replica.inputs import checked_digits
 from replica.runtime.isolation import in_turn
 from replica.runtime.progress import working
@@ -32,7 +32,7 @@ def with_digits(
             return compute(last)
         except PrecisionError as error:
             fewer = [n for n in dict.fromkeys((error.reachable, *usual, *_FEWEST)) if 0 < n < last]
-            error.estimated_by(partial(_best_in_reach, label, sorted(fewer)[::-1], compute))
+            estimated(error, partial(_best_in_reach, label, sorted(fewer)[::-1], compute))
             if isinstance(error, OutOfReachError) and last > usual[-1]:
                 # Fewer digits are offered as the remedy only once they are seen to be one.
                 with suppress(ReplicaError):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 
 class ReplicaError(Exception):
@@ -75,10 +75,6 @@ class PrecisionError(ReplicaError):
     """How many digits were seen to hold, if that is known."""
     _estimator: Callable[[], Any] | None = None
 
-    def estimated_by(self, estimator: Callable[[], Any]) -> Self:
-        self._estimator = estimator
-        return self
-
     @cached_property
     def estimate(self) -> Any:
         """What the call returns with as many digits as were reached; None if with none.
@@ -97,7 +93,7 @@ class PrecisionError(ReplicaError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the estimator, which holds a whole model."""
-        rebuild, arguments, *_ = super().__reduce__()
+        rebuild, arguments = super().__reduce__()[:2]
         return rebuild, arguments, {k: v for k, v in vars(self).items() if k != "_estimator"}
 
 
@@ -125,3 +121,9 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     if not choices:
         return InputError(f"Unknown {kind} {name!r}: there is none to choose from here.")
     return InputError(f"Unknown {kind} {name!r}: choose from {', '.join(choices)}.")
+
+
+def estimated(error: PrecisionError, estimator: Callable[[], object]) -> PrecisionError:
+    """The error, with the means to compute its `estimate`."""
+    error._estimator = estimator
+    return error

@@ -18,6 +18,7 @@ from replica.errors import (
     PrecisionError,
     ReplicaError,
     UnsupportedError,
+    estimated,
 )
 from replica.inputs import MAX_BUDGET, as_text, checked_digits, exact
 from replica.phases.branches.optimum import optimum
@@ -174,7 +175,7 @@ class Solvable(TakesTurns):
         try:
             found = with_proof(found, self._statements(values), values) if proving else found
         except PrecisionError as error:
-            raise error.estimated_by(lambda: found) from None
+            raise estimated(error, lambda: found) from None
         return _warned(found, found.notes)
 
     def _solve(self, values: Values, digits: int, start: Values | None = None) -> Point:

@@ -1,6 +1,6 @@
 """A user's own theory: checks what they state, and gives it everything that a model has."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import wraps
@@ -252,9 +252,12 @@ class Line(Theory):
         values = self._request(unset | by_name(controls, keywords), {}).fixed
         return Line.of(self._statement.at(values), self._parent.at(values))
 
-    def _solutions(self, values: Values, digits: int, start: Values | None) -> Iterable[Point]:
-        points = super()._solutions(values, digits, start)
-        return (ranked_in(self._parent, point, values) for point in points)
+    def _solve(self, values: Values, digits: int, start: Values | None = None) -> Point:
+        return ranked_in(self._parent, super()._solve(values, digits, start), values)
+
+    def _every_solution(self, values: Values, digits: int) -> tuple[Point, ...]:
+        points = super()._every_solution(values, digits)
+        return tuple(ranked_in(self._parent, point, values) for point in points)
 
     def _curve(self, sweep: Sweep, digits: int, branches: bool, executor: Executor | None) -> Curve:
         found = super()._curve(sweep, digits, branches, executor)

@@ -33,7 +33,7 @@ PARTS = {
     "transitions": landau,
     "expansions": expansions,
 }
-PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = 60
 
 
 def guarded(part, seed):

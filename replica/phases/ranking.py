@@ -22,7 +22,7 @@ def ranked_in(parent: Statement, point: Point, values: Values) -> Point:
 
     `values` are the line's controls. The one that the line fixes is among the point's own values.
     """
-    if point.status != DOMINANT or (parent.unique and not parent.boundary):
+    if point.status not in (DOMINANT, UNRANKED) or (parent.unique and not parent.boundary):
         return point
     own = {c.name: sp.Rational(str(point[c.name])) for c in parent.controls if c.name in point}
     if not (parent.extremum and parent.exhaustive):
@@ -33,7 +33,7 @@ def ranked_in(parent: Statement, point: Point, values: Values) -> Point:
         return replace(point, status=UNRANKED)
     leaders = best([state for state in found if state.is_solution and not state.is_bound])
     is_ahead = not leaders or any(_is_no_rival(state, point, known) for state in leaders)
-    return point if is_ahead else replace(point, status=METASTABLE)
+    return replace(point, status=DOMINANT if is_ahead else METASTABLE)
 
 
 def _is_no_rival(leader: State, point: Point, known: Values) -> bool:

@@ -116,7 +116,7 @@ def test_the_jump_between_two_close_folds_is_found():
 
 
 def test_the_reversed_wedge_has_the_capacity_one():
-    # At this width q = 0, and the entropy is (1 - alpha) ln 2 (Bex, Serneels and Van den Broeck 1995).
+    # Here q = 0, and the entropy is (1 - alpha) ln 2 (Bex, Serneels and Van den Broeck 1995).
     model = Storage(weights="binary", loss=lambda label, h: Heaviside(-label * h * (h**2 - c**2)))
     ends = model.transitions(alpha=(0.5, 1.2), c=sqrt(2 * log(2)), digits=8)
     assert ("capacity", 1) in found(ends)
@@ -125,7 +125,8 @@ def test_the_reversed_wedge_has_the_capacity_one():
 def test_the_glass_transition_of_hopfield_is_continuous():
     # q leaves 0 at T = 1 + √alpha (Amit, Gutfreund and Sompolinsky 1985).
     model = Storage(weights="binary", loss=lambda label, h: -(h**2) / 2)
-    assert found(model.transitions(alpha=0.25, T=(1.1, 2), digits=8)) == [("continuous", 1.5)]
+    (onset,) = model.transitions(alpha=0.25, T=(1.1, 2), digits=8)
+    assert onset.kind == "continuous" and agrees(onset.value, "1.5", 8)
 
 
 def test_a_series_of_an_endless_spectrum_has_the_terms_that_its_order_claims():

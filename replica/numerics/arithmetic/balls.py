@@ -231,7 +231,7 @@ class Balls:
                 if side == _BELOW
                 else _either(test, above, below)
             )
-        chosen = np.where(side == _ABOVE, above, below)
+        chosen: Array = np.where(side == _ABOVE, above, below)
         if (open_ := side == _UNDECIDED).any():
             parts = (np.broadcast_to(part, chosen.shape) for part in (test, above, below))
             open_ = np.broadcast_to(open_, chosen.shape)

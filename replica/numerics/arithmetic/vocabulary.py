@@ -47,9 +47,9 @@ REWRITTEN: dict[type, Callable[..., sp.Expr]] = {
 # What vanishes at the lone singular point of each of these, given the function's arguments.
 _SINGULAR_POINTS: dict[type, Callable[..., sp.Expr]] = {
     sp.zeta: lambda s, *shift: s - 1,
-    **dict.fromkeys((sp.besselk, sp.bessely, sp.expint, sp.uppergamma), lambda order, x: x),
-    **dict.fromkeys((sp.Ei, sp.Ci, sp.Chi), lambda x: x),
-    **dict.fromkeys((sp.li, sp.elliptic_k, sp.polylog), lambda *arguments: arguments[-1] - 1),
+    **{kind: lambda order, x: x for kind in (sp.besselk, sp.bessely, sp.expint, sp.uppergamma)},
+    **{kind: lambda x: x for kind in (sp.Ei, sp.Ci, sp.Chi)},
+    **{kind: lambda *arguments: arguments[-1] - 1 for kind in (sp.li, sp.elliptic_k, sp.polylog)},
 }
 
 

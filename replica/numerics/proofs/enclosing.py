@@ -28,7 +28,7 @@ _UNKNOWN = {
 _FARTHEST, _MOST_CALLS = 2**12, 60_000
 _SMALL, _THIN = 2.0**-6, 2.0**-40
 
-Arm = Callable[[Node, arb, arb], Node]
+Arm = Callable[[arb, arb, Node], Node]
 """The arm of a switch that holds between two points."""
 
 
@@ -130,7 +130,7 @@ class Enclosing:
         cuts = [c for c in cuts if upper is None or not c > upper]
         sides = [side for side, end in ((-1, lower), (1, upper)) if end is None]
 
-        def arm(switch: Node, a: arb, b: arb) -> Node:
+        def arm(a: arb, b: arb, switch: Node) -> Node:
             """The one that holds from a to b, between which no kink lies."""
             test = switch.args[0]
             if test in points:
@@ -175,7 +175,7 @@ class Enclosing:
             if all(side * cut < edge for cut in cuts):
                 with suppress(UnboundedError):
                     at = arb(side * edge)
-                    beyond = partial(arm, a=at, b=2 * at)
+                    beyond = partial(arm, at, 2 * at)
                     bound = tail(
                         node.args[0], binder.variable, at, side, binder.gaussian, self, beyond
                     )
@@ -190,7 +190,7 @@ class Enclosing:
         def plan(part: Node) -> None:
             if part not in steps:
                 given = () if t not in part.free else part.args
-                given = (arm(part, a, b),) if given and part.op == "select" else given
+                given = (arm(a, b, part),) if given and part.op == "select" else given
                 list(map(plan, given))
                 steps[part] = given
 

@@ -163,6 +163,7 @@ class Finder:
         for a, b in (pair for pair in combinations(found, 2) if Event.shares_a_cusp(*pair)):
             lower, upper = sorted((a.value, b.value))
             is_known = any(e.kind == "first-order" and lower <= e.value <= upper for e in found)
+            is_known |= upper - lower <= _ROUNDING * abs(upper)
             if is_known or DOMINANT not in (a.status, b.status):
                 continue
             assert isinstance(a.place, Root) and isinstance(b.place, Root)

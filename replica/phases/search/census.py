@@ -15,6 +15,7 @@ from replica.results.point import INCOMPLETE, Point
 _LEAST_BOX, _MARGIN = 6.0, 2.0
 _ON_A_FACE, _ALL_OVER_A_FACE = (-0.93, 0.07, 0.97), tuple(np.linspace(-1, 1, 13))
 _MOST_COUNTED = 3
+_ZOOMS, _ZOOM = 5, 5
 
 
 @dataclass
@@ -97,11 +98,26 @@ def _adds_up(system: System, known: Known, roots: Reals, shares: tuple[float, ..
         lower, upper = signs[np.arange(count), :, order].T
         if (np.abs([lower, upper]) == 1).all():
             degree = np.prod((upper - lower) / 2) * np.linalg.det(np.eye(count)[list(order)])
-            if not len(roots):
-                return bool(degree == 0)
-            jacobians = evaluate.linearised(system.saddle, roots)[1]
             with np.errstate(all="ignore"):
-                indices = np.linalg.det(jacobians)
-            if (np.abs(indices) > 1e-9).all():
-                return bool(np.sign(indices).sum() == round(degree))
+                indices = np.linalg.det(evaluate.linearised(system.saddle, roots)[1])
+            if not (np.abs(indices) > 1e-9).all():
+                continue
+            if np.sign(indices).sum() == round(degree):
+                return True
+            by_face = zip(np.repeat(order, 2), faces, strict=True)
+            keeps = (_keeps_its_sign(system, evaluate, k, size * face) for k, face in by_face)
+            return False if all(keeps) else None
     return None
+
+
+def _keeps_its_sign(system: System, evaluate: Evaluator, equation: int, points: Reals) -> bool:
+    """Whether it does so also in ever smaller copies of these points, about its least size."""
+    offsets, signs = points - points.mean(axis=0), set()
+    lowest, highest = points.min(axis=0), points.max(axis=0)
+    for _ in range(_ZOOMS):
+        values = evaluate(system.saddle.residual, system.names, points)[:, equation]
+        signs |= set(np.sign(values[np.isfinite(values)]))
+        offsets = offsets / _ZOOM
+        least = points[np.nan_to_num(np.abs(values), nan=np.inf).argmin()]
+        points = np.clip(least + offsets, lowest, highest)
+    return len(signs) == 1

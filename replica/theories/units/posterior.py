@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache, partial
 from itertools import combinations
-from typing import NamedTuple
 
 import sympy as sp
 
@@ -164,7 +163,8 @@ class Posterior:
         return self.labels.is_discrete and self.labels.values is not None
 
 
-class _HasSymmetries(NamedTuple):
+@dataclass(frozen=True)
+class _HasSymmetries:
     symmetries: tuple[bool, ...]
 
     def __call__(self, posterior: Posterior) -> bool:
