@@ -269,4 +269,4 @@ def _solutions(statement: Statement, defaults: Mapping[str, sp.Expr]) -> list[di
 def _is_inside(statement: Statement, numbers: Mapping[str, float]) -> bool:
     rule = {s: sp.Float(numbers[s.name]) for s in (*statement.controls, *statement.domains)}
     gaps = (end.xreplace(rule) - rule[p] for p, ends in statement.domains.items() for end in ends)
-    return all(abs(gap) > 1e-7 for gap in gaps)
+    return all(abs(gap.evalf()) > 1e-7 for gap in gaps)

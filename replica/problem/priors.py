@@ -11,11 +11,18 @@ from replica.errors import NoSolutionError, UnsupportedError
 from replica.numerics.arithmetic.spans import Reals
 from replica.problem import laws, losses
 from replica.problem.parts import PULL, Part, W
-from replica.symbolic.average import Area, Average, component_mean, expectation, fresh
+from replica.symbolic.average import (
+    Area,
+    Average,
+    component_mean,
+    expectation,
+    fresh,
+    gaussian_integral,
+)
 from replica.symbolic.distribution import Atom, Density, Distribution, Gaussian
 from replica.symbolic.minimum import Proximal
 from replica.symbolic.moments import closed_moment
-from replica.symbolic.passes.breakpoints import joined, pieces
+from replica.symbolic.passes.breakpoints import between_walls, joined, pieces
 from replica.symbolic.signs import Positive, factored, root, sign_of
 from replica.symbolic.switch import Switch, switched
 
@@ -186,6 +193,10 @@ class Penalty(Prior):
             density = losses.boltzmann(switched(self.energy), W, temperature, positive)
             bodies = (f.xreplace({W: w}) for f in (density * _tilt(stiffness), density))
             tilted, whole = (Area(body, w, -sp.oo, sp.oo) for body in bodies)
+            ends = pieces(switched(self.energy), W, positive) or []
+            bends = (sign_of(f.diff(W, 2), positive) for *_, f in between_walls(ends))
+            if sign_of(stiffness, positive) == 1 or set(bends) == {1}:
+                tilted = gaussian_integral(tilted.body, w, positive) or tilted
             return tilted / whole
         centre, known = sp.Dummy(), {*positive, stiffness}
         least = Proximal(self.energy, W, centre, 1 / stiffness, known).minimum()

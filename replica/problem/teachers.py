@@ -15,11 +15,19 @@ from replica.problem.compiled import compiled
 from replica.problem.inputs import Field
 from replica.problem.parts import FIELD, LABELS, OMEGA, SIGN, Y, Z
 from replica.problem.priors import Prior
-from replica.symbolic.average import Average, component_mean, expectation, gaussian_mean
+from replica.symbolic.average import (
+    Area,
+    Average,
+    component_mean,
+    expectation,
+    fresh,
+    gaussian_mean,
+)
 from replica.symbolic.binding import Binding
 from replica.symbolic.distribution import Atom, Component, Density, Distribution, Gaussian, X
 from replica.symbolic.passes.breakpoints import joined, pieces
-from replica.symbolic.signs import Positive
+from replica.symbolic.passes.gaussian import closed_mean
+from replica.symbolic.signs import Positive, sign_of
 from replica.symbolic.smoothed import Smoothed
 from replica.symbolic.switch import Switch, switched
 
@@ -148,8 +156,16 @@ class Regressor(Teacher):
 
     def bayes_loss(self) -> sp.Expr:
         part, *others = self.output.components
+        if not others and (added := _added_noise(part)) and not added[1].has(Z):
+            shift, scale, law = added
+            if (law.lower, law.upper) == (-sp.oo, sp.oo):
+                cost = -sp.expand_log(sp.log(law.pdf), force=True).as_independent(X)[1]
+                return cost.xreplace({X: (Y - shift.xreplace({Z: FIELD})) / scale})
         if others or not isinstance(part, Gaussian) or Z in part.deviation.free_symbols:
-            raise UnsupportedError("loss='bayes' needs a classifier, or Gaussian output noise.")
+            raise UnsupportedError(
+                "loss='bayes' needs a classifier, or noise of a fixed width on the whole line: "
+                "otherwise give minus the log-likelihood as the loss, at T = 1."
+            )
         return (Y - part.mean.xreplace({Z: FIELD})) ** 2 / (2 * part.deviation**2)
 
     def given_field(self, f: OfLabel, positive: Positive) -> sp.Expr:
@@ -183,19 +199,45 @@ def _of_output(f: sp.Expr, part: Component, field: Field, of_residual: bool) -> 
     mean, variance = field.teacher
     if of_residual and (added := _added_noise(part)) and not added[1].has(Z):
         shift, scale, law = added
-        if _linear_gaussian(centre := Atom(sp.S.One, shift + scale * _NOISE)) is not None:
+        if (line := _linear_gaussian(Atom(sp.S.One, shift))) is not None:
+            if (
+                density := _blurred(law, scale, _residual_variance(line, field), field)
+            ) is not None:
+                r = fresh("r", f, density, line[0])
+                body = f.xreplace({OMEGA: sp.S.Zero, Y: line[0] + r}) * density.xreplace(
+                    {_NOISE: r}
+                )
+                return Area(body, r, -sp.oo, sp.oo)
+            centre = Atom(sp.S.One, shift + scale * _NOISE)
             return component_mean(_of_output(f, centre, field, True), _NOISE, law, field.positive)
     if (line := _linear_gaussian(part)) is None:
         given = field.over(component_mean(f, Y, part, field.positive), Z, mean, variance, "z")
         return field.over(given, OMEGA, 0, field.variance)
     offset, slope, noise = line
     if of_residual:
-        spread = slope**2 * field.norm - 2 * slope * field.overlap + field.variance + noise
+        spread = _residual_variance(line, field)
         # A convolution's table serves all its centres, and so the residual goes there.
         rule = {Y: sp.S.Zero, OMEGA: -Y} if f.has(Smoothed) else {OMEGA: sp.S.Zero}
         return field.over(f.xreplace(rule), Y, offset, spread)
     given = field.over(f, Y, offset + slope * mean, slope**2 * variance + noise, "s")
     return field.over(given, OMEGA, 0, field.variance)
+
+
+def _residual_variance(line: tuple[sp.Expr, sp.Expr, sp.Expr], field: Field) -> sp.Expr:
+    _, slope, noise = line
+    return slope**2 * field.norm - 2 * slope * field.overlap + field.variance + noise
+
+
+def _blurred(law: Density, scale: sp.Expr, variance: sp.Expr, field: Field) -> sp.Expr | None:
+    """The density in _NOISE of scale·X plus a Gaussian, if it closes, as Laplace's does."""
+    if sign_of(scale, field.positive) != 1:
+        return None
+    inside = Area(sp.S.One, X, law.lower, law.upper).density(X)
+    positive = {*field.positive, variance}
+    found = closed_mean(
+        switched(inside * law.pdf), X, _NOISE / scale, variance / scale**2, positive
+    )
+    return found and found / scale
 
 
 def _added_noise(part: Component) -> tuple[sp.Expr, sp.Expr, Density] | None:

@@ -244,14 +244,24 @@ def component_mean(
     x = fresh("x", expr, component.pdf, component.shift, component.scale)
     body = expr.xreplace({variable: component.shift + component.scale * x})
     density = component.pdf.xreplace({X: x})
-    bend = sp.expand_log(sp.log(density), force=True).diff(x, 2).as_independent(x)[0]
-    if sign_of(bend, positive) == -1 and component.upper - component.lower == sp.oo:
-        # A piece of a Gaussian, such as the half-normal law.
+    is_cut = component.upper - component.lower == sp.oo and _is_gaussian(density, x, positive)
+    if is_cut or _is_gaussian(body, x, positive):
         inside = Area(sp.S.One, x, component.lower, component.upper).density(x)
-        relative = sp.powsimp(density * sp.exp(x**2 / 2)) * sp.sqrt(2 * sp.pi)
-        if found := closed_mean(inside * relative * body, x, sp.S.Zero, sp.S.One, positive):
+        if (found := gaussian_integral(inside * density * body, x, positive)) is not None:
             return found
     return Area(switched(density * body), x, component.lower, component.upper)
+
+
+def _is_gaussian(f: sp.Expr, x: sp.Symbol, positive: Positive) -> bool:
+    """Whether a product has an exponential factor that is known to fall as exp(-c·x²)."""
+    exponents = (g.args[0] for g in sp.Mul.make_args(f) if isinstance(g, sp.exp))
+    return sign_of(sp.expand(sp.Add(*exponents).diff(x, 2)), positive) == -1
+
+
+def gaussian_integral(f: sp.Expr, x: sp.Symbol, positive: Positive) -> sp.Expr | None:
+    """∫ f dx over the whole line, if f is made of pieces of Gaussians and the integral closes."""
+    relative = switched(f) * sp.exp(x**2 / 2) * sp.sqrt(2 * sp.pi)
+    return closed_mean(relative, x, sp.S.Zero, sp.S.One, positive)
 
 
 def in_primitives(expr: sp.Expr) -> sp.Expr:

@@ -98,10 +98,10 @@ class Bounds:
         if self.opaque:
             for node, values in sampling(points[1:-1].ravel(), np.tile(member, SAMPLES)).items():
                 known[node] = spans.sampled(*(part.reshape(SAMPLES, -1) for part in values))
+        in_windows = [(window.ratios, window.over(known, self._span)) for window in self.windows]
         for node in self._steps:
-            window = next((w for w in self.windows if node in w.ratios), None)
-            if window is not None:
-                known[node] = window.span(node, known, self._span)
+            if span := next((span for ratios, span in in_windows if node in ratios), None):
+                known[node] = span(node)
             else:
                 known[node] = t if node.op == "variable" else self._span(node, known)
         weight = spans.FUNCTIONS["phi"](t) if self._gaussian else None

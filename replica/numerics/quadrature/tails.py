@@ -1,7 +1,7 @@
 """Bounds on ratios of Gaussian tails, whose logarithms are too large to subtract."""
 
-from collections import ChainMap, Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import ChainMap, Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from fractions import Fraction
 from functools import partial, reduce
 from typing import NamedTuple
@@ -80,30 +80,32 @@ class Window:
                 self._powers[node] = _power_of(node, held)
                 self.ratios.update([node] if self._powers[node] == 0 else [])
 
-    def span(self, ratio: Node, known: dict[Node, Span], usual: Spanning) -> Span:
-        def in_units(tail: Callable[[Node], Span]) -> Span:
-            scaled: dict[Node, Span] = {}
+    def over(self, known: dict[Node, Span], usual: Spanning) -> Callable[[Node], Span]:
+        """The span of each ratio on one set of cells. Ratios share their parts in each unit."""
+        scaled: dict[Hashable, dict[Node, Span]] = defaultdict(dict)
 
-            def visit(node: Node) -> Span:
-                for arg in node.args:
-                    if self._powers.get(arg) and arg not in scaled:
-                        scaled[arg] = tail(arg) if is_tail(arg) else visit(arg)
-                return usual(node, ChainMap(scaled, known))
+        def in_units(unit: Hashable, tail: Callable[[Node], Span], node: Node) -> Span:
+            for arg in node.args:
+                if self._powers.get(arg) and arg not in scaled[unit]:
+                    scaled[unit][arg] = tail(arg) if is_tail(arg) else in_units(unit, tail, arg)
+            return usual(node, ChainMap(scaled[unit], known))
 
-            return visit(ratio)
+        def span(ratio: Node) -> Span:
+            found = usual(ratio, known)
+            sizes = {edge: spans.size(known[edge]) for edge in self._edges if edge in known}
+            far = np.min([size.bottom for size in sizes.values()], axis=0) > _FAR_FROM_EDGE
+            if far.any():
+                nearest = reduce(lambda a, b: spans.either(a.top <= b.top, a, b), sizes.values())
+                beyond = in_units(len(sizes), partial(_beyond, nearest, known), ratio)
+                found = spans.either(far, beyond, found)
+            for edge, size in sizes.items():
+                across = (size.bottom <= _FAR_FROM_EDGE) & (size.top > 2 * _FAR_FROM_EDGE)
+                for unit in ((edge, False), (edge, True)) if across.any() else ():
+                    other = in_units(unit, partial(_across, *unit, known), ratio)
+                    found = spans.either(across & (other.top < found.top), other, found)
+            return found
 
-        found = usual(ratio, known)
-        sizes = {edge: spans.size(known[edge]) for edge in self._edges if edge in known}
-        far = np.min([size.bottom for size in sizes.values()], axis=0) > _FAR_FROM_EDGE
-        if far.any():
-            nearest = reduce(lambda a, b: spans.either(a.top <= b.top, a, b), sizes.values())
-            found = spans.either(far, in_units(partial(_beyond, nearest, known)), found)
-        for edge, size in sizes.items():
-            across = (size.bottom <= _FAR_FROM_EDGE) & (size.top > 2 * _FAR_FROM_EDGE)
-            for is_mirrored in (False, True) if across.any() else ():
-                other = in_units(partial(_across, edge, is_mirrored, known))
-                found = spans.either(across & (other.top < found.top), other, found)
-        return found
+        return span
 
 
 def windows(steps: Sequence[Node], polynomials: Polynomials) -> list[Window]:
