@@ -195,7 +195,7 @@ class Penalty(Prior):
             tilted, whole = (Area(body, w, -sp.oo, sp.oo) for body in bodies)
             ends = pieces(switched(self.energy), W, positive) or []
             bends = (sign_of(f.diff(W, 2), positive) for *_, f in between_walls(ends))
-            if sign_of(stiffness, positive) == 1 or set(bends) == {1}:
+            if set(bends) == {1}:
                 tilted = gaussian_integral(tilted.body, w, positive) or tilted
             return tilted / whole
         centre, known = sp.Dummy(), {*positive, stiffness}

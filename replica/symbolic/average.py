@@ -244,8 +244,8 @@ def component_mean(
     x = fresh("x", expr, component.pdf, component.shift, component.scale)
     body = expr.xreplace({variable: component.shift + component.scale * x})
     density = component.pdf.xreplace({X: x})
-    is_cut = component.upper - component.lower == sp.oo and _is_gaussian(density, x, positive)
-    if is_cut or _is_gaussian(body, x, positive):
+    if component.upper - component.lower == sp.oo and _is_gaussian(density, x, positive):
+        # A piece of a Gaussian, such as the half-normal law.
         inside = Area(sp.S.One, x, component.lower, component.upper).density(x)
         if (found := gaussian_integral(inside * density * body, x, positive)) is not None:
             return found

@@ -137,6 +137,11 @@ class Learner:
             return [BILLIARD, TEMPERING] if cold and self.shape[0] == 1 else [TEMPERING, BILLIARD]
         if self._glides_off_centre:
             return [BILLIARD, TEMPERING]
+        if self.loss.has(sp.oo) or (not cold and (self.prior.penalty or sp.S.Zero).has(sp.oo)):
+            raise UnsupportedError(
+                "No sampler finds its way inside walls: give the weights as a law such as Chi, "
+                "or the loss a steep finite slope."
+            )
         if not cold:
             return [METROPOLIS, TEMPERING] if self._is_convex() else [TEMPERING, METROPOLIS]
         if self._is_law and self.wall:

@@ -10,9 +10,12 @@ from replica.algorithms.samplers.training import Ensemble, TrainingSet
 from replica.algorithms.trial import Array
 from replica.problem.compiled import WIDTH, compiled, rounded
 from replica.problem.parts import FIELD, W, Y
+from replica.symbolic.passes.breakpoints import between_walls, joined, pieces
 
 # A kink is rounded, and then sharpened in stages that each start from the last minimum.
 _WIDTHS = (1, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
+_RAMP = 100
+"""Steeper than the force with which examples press a weight against a wall."""
 _SAME = 1e-3
 """How far two sets of weights may lie apart, per weight, and count as one."""
 
@@ -21,6 +24,8 @@ def minimized(
     examples: TrainingSet, loss: sp.Expr, penalty: sp.Expr | None, starts: Array
 ) -> Ensemble:
     """The minimum that all `starts[start, weight]` lead to. Without a penalty, on the sphere."""
+    inside, behind = _split_at_walls(penalty or sp.S.Zero)
+    penalty = None if penalty is None else inside + _RAMP * behind
     energy = _Energy(examples, loss, penalty)
     minima = [energy.descend(start) for start in starts]
     found = np.array([minimum for minimum in minima if minimum is not None])
@@ -28,11 +33,26 @@ def minimized(
         return Ensemble(failure="the energy has no isolated minimum: raise decay, alpha or T")
     if found.std(axis=0).mean() > _SAME:
         return Ensemble(failure="different starts reach different minima: use T > 0")
+    if np.any(compiled(behind, W)(found[0]) * energy.penalized > _SAME):
+        return Ensemble(failure="the examples press too hard against a wall: scale the loss down")
     students = np.broadcast_to(found[0], (1, 2, *examples.shape))
     total = examples.energies(examples.fields(found[:1]))
     if penalty is not None:
-        total += (compiled(penalty, W)(found[0]) * energy.penalized).sum()
+        total += (compiled(inside, W)(found[0]) * energy.penalized).sum()
     return Ensemble(students, {"energy": float(total)})
+
+
+@lru_cache(maxsize=64)
+def _split_at_walls(penalty: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """The penalty continued through its walls, and the distance behind them.
+
+    A steep enough multiple of that distance leaves the minimum where it is: an exact penalty.
+    """
+    if not penalty.has(sp.oo):
+        return penalty, sp.S.Zero
+    parts = between_walls(pieces(penalty, W) or [])
+    beyond = (parts[0][0] - W, W - parts[-1][1])
+    return joined(parts, W), sp.Add(*(sp.Max(0, d) for d in beyond if not d.has(-sp.oo)))
 
 
 @lru_cache(maxsize=64)

@@ -7,7 +7,6 @@ from itertools import pairwise
 
 import sympy as sp
 
-from replica.problem import losses
 from replica.problem.channel import OfLabel
 from replica.problem.parts import FIELD, OMEGA, PULL, SIGN
 from replica.problem.priors import over_pull
@@ -21,7 +20,7 @@ from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.passes.gradient import gradient
 from replica.symbolic.signs import factored
-from replica.symbolic.statement import Domain, Statement, gaps
+from replica.symbolic.statement import Domain, Statement
 from replica.theories.replicas import names
 from replica.theories.replicas.ansatz import Cascade, Quenched
 from replica.theories.replicas.calculation import Calculation
@@ -77,22 +76,10 @@ class QuenchedCalculation(Calculation):
             ascending = pairwise([sp.S.Zero, *self._hats])
             self.conjugates = {conjugate: (below, sp.oo) for below, conjugate in ascending}
             self.conjugates |= {hat(names.R): _REAL} if names.R in declared else {}
-            is_stiff = self.cold or (self.prior.is_sphere if self.ansatz.blocks else self._confines)
+            is_stiff = self.cold or (self.ansatz.blocks and self.prior.is_sphere)
             stiffnesses = (self._eased, sp.oo) if is_stiff else _REAL
             self.conjugates |= {} if fixed else {hat(names.Q): stiffnesses}
             self.conjugates |= self.weights.multipliers(self.matched)
-
-    @property
-    def _confines(self) -> bool:
-        """Whether an example's weight is log-concave and no mere tilt, so that it stiffens."""
-        positive = frozenset(gaps(self.controls))
-        if self.prior.is_isotropic or self.prior.marginal.is_discrete:
-            # Their partition functions close at any stiffness.
-            return False
-        if self.hard:
-            parts = (losses.loss_pieces(self.loss, y, positive) for y in losses.LABELS)
-            return all(sum(cost == 0 for *_, cost in each) == 1 for each in parts)
-        return self.loss.diff(FIELD).has(FIELD) and losses.is_convex(self.loss, FIELD, positive)
 
     # ln⟨Zⁿ⟩ per weight is the extremum of entropic + alpha·energetic.
 

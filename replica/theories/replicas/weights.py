@@ -8,7 +8,7 @@ from replica.problem.problem import Problem
 from replica.problem.spectrum import closed_if_short
 from replica.problem.structure import POWER, VARIANCE, Structure
 from replica.symbolic.average import Area, Average
-from replica.symbolic.signs import Positive, sign_of
+from replica.symbolic.signs import Positive
 from replica.symbolic.statement import Domain
 from replica.theories.replicas.ansatz import closed_logarithm
 
@@ -85,8 +85,9 @@ class _InModes(Weights):
     ) -> sp.Expr:
         if not self.prior.is_sphere:
             own = sp.Dummy()
-            known = {*positive, own} if sign_of(stiffness, positive) == 1 or cold else positive
-            found = self.prior.partition(own if stiffness else stiffness, self.temperature, known)
+            found = self.prior.partition(
+                own if stiffness else stiffness, self.temperature, {*positive, own}
+            )
             return found.xreplace({own: stiffness * VARIANCE})
         # The teacher's own posterior keeps to the sphere without being held.
         softest = stiffness - eased
