@@ -19,6 +19,7 @@ from replica.symbolic.average import (
     fresh,
     gaussian_integral,
 )
+from replica.symbolic.binding import Binding
 from replica.symbolic.distribution import Atom, Density, Distribution, Gaussian
 from replica.symbolic.minimum import Proximal
 from replica.symbolic.moments import closed_moment
@@ -247,6 +248,11 @@ def over_pull(
             mean = around(signal * part.mean, noise + signal**2 * part.deviation**2)
         elif isinstance(part, Atom):
             mean = around(signal * part.value, noise)
+        elif f.has(Binding):
+            # The teacher's weight tilts the field. That integral stands beside f's, not around it.
+            rate = signal * W / root(noise, positive)
+            tilt = component_mean(sp.exp(rate * t - rate**2 / 2), W, part, positive)
+            mean = Average(tilt * f.xreplace({PULL: root(noise, positive) * t}), t)
         else:
             mean = component_mean(around(signal * W, noise), W, part, positive)
         terms.append(part.weight * mean)
