@@ -21,7 +21,7 @@ from manual.public import SECTIONS, members
 
 project = html_title = "replica"
 root_doc = "README"
-include_patterns = ["README.md", "CONTRIBUTING.md", "docs/*.md", "derivations/notebooks/*.ipynb"]
+include_patterns = ["README.md", "C*.md", "docs/*.md", "derivations/notebooks/*.ipynb"]
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 myst_enable_extensions, myst_heading_anchors = ["dollarmath"], 3
 nb_execution_mode = "off"
@@ -36,7 +36,7 @@ _CONTENTS = {
     "smooth-networks own-theory expansions simulation papers findings",
     "Notebooks": "first-learning-curve your-own-model phase-transitions double-descent "
     "committee-series expansions smooth-networks queries",
-    "Look up": "interface reference",
+    "Look up": "interface reference ../CHANGELOG",
     "Inside": "numerics proofs trust performance architecture ../CONTRIBUTING",
 }
 _CODE_OR_MATHEMATICS = re.compile(r"<(pre|code)\b.*?</\1>|\\\((.*?)\\\)|\\\[(.*?)\\\]", re.DOTALL)

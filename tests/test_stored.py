@@ -108,6 +108,13 @@ def test_rankings_and_comparisons_open_from_either_of_their_modules(released):
     assert list(later["ranking"].order) == [1, 0]
 
 
+def test_a_released_plan_and_replica_calculation_open():
+    stored = pickle.loads((SAMPLES / "plan-and-steps.pickle").read_bytes())
+    assert stored["plan"].cut == sp.Rational(5, 12)
+    assert stored["steps"]["free_entropy"] == replica.models.Storage().free_entropy
+    assert "entropic" in repr(stored["steps"])
+
+
 def test_released_optima_and_fits_open(released):
     assert (released["optimum"].eps_min, released["optimum"].trace) == (3, 42)
     assert "0.599438" in repr(released["numerical_optimum"])

@@ -14,6 +14,9 @@ class Endless(Structure):
 
     approximation = "a continuum of modes, which holds to leading order in many examples"
 
+    _lowest = sp.S.One
+    """Also for a pickled series that holds none."""
+
     def __init__(self, exponent: sp.Expr, power: sp.Expr, lowest: sp.Expr = sp.S.One) -> None:
         if not (exponent.is_Rational and exponent > 1):
             raise InputError(f"With size=oo the exponent must be a number above 1, not {exponent}.")

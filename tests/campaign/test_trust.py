@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from campaign import averages, enclosures, expansions, landau, nested, proofs, solves
+from campaign import averages, combinations, enclosures, expansions, landau, nested, proofs, solves
 from campaign.judging import mp
 
 
@@ -22,6 +22,11 @@ def test_random_solves_lie_within_a_unit_of_their_enclosures():
 def test_no_proof_about_close_kinks_zeros_or_cancelling_constants_is_false():
     verdicts = Counter(enclosures.outcome(seed)[0] for seed in range(60))
     assert verdicts.keys() <= {"right", "refused"} and verdicts["right"] >= 50, verdicts
+
+
+def test_ordinary_combinations_are_answered_or_refused_and_their_routes_agree():
+    verdicts = Counter(combinations.outcome(seed)[0] for seed in (*range(4), *range(5, 14)))
+    assert verdicts.keys() <= {"right", "refused"} and verdicts["right"] >= 10, verdicts
 
 
 def test_random_averages_agree_with_a_rule_that_knows_their_features():

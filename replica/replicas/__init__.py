@@ -1,0 +1,1 @@
+"""Where early pickles look for the steps of a replica calculation."""
