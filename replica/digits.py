@@ -12,8 +12,8 @@ from replica.runtime.progress import working
 
 Result = TypeVar("Result")
 
-_FEWEST = (3, 1)
-"""What an estimate is tried with, after a model's usual digits."""
+_FALLBACKS = (12, 3, 1)
+"""What an estimate is tried with, beside a model's usual digits. Doubles give the first."""
 
 
 def with_digits(
@@ -31,7 +31,7 @@ def with_digits(
         try:
             return compute(last)
         except PrecisionError as error:
-            fewer = [n for n in dict.fromkeys((error.reachable, *usual, *_FEWEST)) if 0 < n < last]
+            fewer = {n for n in (error.reachable, *usual, *_FALLBACKS) if 0 < n < last}
             estimated(error, partial(_best_in_reach, label, sorted(fewer)[::-1], compute))
             if isinstance(error, OutOfReachError) and last > usual[-1]:
                 # Fewer digits are offered as the remedy only once they are seen to be one.

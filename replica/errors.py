@@ -77,7 +77,7 @@ class PrecisionError(ReplicaError):
 
     @cached_property
     def estimate(self) -> Any:
-        """What the call returns with as many digits as were reached; None if with none.
+        """What the call returns with fewer digits, which are right; None if it gives none.
 
         It is computed when it is first asked for, so that a refusal does not wait for it.
 

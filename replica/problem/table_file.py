@@ -25,6 +25,7 @@ _NUMBER = r"[+-]?(?:\d+{0}?\d*|{0}\d+)(?:[eE][+-]?\d+)?"
 _NUMERIC_NAME = re.compile(r"[+−-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?(?:\.\d+)?|true|false", re.I)
 """With the suffix by which pandas tells equal names apart."""
 _NAMELESS = re.compile(r"Unnamed: \d+|")
+_COMMENT_MARKS = ("#", "%")
 _LONGEST_TITLE = 30
 _TRUTHS = {"true": "1", "false": "0"}
 _SEPARATORS = {";": ";", "\t": r"\t", "|": "|", ",": ",", " ": r"\s+"}
@@ -101,10 +102,19 @@ def _cells(path: FilePath, sep: str | None, decimal: str, header: int | None) ->
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text: save it in that encoding.") from None
-    except (ValueError, TypeError, pd.errors.ParserWarning, csv.Error, re.error) as error:
+    except pd.errors.ParserWarning:
+        raise InputError(
+            f"Found no table in {path}, whose rows are longer than its line of names: name every "
+            f"column, also one of row names as R writes it; or {_LAYOUT}."
+        ) from None
+    except (ValueError, TypeError, csv.Error, re.error) as error:
         said = str(error).split(". ")[0].strip(".\n")
         raise InputError(f"Found no table in {path} ({said}): {_LAYOUT}.") from None
     cells = cells.apply(lambda column: column.fillna("").str.strip())
+    first, *names = columns.labels_of(cells)
+    if first in _COMMENT_MARKS and names and (cells.iloc[:, -1] == "").all():
+        # numpy.savetxt writes its header as a comment, whose mark is no name.
+        cells = cells.iloc[:, :-1].set_axis(names, axis=1)
     filled = (cells != "").to_numpy()
     named = [header is not None and not _NAMELESS.fullmatch(n) for n in columns.labels_of(cells)]
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0) | named]

@@ -154,6 +154,8 @@ class _Problem:
         self.equations, self.constants = Equations(statement, centre), place.constants
         self.approach = Approach(statement, self.setting, centre, place.ending)
         self.depth = self.approach.offset + SEARCH_DEPTH
+        if statement.premises:
+            statement.require_premises(self.approach.values(self.depth))
         self.state: State | None = None
         self.leading: Leading | None = None
         self.is_tried = False

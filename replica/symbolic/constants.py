@@ -6,11 +6,14 @@ every rounding, and is run here at rising precision until the digits that are wa
 """
 
 import operator
+import sys
+from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache, reduce
 
 import sympy as sp
 from flint import arb, ctx, fmpq
+from sympy.utilities.iterables import sift
 
 from replica.runtime.isolation import TURN
 from replica.symbolic.functions import H, phi
@@ -70,6 +73,28 @@ def sign_of_constant(constant: sp.Expr) -> int | None:
     return 1 if ball > 0 else -1 if ball < 0 else 0 if constant.is_zero else None
 
 
+@lru_cache(maxsize=4096)
 def nearest_double(constant: sp.Expr) -> float:
-    ball = None if constant.is_Rational else enclosure(constant, _DOUBLE_BITS)
+    ball = None if constant.is_Atom else enclosure(constant, _DOUBLE_BITS)
     return float(constant) if ball is None else 0.0 if ball.contains(0) else float(ball)
+
+
+def cancels(constant: sp.Expr) -> bool:
+    """Whether doubles would lose most digits of a value that they could hold."""
+    with TURN, ctx.workprec(_DOUBLE_BITS):
+        rough = _ball(constant)
+    if rough is None or rough.rel_accuracy_bits() > _DOUBLE_BITS // 2:
+        return False
+    return sys.float_info.min < abs(nearest_double(constant)) < sys.float_info.max
+
+
+def gathered(total: sp.Add) -> sp.Expr:
+    """This sum, with like terms joined where their constant factors cancel."""
+    factors: dict[sp.Expr, list[sp.Expr]] = defaultdict(list)
+    for term in total.args:
+        constant, rest = sift(sp.Mul.make_args(term), lambda f: f.is_number, binary=True)
+        factors[sp.Mul(*rest)].append(sp.Mul(*constant))
+    for rest, constants in factors.items():
+        if len(constants) > 1 and cancels(joined := sp.Add(*constants)):
+            total += sp.UnevaluatedExpr(joined) * rest - sp.Add(*(c * rest for c in constants))
+    return total

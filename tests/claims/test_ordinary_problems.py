@@ -214,3 +214,12 @@ def test_a_refused_proof_leaves_the_measured_point_as_its_estimate():
     with pytest.raises(PrecisionError, match="limited to 200 digits") as caught:
         formula(exp(a)).solve(a=1, digits=210, prove=True)
     assert agrees(caught.value.estimate["v"], mp.e, 210)
+
+
+def test_a_penalty_may_have_a_kink_between_its_walls():
+    # The closed equations, with a soft threshold that is clipped, iterated in NumPy.
+    def penalty(w):
+        return Piecewise((Abs(w) / 5, (w <= 1) & (w >= -sp.S.Half)), (oo, True))
+
+    point = Perceptron(weights=penalty, teacher="linear").solve(alpha=2, noise=0.5, digits=6)
+    assert agrees(point["eps_g"], "0.239391", 5)

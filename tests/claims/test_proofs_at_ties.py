@@ -85,3 +85,18 @@ def test_a_proof_takes_a_spectrum_too_long_to_be_written_out():
     point = model.solve(alpha=2, decay=0.1, noise=0.1, digits=10, prove=True)
     # Where the decay equals the noise, the least energy is alpha·noise/2 for any spectrum.
     assert encloses(point, "energy", Rational(1, 10))
+
+
+@pytest.mark.parametrize("decades", [16, 50])
+def test_a_constant_that_cancels_may_place_a_kink(decades):
+    one = 1 + (sp.log(6) - sp.log(2) - sp.log(3)) * 10**decades
+    point = root_at(a * Average(sp.Max(0, t + one * x), t)).solve(a=0.5, b=0, prove=True)
+    truth = mp.findroot(lambda u: (mp.npdf(u) + u * mp.ncdf(u)) / 2 - u, 0.3)
+    assert encloses(point, "x", sp.Float(str(truth), 40))
+
+
+def test_a_window_between_a_control_and_a_close_number_is_proved():
+    edge = 1 + sp.S(10) ** -50
+    window = Average(Heaviside(t - a) * Heaviside(edge - t), t)
+    point = Theory(observables={"mass": window}, controls=[a]).solve(a=1, prove=True)
+    assert encloses(point, "mass", tail(sp.S.One) - tail(edge))

@@ -173,3 +173,25 @@ def test_replicas_shows_the_theory_that_is_solved(model, controls):
     for shown in (steps[name], sign * slope):
         there = shown.xreplace({s: Rational(str(point[s.name])) for s in shown.free_symbols})
         assert agrees(there.evalf(8), point[name], 6)
+
+
+@pytest.mark.parametrize("decades", [4, 5, 6])
+def test_the_spinodals_of_a_magnet_in_a_shifted_field_flank_its_jump(decades):
+    b, shift = 1 + sp.S(10) ** -decades, Rational(3, 10)
+    free_entropy = log(cosh(b * x + a - shift)) - b * x**2 / 2
+    theory = Theory(free_entropy, {x: (-1, 1)}, [a], extremum={x: "max"})
+    reach = sqrt(b * (b - 1)) - sp.acosh(sqrt(b))
+    ends = theory.transitions(a=(-1, 2))
+    assert [end.kind for end in ends] == ["spinodal", "first-order", "spinodal"]
+    assert all(agrees(e.a, number(shift + i * reach), 15) for i, e in enumerate(ends, -1))
+
+
+def test_series_and_exported_code_keep_to_a_convex_loss():
+    def loss(label, h):
+        return (label - h) ** 2 / 2 + c * Abs(label - h)
+
+    model = Perceptron(weights="gaussian", teacher="linear", loss=loss, alpha=2, decay=1, noise=1)
+    with pytest.raises(UnsupportedError, match="not convex"):
+        model.series("eps_g", control="c", at=0, side="below", order=1)
+    with pytest.raises(UnsupportedError, match="give c a value"):
+        model.export()

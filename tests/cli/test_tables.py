@@ -58,8 +58,20 @@ def solved(tmp_path):
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
         PLAIN.replace(",", ", ").replace("-", "−"),
         PLAIN.replace("\n", ",\n") + ",,,,\n",
+        "# " + saved(sep=" "),
     ],
-    ids=["plain", ";", "tab", "space", "index", "quoted", "windows", "typed", "empty cells"],
+    ids=[
+        "plain",
+        ";",
+        "tab",
+        "space",
+        "index",
+        "quoted",
+        "windows",
+        "typed",
+        "empty-cells",
+        "savetxt",
+    ],
 )
 def test_usual_forms_are_read(text, solved):
     assert solved(text) == RIGHT

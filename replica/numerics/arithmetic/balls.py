@@ -16,6 +16,7 @@ from replica.numerics.arithmetic.progressions import densities, spacing_of, tail
 from replica.numerics.arithmetic.vocabulary import in_mpmath
 from replica.runtime.internals import raw_of
 from replica.runtime.isolation import TURN
+from replica.symbolic.constants import enclosure
 
 Array = Any
 """A number or an array of numbers, in whichever arithmetic runs."""
@@ -168,8 +169,10 @@ class Balls:
 
     @staticmethod
     def constant(value: sp.Expr) -> arb:
-        if value in (sp.pi, sp.E, sp.nan):
-            return arb.pi() if value == sp.pi else arb.const_e() if value == sp.E else arb("nan")
+        if value in (sp.pi, sp.nan):
+            return arb.pi() if value == sp.pi else arb("nan")
+        if (ball := enclosure(value, ctx.prec)) is not None:
+            return ball
         # What Arb lacks, such as the root of a polynomial, is SymPy's to round.
         return _rounded(raw_of(sp.Float(value.evalf(ctx.dps + 5, strict=True), ctx.dps + 5)))
 

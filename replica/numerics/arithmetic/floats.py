@@ -14,6 +14,7 @@ from scipy import special
 
 from replica.numerics.arithmetic import balls
 from replica.numerics.arithmetic.balls import Array, Operation
+from replica.symbolic.constants import nearest_double
 
 _PLAIN_EXPONENT, _LARGEST_EXPONENT = 80.0, 700.0
 PLAIN_BITS = 900
@@ -194,7 +195,7 @@ class Floats:
 
     @staticmethod
     def constant(value: sp.Expr) -> Array:
-        return np.float64(float(value))
+        return np.float64(nearest_double(value))
 
     @staticmethod
     def function(name: str) -> Operation:

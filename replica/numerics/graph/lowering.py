@@ -12,6 +12,7 @@ from replica.numerics.arithmetic.vocabulary import PRIMITIVES, REWRITTEN, with_p
 from replica.numerics.graph.nodes import Binder, Graph, Node
 from replica.symbolic.average import Average, Integrated, in_primitives
 from replica.symbolic.binding import Binding, Implicit
+from replica.symbolic.constants import cancels, gathered
 from replica.symbolic.data import Companion, Mean
 from replica.symbolic.functions import H, Special
 from replica.symbolic.minimum import Minimizer, Minimum
@@ -80,6 +81,8 @@ class Lowering:
             return graph.node("constant", data=expr)
         if isinstance(expr, sp.UnevaluatedExpr):
             return self._lower(expr.args[0])
+        if expr.is_Add and expr.is_number and cancels(expr):
+            return graph.node("constant", data=expr)
         if expr.is_Add:
             return self._sum(expr)
         if expr.is_Mul:
@@ -102,7 +105,7 @@ class Lowering:
         raise UnsupportedError(f"{expr} cannot be evaluated as a real number.")
 
     def _sum(self, expr: sp.Expr) -> Node:
-        terms, parts = dict(expr.as_coefficients_dict()), []
+        terms, parts = dict(gathered(expr).as_coefficients_dict()), []
         complements = {pattern: tail for term in terms for pattern, tail in _complements(term)}
         for pattern, node in {**self.sums, **complements}.items():
             wanted = pattern.as_coefficients_dict()

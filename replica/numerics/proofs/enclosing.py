@@ -32,6 +32,10 @@ Arm = Callable[[arb, arb, Node], Node]
 """The arm of a switch that holds between two points."""
 
 
+class CloseKinksError(UnsupportedError):
+    """Two kinks that this precision does not tell apart."""
+
+
 def unproved(what: str) -> UnsupportedError:
     return UnsupportedError(
         f"No proof covers {what}, only single averages of the functions that Arb knows: leave out "
@@ -259,9 +263,9 @@ def _check(node: Node, inside: bool = False) -> None:
         raise unproved(_UNKNOWN.get(node.op, _UNKNOWN["smoothed"]))
     if node.op in ("special", "foreign"):
         raise unproved(f"the function {node.data[0].__name__}")
-    if node.op == "constant" and not node.data.is_finite:
+    if node.op == "constant" and node.data is sp.nan:
         raise unproved(A_LIMIT)
-    if node.op == "constant" and node.data not in (sp.pi, sp.E):
+    if node.op == "constant" and enclosure(node.data, 2) is None:
         raise unproved(f"the constant {node.data}")
     if node.op == "call" and node.data in ("floor", "ceiling"):
         raise unproved(f"the function {node.data}")
@@ -275,5 +279,5 @@ def _in_order(points: list[arb]) -> list[arb]:
         if not found or found[-1] < point:
             found.append(point)
         elif not (found[-1] is point or found[-1] == point):
-            raise unproved("two kinks that may coincide")
+            raise CloseKinksError(*unproved("two kinks that may coincide").args)
     return found

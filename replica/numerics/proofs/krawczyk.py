@@ -8,13 +8,15 @@ from flint import arb, arb_mat
 from replica.errors import PrecisionError
 from replica.numerics.arithmetic.balls import log10, precision, raw
 from replica.numerics.graph.lowering import Lowering
-from replica.numerics.proofs.enclosing import Enclosing, unproved
+from replica.numerics.proofs.enclosing import CloseKinksError, Enclosing, unproved
 from replica.numerics.solvers.problem import Known, RootProblem
 from replica.numerics.solvers.refinement import Refinement
 from replica.results.value import Value
 
 MAX_DIGITS = 200
 _SPARE, _BOX, _DEEP_BITS = 8, 1e-12, 128
+_BITS_OF_AN_INPUT = 700
+"""Enough to tell apart two kinks at the least distance that can be typed, 10⁻²⁰⁰."""
 _EXTRA_DIGITS = (0, 20, 60, 180)
 
 Enclosure = tuple[Value, Value]
@@ -37,8 +39,23 @@ def proved(
     """
     if digits > MAX_DIGITS:
         raise PrecisionError(f"A proof is limited to {MAX_DIGITS} digits: ask for fewer.")
-    start, least = list(start), max(digits, 14) + _SPARE
-    with precision(_DEEP_BITS + (spare := _spare_bits(start))):
+    start = list(start)
+    try:
+        return _proved(problem, known, start, digits, zeros, _spare_bits(start))
+    except CloseKinksError:
+        return _proved(problem, known, start, digits, zeros, _spare_bits(start) + _BITS_OF_AN_INPUT)
+
+
+def _proved(
+    problem: RootProblem,
+    known: Known,
+    start: list[float],
+    digits: int,
+    zeros: Container[str],
+    spare: int,
+) -> dict[str, Enclosure]:
+    least = max(digits, 14) + _SPARE
+    with precision(_DEEP_BITS + spare):
         # What no proof covers is refused before any digit is computed.
         centre = dict(zip(problem.unknowns, map(arb, start), strict=True))
         inputs = _exactly(problem, known, _DEEP_BITS)

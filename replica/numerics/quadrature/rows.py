@@ -8,7 +8,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-import sympy as sp
 from flint import arb
 from numpy.polynomial import chebyshev
 
@@ -16,7 +15,6 @@ from replica.numerics.arithmetic.balls import Balls
 from replica.numerics.arithmetic.floats import Floats
 from replica.numerics.arithmetic.spans import Reals
 from replica.numerics.quadrature.grids import Arithmetic, Array
-from replica.symbolic.constants import enclosure
 from replica.symbolic.data import Column
 
 _ORDER, _FEW, _PIECE = 18, 400, 100_000
@@ -45,16 +43,11 @@ def entries(column: Column, arithmetic: Arithmetic) -> Array:
 @lru_cache(maxsize=6)
 def _balls(column: Column, bits: int) -> Array:
     if column.power is not None:
-        power = _ball(column.power, bits)
+        power = Balls.constant(column.power)
         return np.array([arb(k + 1) ** power for k in range(len(column))], dtype=object)
     if column.entries is not None:
-        return np.array([_ball(entry, bits) for entry in column.entries])
+        return np.array([Balls.constant(entry) for entry in column.entries])
     return np.array([arb(repr(entry)) for entry in column.floats.tolist()], dtype=object)
-
-
-def _ball(constant: sp.Expr, bits: int) -> arb:
-    ball = enclosure(constant, bits)
-    return Balls.constant(constant) if ball is None else ball
 
 
 @lru_cache(maxsize=16)

@@ -45,6 +45,7 @@ def limit(
         refinement = Refinement(
             problem, known_at(depth), start, digits + _SPARE_DIGITS, -digits - 12
         )
+        refinement.spare_digits = _SPARE_DIGITS
         refinement.work, refinement.guard = work, max(guard, refinement.guard)
         try:
             root, work = refinement.at_depth(depth).root(), refinement.work

@@ -63,6 +63,8 @@ class Refinement:
         self.needs: dict[Hashable, Needs] = {}
         self.work = self._depth = 0.0
         self.is_multiple = False
+        self.spare_digits = 0
+        """How many of the digits the caller keeps in reserve, and a message must not count."""
         self._borrowed: arb_mat | None = None
         if self.x and problem.costly and all(abs(float(x)) < DEEP for x in self.x):
             self._borrow_from_floats()
@@ -199,10 +201,11 @@ class Refinement:
             )
         name = list(self.problem.outputs)[worst] if not undefined else undefined[0]
         held = 0 if undefined or hidden[worst] else math.floor(self.digits - short[worst]) - 1
+        held -= self.spare_digits
         remedy = f"ask for {held} digits" if held > 0 else "move the controls away from it"
         failure = PrecisionError(
-            f"{name} does not settle to {self.digits} digits, as happens at a singular point or "
-            f"where terms cancel almost entirely: {remedy}."
+            f"{name} does not settle to {self.digits - self.spare_digits} digits, as happens at a "
+            f"singular point, where terms cancel, or where data were computed in doubles: {remedy}."
         )
         failure.reachable = held
         raise failure

@@ -143,7 +143,10 @@ def distinct(events: list[Event]) -> list[Event]:
         return ranks.get(event.kind + " at an edge" * is_aside, ranks["capacity"])
 
     for event in sorted(events, key=rank):
-        if not any(_coincide(event, other) for other in kept):
+        # The folds on either side of a jump are events of their own, however near it they lie.
+        flanks = any(event.shares_a_cusp(e) and e.value != event.value for e in events)
+        rivals = (other for other in kept if not (flanks and other.kind == "first-order"))
+        if not any(_coincide(event, other) for other in rivals):
             kept.append(event)
     return kept
 

@@ -7,7 +7,7 @@ import sympy as sp
 from replica.errors import UnsupportedError
 from replica.symbolic.binding import Binding
 from replica.symbolic.passes.crossings import ABOVE, BELOW, in_simpler_tests
-from replica.symbolic.signs import Positive, sign_of
+from replica.symbolic.signs import Positive, factored, sign_of
 from replica.symbolic.switch import Guarded, Switch, is_kinked, switched
 
 Piece = tuple[sp.Expr, sp.Expr, sp.Expr]
@@ -95,7 +95,8 @@ def pieces(expr: sp.Expr, t: sp.Symbol, positive: Positive = ()) -> list[Piece] 
     expr, points = at_breakpoints(expr, t, positive)
     order: list[sp.Expr] = []
     for point in points:
-        signs = [sign_of(point - other, positive) for other in order]
+        gaps = (point - other for other in order)
+        signs = [sign_of(gap, positive) or sign_of(factored(gap), positive) for gap in gaps]
         if None in signs:
             return None
         order.insert(signs.count(1), point)
