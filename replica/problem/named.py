@@ -89,8 +89,7 @@ def as_prior(given: object, tempered: bool) -> Prior:
         if isinstance(part, Gaussian):
             return Penalty((W - part.mean) ** 2 / (2 * part.deviation**2))
         if isinstance(part, Density) and (part.lower, part.upper) == (-sp.oo, sp.oo):
-            density = part.pdf.xreplace({X: (W - part.shift) / part.scale})
-            return Penalty(-sp.expand_log(sp.log(density), force=True).as_independent(W)[1])
+            return Penalty(part.energy.xreplace({X: (W - part.shift) / part.scale}))
     return Measure(law)
 
 

@@ -248,7 +248,7 @@ def over_pull(
             mean = around(signal * part.mean, noise + signal**2 * part.deviation**2)
         elif isinstance(part, Atom):
             mean = around(signal * part.value, noise)
-        elif f.has(Binding):
+        elif f.has(Binding) and noise != 0:
             # The teacher's weight tilts the field. That integral stands beside f's, not around it.
             rate = signal * W / root(noise, positive)
             tilt = component_mean(sp.exp(rate * t - rate**2 / 2), W, part, positive)

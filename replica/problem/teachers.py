@@ -159,8 +159,7 @@ class Regressor(Teacher):
         if not others and (added := _added_noise(part)) and not added[1].has(Z):
             shift, scale, law = added
             if (law.lower, law.upper) == (-sp.oo, sp.oo):
-                cost = -sp.expand_log(sp.log(law.pdf), force=True).as_independent(X)[1]
-                return cost.xreplace({X: (Y - shift.xreplace({Z: FIELD})) / scale})
+                return law.energy.xreplace({X: (Y - shift.xreplace({Z: FIELD})) / scale})
         if others or not isinstance(part, Gaussian) or Z in part.deviation.free_symbols:
             raise UnsupportedError(
                 "loss='bayes' needs a classifier, or noise of a fixed width on the whole line: "

@@ -49,6 +49,11 @@ class Density:
     shift: sp.Expr = sp.S.Zero
     scale: sp.Expr = sp.S.One
 
+    @property
+    def energy(self) -> sp.Expr:
+        """Minus the logarithm of `pdf`, without its constant."""
+        return -sp.expand_log(sp.log(self.pdf), force=True).as_independent(X, as_Add=True)[1]
+
 
 Component = Atom | Gaussian | Density
 

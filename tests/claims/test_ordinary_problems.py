@@ -223,3 +223,33 @@ def test_a_penalty_may_have_a_kink_between_its_walls():
 
     point = Perceptron(weights=penalty, teacher="linear").solve(alpha=2, noise=0.5, digits=6)
     assert agrees(point["eps_g"], "0.239391", 5)
+
+
+@pytest.mark.parametrize("width", [sp.S.Half, 1, 3])
+def test_a_posterior_sample_fits_laplace_noise_as_the_teacher_does(width):
+    # Nishimori's identity: the training loss |y - h|/width has the teacher's own mean, 1.
+    model = Perceptron(weights="gaussian", teacher=lambda z: Laplace("y", z, width), loss="bayes")
+    assert agrees(model.solve(alpha=2, digits=6)["loss_t"], "1", 6)
+
+
+def test_the_posterior_under_laplace_noise_is_gibbs_learning_with_its_likelihood():
+    parts = {"weights": "gaussian", "teacher": lambda z: Laplace("y", z, 1)}
+    bayes = Perceptron(**parts, loss="bayes").solve(alpha=2, digits=6)
+    gibbs = Perceptron(**parts, loss=lambda y, h: Abs(y - h)).solve(alpha=2, T=1, decay=1, digits=6)
+    assert all(agrees(bayes["q"], gibbs[name], 5) for name in ("q", "R"))
+
+
+@pytest.mark.parametrize("width", [sp.S.Half, 3])
+def test_a_laplace_prior_is_the_penalty_of_its_width(width):
+    parts = {"teacher": "linear", "teacher_weights": "gaussian", "alpha": 2, "noise": 1, "T": 0}
+    law, penalty = (
+        Perceptron(weights=weights, **parts).solve(digits=8)["eps_g"]
+        for weights in (Laplace("w", 0, width), lambda w: Abs(w) / width)
+    )
+    assert agrees(law, penalty, 7)
+
+
+def test_annealed_learning_in_a_box_starts_from_chance_and_improves():
+    model = Perceptron(weights=Uniform("w", -1, 1), ansatz="annealed")
+    errors = [model.solve(alpha=alpha, digits=5)["eps_g"] for alpha in ("1e-6", 1, 3)]
+    assert agrees(errors[0], "0.5", 4) and errors[0] > errors[1] > errors[2]

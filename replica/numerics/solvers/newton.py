@@ -47,6 +47,8 @@ class Evaluator:
         self.failure: ReplicaError | None = None
         """Why an average had no value, at the last row where one had none."""
         self.has_succeeded = False
+        self.most_work = np.inf
+        """Once the rule has done this much, no row has a value."""
 
     def __call__(
         self, kernel: Kernel, names: list[str], x: Reals, rows: np.ndarray | None = None
@@ -55,7 +57,7 @@ class Evaluator:
         rows = np.arange(len(x)) if rows is None else rows
         table = np.full((len(x), kernel.size), np.nan)
         pending = self._groups(kernel, x) if len(x) else []
-        while pending:
+        while pending and self.rule.work < self.most_work:
             group, evaluate = pending.pop()
             try:
                 table[group] = evaluate(kernel, names, x[group], rows[group])

@@ -34,6 +34,8 @@ class Search:
     signs: bool = False
     is_bounded: bool = True
     """False once bounds have left a part of a domain undecided."""
+    is_cut_short: bool = False
+    """Whether starts were given up for their cost, after a solution had been found."""
     counted: bool = False
     span: str = ""
     places: list[str] = field(default_factory=list)
@@ -50,10 +52,11 @@ class Search:
     def summary(self) -> str:
         """Empty if there was nothing to search for."""
         left = "" if self.is_bounded else " (some undecided)"
+        cut = " (some given up as too costly)" if self.is_cut_short else ""
         means = [
             *["by signs"] * self.signs,
             *[f"by bounds on {self.cells} cells{left}"] * bool(self.cells),
-            *[f"from {self.starts} start{'s' * (self.starts > 1)}"] * bool(self.starts),
+            *[f"from {self.starts} start{'s' * (self.starts > 1)}{cut}"] * bool(self.starts),
             *[f"for islands at {self.values} values"] * bool(self.values),
         ]
         parts = [self.span, ", ".join(dict.fromkeys(self.places)), " and ".join(means)]

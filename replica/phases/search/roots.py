@@ -41,6 +41,8 @@ _SAME, _DEAR_DEPTH = 1e-4, 8.0
 _CLEAN = 1e-6
 _MOST_SUSPECTS = 3
 _FEW_ROOTS, _MOST_ROOTS = 6, 200
+_WORK_FOR_RIVALS = 1e9
+"""Operations on doubles, a few seconds' worth. Starts that stray far can cost minutes."""
 
 _rough_newton = partial(newton, tolerance=1e-4, merging=True)
 
@@ -100,12 +102,17 @@ class _Look:
 
     def spread(self, budget: float) -> Reals:
         """Where starts are dear, the least budget ends with the first of them that succeed."""
-        statement, found = self.system.statement, self.origin[:0]
+        statement, found, evaluate = self.system.statement, self.origin[:0], self.evaluate
         hasty = statement.unique or (budget <= 1 and not statement.searched)
         for more, climbed in self._batches(budget):
             found = self.joined(found, more)
             if len(found) and (hasty or (climbed and self.frugal and budget <= 1)):
                 break
+            if len(found):
+                allowed = evaluate.rule.work + _WORK_FOR_RIVALS * budget
+                evaluate.most_work = min(evaluate.most_work, allowed)
+        self.search.is_cut_short |= evaluate.rule.work >= evaluate.most_work
+        evaluate.most_work = np.inf
         return found
 
     def _batches(self, budget: float) -> Iterator[tuple[Reals, bool]]:
