@@ -195,9 +195,11 @@ class Penalty(Prior):
             bodies = (f.xreplace({W: w}) for f in (density * _tilt(stiffness), density))
             tilted, whole = (Area(body, w, -sp.oo, sp.oo) for body in bodies)
             ends = pieces(switched(self.energy), W, positive) or []
-            bends = (sign_of(f.diff(W, 2), positive) for *_, f in between_walls(ends))
-            if set(bends) == {1}:
-                tilted = gaussian_integral(tilted.body, w, positive) or tilted
+            bends = [(b - a, sign_of(f.diff(W, 2), positive)) for a, b, f in between_walls(ends)]
+            # A linear tail converges only at a positive stiffness, as does the closed form.
+            known = {*positive, stiffness} if (sp.oo, 0) in bends else positive
+            if bends and all(bend == 1 or (bend == 0 and stiffness in known) for _, bend in bends):
+                tilted = gaussian_integral(tilted.body, w, known) or tilted
             return tilted / whole
         centre, known = sp.Dummy(), {*positive, stiffness}
         least = Proximal(self.energy, W, centre, 1 / stiffness, known).minimum()

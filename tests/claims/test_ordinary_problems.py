@@ -253,3 +253,9 @@ def test_annealed_learning_in_a_box_starts_from_chance_and_improves():
     model = Perceptron(weights=Uniform("w", -1, 1), ansatz="annealed")
     errors = [model.solve(alpha=alpha, digits=5)["eps_g"] for alpha in ("1e-6", 1, 3)]
     assert agrees(errors[0], "0.5", 4) and errors[0] > errors[1] > errors[2]
+
+
+def test_a_weak_lasso_at_a_temperature_only_rescales_the_stored_weights():
+    # The step loss ignores the norm. Q = 1.9999 at the penalty |w|, by nested quadrature.
+    point = Storage(weights=lambda w: Abs(w) / 5, loss="step").solve(alpha=0.5, T=1, digits=5)
+    assert agrees(point["Q"] / 25, "1.9999", 4)

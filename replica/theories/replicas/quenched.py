@@ -7,12 +7,13 @@ from itertools import pairwise
 
 import sympy as sp
 
+from replica.problem import losses
 from replica.problem.channel import OfLabel
-from replica.problem.parts import FIELD, OMEGA, PULL, SIGN
+from replica.problem.parts import FIELD, OMEGA, PULL, SIGN, W
 from replica.problem.priors import over_pull
 from replica.problem.problem import Problem
 from replica.results.parisi import replicon_names
-from replica.symbolic.average import Average, gaussian_mean
+from replica.symbolic.average import Area, Average, gaussian_mean
 from replica.symbolic.binding import Binding
 from replica.symbolic.functions import phi
 from replica.symbolic.minimum import Proximal
@@ -21,6 +22,7 @@ from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.passes.gradient import gradient
 from replica.symbolic.signs import factored
 from replica.symbolic.statement import Domain, Statement
+from replica.symbolic.switch import switched
 from replica.theories.replicas import names
 from replica.theories.replicas.ansatz import Cascade, Quenched
 from replica.theories.replicas.calculation import Calculation
@@ -174,7 +176,9 @@ class QuenchedCalculation(Calculation):
             faces=len(self.levels) == 1
             and not (self.cold or self.weights.multipliers(self.matched))
             and {names.q: sp.S.Zero, names.R: sp.S.Zero},
-            guesses=self._near_perfect() if any(s.provisional for s in perfect.values()) else (),
+            guesses=self._near_perfect()
+            if any(s.provisional for s in perfect.values())
+            else self._near_the_prior(),
             branch="ground state"
             if self.cold
             else "version space"
@@ -320,6 +324,17 @@ class QuenchedCalculation(Calculation):
     def _near_perfect(self) -> list[dict[sp.Symbol, sp.Expr]]:
         near = [self.teacher_norm * (1 - sp.Rational(1, 10**k)) for k in (3, 6)]
         return [{names.q: value, names.R: value, names.Q: self.teacher_norm} for value in near]
+
+    def _near_the_prior(self) -> list[dict[sp.Symbol, sp.Expr]]:
+        """Without a teacher, only the penalty gives the norm a scale: that of alpha = 0."""
+        if self.cold or self.source.is_taught or self.prior.is_isotropic or self.ansatz.blocks:
+            return []
+        if (penalty := self.prior.penalty) is None:
+            return []
+        density = losses.boltzmann(switched(penalty), W, self.temperature, self.positive)
+        second, mass = (Area(f * density, W, -sp.oo, sp.oo) for f in (W**2, sp.S.One))
+        start = dict.fromkeys(self.order_parameters, sp.S.Zero)
+        return [start | {names.Q: second / mass, names.q: second / mass / 4}]
 
     def _with_bayes_error(self, state: Statement, observables: Mapping[str, sp.Expr]) -> Statement:
         known = {"eps_bayes": sp.S.Zero} if "eps_bayes" in observables else {}
