@@ -93,8 +93,7 @@ class PrecisionError(ReplicaError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the estimator, which holds a whole model."""
-        rebuild, arguments = super().__reduce__()[:2]
-        return rebuild, arguments, {k: v for k, v in vars(self).items() if k != "_estimator"}
+        return type(self), self.args, {k: v for k, v in vars(self).items() if k != "_estimator"}
 
 
 class OutOfReachError(PrecisionError):

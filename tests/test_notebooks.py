@@ -23,8 +23,14 @@ def test_a_model_of_ones_own_takes_twelve_lines():
     assert len(first.splitlines()) <= 12
 
 
+# The tests of derivations and of phases run the same calculations.
+LONG = {"committee-series": pytest.mark.long, "phase-transitions": pytest.mark.long}
+
+
 @pytest.mark.notebooks
-@each_notebook
+@pytest.mark.parametrize(
+    "path", [pytest.param(p, id=p.stem, marks=LONG.get(p.stem, ())) for p in NOTEBOOKS]
+)
 def test_gives_the_results_that_are_stored(path):
     """If a change is meant, `python -m manual` stores the new ones."""
     fresh = notebooks.executed(path)

@@ -174,7 +174,11 @@ class Finder:
             event = self._located("first-order", self._tie, a.phase, problem, start, twins=True)
             if event is not None and lower < event.value < upper:
                 jumps.append(event)
-            else:
+            # At a tricritical point a branch is so flat that rounding gives it false folds.
+            elif not any(
+                e.kind == "continuous" and abs(e.value - lower) <= e.slack * abs(lower)
+                for e in found
+            ):
                 self.search.doubt(
                     f"A jump between the folds at {self.sweep.name} = {lower:.4g} was not located",
                     "rescale the order parameter",
