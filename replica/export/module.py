@@ -25,6 +25,7 @@ from replica.series.algebra.setting import typical
 from replica.series.calls import Expandable
 from replica.symbolic.average import in_primitives
 from replica.symbolic.code import on_mpmath, on_numpy
+from replica.symbolic.complements import with_complements
 from replica.symbolic.functions import Special
 from replica.symbolic.statement import Statement
 from replica.version import __version__
@@ -160,7 +161,7 @@ def _source(statement: Statement, library: str, numbers: Mapping[str, sp.Expr], 
 
     def code(expr: sp.Expr) -> str:
         try:
-            text = str(printer.doprint(in_primitives(expr).xreplace(names)))
+            text = str(printer.doprint(with_complements(in_primitives(expr).xreplace(names))))
         except PrintMethodNotImplementedError as error:
             missing = str(error).partition("\n")[0].rpartition(" ")[2]
             raise UnsupportedError(f"{library} lacks {missing}: try the other library.") from None

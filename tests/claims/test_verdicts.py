@@ -195,3 +195,15 @@ def test_series_and_exported_code_keep_to_a_convex_loss():
         model.series("eps_g", control="c", at=0, side="below", order=1)
     with pytest.raises(UnsupportedError, match="give c a value"):
         model.export()
+
+
+def test_exported_code_keeps_the_tail_of_one_minus_a_probability():
+    model = Perceptron(
+        weights="gaussian",
+        teacher=lambda z: (1 + sp.erf(z)) / 2,
+        loss="bayes",
+        inputs=Spectrum(["1/2", 2]),
+    )
+    exec(model.export("numpy"), module := {})
+    exported, point = module["solve"](alpha=3), model.solve(alpha=3, digits=8)
+    assert all(exported[n] == pytest.approx(float(point[n]), 1e-6) for n in ("q", "loss_g"))

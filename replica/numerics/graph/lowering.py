@@ -12,6 +12,7 @@ from replica.numerics.arithmetic.vocabulary import PRIMITIVES, REWRITTEN, with_p
 from replica.numerics.graph.nodes import Binder, Graph, Node
 from replica.symbolic.average import Average, Integrated, in_primitives
 from replica.symbolic.binding import Binding, Implicit
+from replica.symbolic.complements import complements
 from replica.symbolic.constants import cancels, gathered
 from replica.symbolic.data import Companion, Mean
 from replica.symbolic.functions import H, Special
@@ -21,20 +22,6 @@ from replica.symbolic.passes.nesting import convolved
 from replica.symbolic.signs import sign_of
 from replica.symbolic.smoothed import Smoothed
 from replica.symbolic.switch import Switch
-
-
-def _complements(term: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:
-    """Sums with this term that cancel in a tail, each with a form that does not."""
-    if isinstance(term, sp.erf):
-        return [(1 - side * term, sp.erfc(side * term.args[0], evaluate=False)) for side in (1, -1)]
-    base, power = term.as_base_exp()
-    if isinstance(base, sp.tanh) and power in (1, 2):
-        x = base.args[0]
-        odd = [(1 - side * term, 2 / (1 + sp.exp(2 * side * x))) for side in (1, -1)]
-        return odd if power == 1 else [(1 - term, sp.cosh(x) ** -2)]
-    if power == -1 and base.is_Add and isinstance(base - 1, sp.exp):
-        return [(1 - term, 1 / (1 + 1 / (base - 1)))]
-    return [(1 - term, H(-term.args[0]))] if isinstance(term, H) else []
 
 
 def _prepared(expr: sp.Expr, positive: frozenset[sp.Expr]) -> sp.Expr:
@@ -106,8 +93,8 @@ class Lowering:
 
     def _sum(self, expr: sp.Expr) -> Node:
         terms, parts = dict(gathered(expr).as_coefficients_dict()), []
-        complements = {pattern: tail for term in terms for pattern, tail in _complements(term)}
-        for pattern, node in {**self.sums, **complements}.items():
+        stable = {pattern: tail for term in terms for pattern, tail in complements(term)}
+        for pattern, node in {**self.sums, **stable}.items():
             wanted = pattern.as_coefficients_dict()
             ratios = {terms.get(term, 0) / coefficient for term, coefficient in wanted.items()}
             if len(ratios) == 1 and 0 not in ratios:
