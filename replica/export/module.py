@@ -132,7 +132,8 @@ def exported(model: Expandable, library: str, given: Given, path: FilePath | Non
     tied = {n: v for n, v in values.items() if v.free_symbols and (not v.is_Symbol or v.name != n)}
     ends = {c.name for c, domain in statement.controls.items() if values[c.name] in domain}
     statement = statement.at({**tied, **{name: values[name] for name in ends}})
-    for symbol in (s for premise in statement.premises for s in premise.subject.free_symbols):
+    if undecided := [s for premise in statement.premises for s in premise.subject.free_symbols]:
+        symbol = undecided[0]
         raise UnsupportedError(
             f"Whether this theory holds depends on {symbol}, which exported code cannot test: "
             f"give {symbol} a value."

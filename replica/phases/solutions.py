@@ -93,11 +93,12 @@ def chosen(points: Iterable[Point], started: bool = False) -> Point:
 
 def _are_images(a: Point, b: Point) -> bool:
     """Whether two states have one potential, as mirror images do, so that neither is preferred."""
-    for name in {"free_entropy", "energy"} & a.keys() & b.keys():
+    potentials = {"free_entropy", "energy"} & a.keys() & b.keys()
+    for name in potentials:
         (lowest, highest), (bottom, top) = (bounds(p[name], p.errors[name]) for p in (a, b))
         if highest < bottom or top < lowest:
             return False
-    return bool({"free_entropy", "energy"} & a.keys() & b.keys())
+    return bool(potentials)
 
 
 def statement_in_force(statements: Sequence[Statement], values: Values) -> Statement:

@@ -184,6 +184,10 @@ class Penalty(Prior):
         precision = self._decay / temperature
         return (1 + sp.log(precision) - precision * norm) / 2
 
+    def boltzmann(self, temperature: sp.Expr, positive: Positive) -> sp.Expr:
+        """The density of one weight at T > 0, as an expression in W and up to a constant."""
+        return losses.boltzmann(switched(self.energy), W, temperature, positive)
+
     def partition(self, stiffness: sp.Expr, temperature: sp.Expr, positive: Positive) -> sp.Expr:
         if self.is_isotropic:
             precision = self._decay / (temperature or 1)
@@ -191,7 +195,7 @@ class Penalty(Prior):
             return sp.exp(PULL**2 / (2 * (precision + stiffness)) - spread)
         if temperature != 0:
             w = fresh("w", self.energy, temperature)
-            density = losses.boltzmann(switched(self.energy), W, temperature, positive)
+            density = self.boltzmann(temperature, positive)
             bodies = (f.xreplace({W: w}) for f in (density * _tilt(stiffness), density))
             tilted, whole = (Area(body, w, -sp.oo, sp.oo) for body in bodies)
             ends = pieces(switched(self.energy), W, positive) or []

@@ -199,14 +199,11 @@ def _of_output(f: sp.Expr, part: Component, field: Field, of_residual: bool) -> 
     if of_residual and (added := _added_noise(part)) and not added[1].has(Z):
         shift, scale, law = added
         if (line := _linear_gaussian(Atom(sp.S.One, shift))) is not None:
-            if (
-                density := _blurred(law, scale, _residual_variance(line, field), field)
-            ) is not None:
+            density = _blurred(law, scale, _residual_variance(line, field), field)
+            if density is not None:
                 r = fresh("r", f, density, line[0])
-                body = f.xreplace({OMEGA: sp.S.Zero, Y: line[0] + r}) * density.xreplace(
-                    {_NOISE: r}
-                )
-                return Area(body, r, -sp.oo, sp.oo)
+                of_r = f.xreplace({OMEGA: sp.S.Zero, Y: line[0] + r})
+                return Area(of_r * density.xreplace({_NOISE: r}), r, -sp.oo, sp.oo)
             centre = Atom(sp.S.One, shift + scale * _NOISE)
             return component_mean(_of_output(f, centre, field, True), _NOISE, law, field.positive)
     if (line := _linear_gaussian(part)) is None:

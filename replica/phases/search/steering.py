@@ -67,9 +67,10 @@ class Steering:
         """With the curvature of the coordinates, along which a rescaling is a straight line."""
         count, own = x.shape[1], len(self.system.statement.order_parameters)
         moved = self._stretch((x[:, None] + _NUDGE * np.eye(count)).reshape(-1, count))
-        bends = (moved.reshape(len(x), count, count, count) - self._stretch(x)[:, None]) / _NUDGE
+        stretch = self._stretch(x)
+        bends = (moved.reshape(len(x), count, count, count) - stretch[:, None]) / _NUDGE
         curvature = np.einsum("rp,rjpi->rji", gradient[:, :own], bends[:, :, :own])
-        transposed = self._stretch(x).swapaxes(1, 2)
+        transposed = stretch.swapaxes(1, 2)
         return jacobian + np.stack(
             [solved(transposed, c) for c in curvature.swapaxes(0, 1)], axis=2
         )

@@ -7,10 +7,9 @@ from itertools import pairwise
 
 import sympy as sp
 
-from replica.problem import losses
 from replica.problem.channel import OfLabel
 from replica.problem.parts import FIELD, OMEGA, PULL, SIGN, W
-from replica.problem.priors import over_pull
+from replica.problem.priors import Penalty, over_pull
 from replica.problem.problem import Problem
 from replica.results.parisi import replicon_names
 from replica.symbolic.average import Area, Average, gaussian_mean
@@ -22,7 +21,6 @@ from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.passes.gradient import gradient
 from replica.symbolic.signs import factored
 from replica.symbolic.statement import Domain, Statement
-from replica.symbolic.switch import switched
 from replica.theories.replicas import names
 from replica.theories.replicas.ansatz import Cascade, Quenched
 from replica.theories.replicas.calculation import Calculation
@@ -329,9 +327,9 @@ class QuenchedCalculation(Calculation):
         """Without a teacher, only the penalty gives the norm a scale: that of alpha = 0."""
         if self.cold or self.source.is_taught or self.prior.is_isotropic or self.ansatz.blocks:
             return []
-        if (penalty := self.prior.penalty) is None:
+        if not isinstance(self.prior, Penalty):
             return []
-        density = losses.boltzmann(switched(penalty), W, self.temperature, self.positive)
+        density = self.prior.boltzmann(self.temperature, self.positive)
         second, mass = (Area(f * density, W, -sp.oo, sp.oo) for f in (W**2, sp.S.One))
         start = dict.fromkeys(self.order_parameters, sp.S.Zero)
         return [start | {names.Q: second / mass, names.q: second / mass / 4}]
