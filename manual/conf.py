@@ -31,15 +31,15 @@ html_theme, html_math_renderer, html_show_copyright = "furo", "mathml", False
 html_static_path, html_css_files = ["static"], ["site.css"]
 
 _CONTENTS = {
-    "Start": "tutorial gallery method glossary",
-    "Topics": "conventions single-layer hamiltonians breaking inputs networks committees "
-    "hidden-units queries dynamics smooth-networks own-theory expansions reports "
-    "simulation papers "
-    "findings",
+    "Start": "tutorial gallery method capabilities",
+    "State a system": "hamiltonians single-layer inputs networks hidden-units dynamics queries "
+    "smooth-networks own-theory",
+    "Derive more": "breaking expansions simulation reports",
     "Notebooks": "first-learning-curve your-own-model hamiltonians phase-transitions "
     "double-descent committee-series expansions smooth-networks queries dynamics",
-    "Look up": "interface reference ../CHANGELOG",
-    "Inside": "numerics proofs trust performance architecture ../CONTRIBUTING",
+    "Look up": "glossary interface reference ../CHANGELOG",
+    "Judge the results": "papers numerics proofs trust performance",
+    "Change the code": "architecture ../CONTRIBUTING",
 }
 _CODE_OR_MATHEMATICS = re.compile(r"<(pre|code)\b.*?</\1>|\\\((.*?)\\\)|\\\[(.*?)\\\]", re.DOTALL)
 

@@ -1,4 +1,4 @@
-"""The trust campaign: random problems, each held against a route that does not use the engine.
+"""The trust campaign: random problems, each held against a second route (see docs/trust.md).
 
     python tests/trust.py grammar --count 3000 --seed 0 --workers 2
 

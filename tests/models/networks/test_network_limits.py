@@ -58,7 +58,7 @@ def test_a_hot_soft_committee_tends_to_the_high_temperature_limit():
 
 
 def test_the_free_entropy_of_a_noisy_committee_to_second_order():
-    """The formula of docs/findings.md, against solved points."""
+    """The formula of docs/papers.md, against solved points."""
     alpha, t, signal = 1e-3, float(sp.tanh(1)), 0.8
     f2, g2 = 3 / (4 * float(sp.pi)), 5 * (6 / 16) ** 2 / float(sp.pi)
     point = CommitteeMachine(K=3, Kp=5).solve(alpha=alpha, T=0.5, flip=0.1, digits=12)
