@@ -63,6 +63,14 @@ def _entry(entry: object) -> str:
     return f".. autoclass:: {home}.{entry.__name__}\n\n{listed}\n"
 
 
+def _listed_fractions(latex: str) -> list[str]:
+    """The items, if this is a list with fractions. A line can break only between formulas."""
+    listed = re.fullmatch(r"\\displaystyle \\left\[(.*\\frac.*)\\right\]", latex)
+    items = listed[1].split(r",\ ") if listed else []
+    is_whole = all(item.count(r"\left") == item.count(r"\right") for item in items)
+    return items if is_whole and len(items) > 1 else []
+
+
 def _typeset(app: Sphinx, name: str, template: str, context: dict, tree: object) -> None:
     def mathml(found: re.Match[str]) -> str:
         if found[1]:
@@ -71,7 +79,10 @@ def _typeset(app: Sphinx, name: str, template: str, context: dict, tree: object)
         latex = re.sub(r"\\(begin|end){split}|(?<=\\\\)\[\d+pt\]", "", latex)
         latex = latex.replace(r"\begin{aligned}", r"\begin{array}{rl}")
         latex = latex.replace(r"\end{aligned}", r"\end{array}")
-        written = convert(latex, display="inline" if found[2] else "block")
+        if items := _listed_fractions(latex):
+            written = "[" + ", ".join(convert(rf"\displaystyle {item}") for item in items) + "]"
+        else:
+            written = convert(latex, display="inline" if found[2] else "block")
         return written.replace("<mtable", '<mtable displaystyle="true"')
 
     if "body" in context:
