@@ -695,7 +695,7 @@ class Solvable(TakesTurns):
             start=start,
             executor=executor,
             checkpoint=checkpoint,
-            observables=self._observables.of_values,
+            observables=self._observables,
         )
 
     # A user's own observables

@@ -61,6 +61,11 @@ class Observables(NamedTuple):
                 of_values[str(name)] = exact(entry, f"The {role}")
         return cls(of_values, of_examples)
 
+    def of_examples_at(self, values: Values) -> Formulas:
+        """The functions of an example with these values of all the controls put in."""
+        require_known(self.of_examples, [*values, Y.name, FIELD.name])
+        return at_controls(self.of_examples, values)
+
     def asked(self, observable: object) -> tuple[str, Formulas]:
         """The name of what a call asks for, and the formulas that define it, in order."""
         if isinstance(observable, sp.Expr) and not observable.is_Symbol:

@@ -1,20 +1,35 @@
 """What a model hands to the runner: an experiment on one training set."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import sympy as sp
 
 from replica.algorithms.trial import Array, Setup, Trial
-from replica.errors import InputError
+from replica.errors import InputError, UnsupportedError
 from replica.inputs import as_text
+from replica.problem.compiled import compiled
+from replica.problem.parts import FIELD, Y
 
-__all__ = ["Array", "Experiment", "Iteration", "Setup", "Trial", "draw_count", "mean_examples"]
+__all__ = [
+    "Array",
+    "Experiment",
+    "Iteration",
+    "OneField",
+    "Setup",
+    "Trial",
+    "draw_count",
+    "mean_examples",
+]
 
 MAX_INPUT_NUMBERS = 20_000_000
+
+Measured = dict[str, Array | float]
+"""By name, a number, or one for each student that was found."""
 
 
 class Experiment(ABC):
@@ -40,9 +55,41 @@ class Experiment(ABC):
         """What the same call meant in release 0.1.0, whose checkpoints do not record the calls."""
         return ()
 
+    def observing(self, formulas: Mapping[str, sp.Expr]) -> Self:
+        """The experiment that also measures the means of these functions of Y and FIELD."""
+        raise UnsupportedError(
+            f"This experiment cannot measure {', '.join(formulas)}: a function of (y, h) needs the "
+            "examples of one unit, as in Perceptron. Write it in the values that are measured."
+        )
+
     @abstractmethod
     def run(self, rng: np.random.Generator) -> Trial:
         """Draws a teacher and a training set from `rng`, learns, and measures."""
+
+
+@dataclass(frozen=True, repr=False)
+class OneField(Experiment):
+    """An experiment whose student has one field h on an example with the label y."""
+
+    observed: tuple[tuple[str, sp.Expr], ...] = field(default=(), kw_only=True, repr=False)
+    """The user's functions of Y and FIELD by name, whose means on new examples are measured."""
+
+    def observing(self, formulas: Mapping[str, sp.Expr]) -> Self:
+        return replace(self, observed=tuple(formulas.items()))
+
+    def with_means(
+        self, values: Mapping[str, Array | float], labels: Array, fields: Array, suffix: str = ""
+    ) -> Measured:
+        """The `values`, and the mean of each observed function over the examples of the last axis.
+
+        The `suffix` tells the names of one data set from those of another.
+        """
+        found = dict(values)
+        for name, formula in self.observed:
+            if name + suffix in found:
+                raise InputError(f"The experiment measures {name} already: choose another name.")
+            found[name + suffix] = compiled(formula, Y, FIELD)(labels, fields).mean(axis=-1)
+        return found
 
 
 class Iteration(Experiment):

@@ -1,7 +1,7 @@
 """Runs an experiment on many training sets, here or on an executor."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Executor, Future, as_completed
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -18,6 +18,7 @@ from replica.controls import Request, Values, substitute
 from replica.errors import InputError, PrecisionError
 from replica.inputs import require_flat, whole_number
 from replica.phases.evolution import STEP
+from replica.phases.observables import Observables
 from replica.results.output.writing import FilePath
 from replica.results.record import Origin
 from replica.results.simulation import Simulation, Simulations
@@ -25,7 +26,7 @@ from replica.runtime.executors import checked_executor, submitted
 from replica.runtime.progress import progress
 from replica.simulation.checkpoint import Checkpoint, Key, Saved
 from replica.simulation.content import content
-from replica.simulation.experiment import Experiment, Iteration, Setup, Trial
+from replica.simulation.experiment import Experiment, Iteration, OneField, Setup, Trial
 from replica.simulation.summary import summarize, with_observables
 
 MAX_TRIALS = 2_000_000
@@ -65,7 +66,10 @@ class Job:
     def early_fingerprint(self) -> str:
         """What the checkpoints of release 0.1.0 filed them under: the experiment as it prints."""
         revision = [self.experiment.revision] if self.experiment.revision else []
-        return _digest("0.1.0", self.experiment.identity(), self.stream, self.seed, *revision)
+        # That release measured no function of an example, so its sets cannot serve for one.
+        observed = self.experiment.observed if isinstance(self.experiment, OneField) else ()
+        identity = self.experiment.identity()
+        return _digest("0.1.0", identity, self.stream, self.seed, *revision, *observed)
 
     def trial(self, index: int) -> Trial:
         sequence = np.random.SeedSequence(self.seed, spawn_key=(self.stream, index))
@@ -86,7 +90,7 @@ def simulate(
     start: str | None,
     executor: Executor | None,
     checkpoint: FilePath | None,
-    observables: Mapping[str, sp.Expr],
+    observables: Observables,
 ) -> Simulation | Simulations:
     """`Model.simulate`. Every point is checked against its limits before any is run."""
     request.expect("simulate", grids=min(len(request.grids), 1))
@@ -102,7 +106,7 @@ def simulate(
         Job(experiment, values, seed, _call(origin(values), setup, seed, experiment))
         for setup in (Setup(each, method, sweeps, start) for each in sizes)
         for values in points
-        for experiment in [build(values, setup)]
+        for experiment in [_observing(build(values, setup), observables, values)]
     ]
     is_iteration = isinstance(jobs[0].experiment, Iteration)
     if is_iteration:
@@ -141,6 +145,11 @@ def _points(request: Request) -> list[Values]:
         {name: value} | {n: substitute(v, {name: value}) for n, v in request.fixed.items()}
         for value in dict.fromkeys(grid)
     ]
+
+
+def _observing(experiment: Experiment, observables: Observables, values: Values) -> Experiment:
+    formulas = observables.of_examples_at(values)
+    return experiment.observing(formulas) if formulas else experiment
 
 
 def _call(origin: Origin, setup: Setup, seed: int, experiment: Experiment) -> str:
@@ -226,10 +235,8 @@ def _places(job: Job, trials: list[Trial]) -> list[tuple[Values, list[Trial]]]:
     return [({**job.values, STEP: sp.S(step)}, list(found)) for step, found in enumerate(steps)]
 
 
-def _result(
-    job: Job, origin: Origin, trials: list[Trial], observables: Mapping[str, sp.Expr]
-) -> Simulation:
-    trials = with_observables(trials, observables, job.values)
+def _result(job: Job, origin: Origin, trials: list[Trial], observables: Observables) -> Simulation:
+    trials = with_observables(trials, observables.of_values, job.values)
     size, method = job.experiment.size, job.experiment.method
     return summarize(
         Simulation(origin, job.values, size, len(trials), job.seed, method, {}), trials

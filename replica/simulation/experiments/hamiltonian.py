@@ -1,6 +1,8 @@
 """The experiment for any mean-field `Energy`: which method suits it, and one sample's run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import sympy as sp
@@ -22,7 +24,7 @@ from replica.algorithms.samplers.tensors import largest_size
 from replica.algorithms.samplers.training import Ensemble, System
 from replica.algorithms.spins.formulas import formulas_of, site_energy, tensors_of
 from replica.algorithms.spins.ground_state import UNMET, ground_state
-from replica.algorithms.spins.landscape import Landscape
+from replica.algorithms.spins.landscape import Labelled, Landscape
 from replica.algorithms.spins.measurement import measured
 from replica.algorithms.spins.mirrors import folded
 from replica.algorithms.spins.sites import AuxiliaryFields, SiteBySite, restrained
@@ -36,7 +38,17 @@ from replica.problem.laws import atoms
 from replica.problem.parts import Y
 from replica.problem.priors import Measure, Penalty
 from replica.problem.terms import Mean
-from replica.simulation.experiment import Array, Experiment, Setup, Trial, draw_count, mean_examples
+from replica.simulation.experiment import (
+    Array,
+    Experiment,
+    Measured,
+    OneField,
+    Setup,
+    Trial,
+    draw_count,
+    mean_examples,
+)
+from replica.simulation.experiments.generalization import new_fields
 from replica.symbolic.switch import Switch
 
 # The default size, unless a limit is lower.
@@ -185,7 +197,7 @@ def _check_limits(system: Energy, method: str, size: int, examples: float) -> No
 
 
 @dataclass(frozen=True)
-class Spins(Experiment):
+class Spins(OneField):
     size: int
     method: str
     system: Energy
@@ -193,6 +205,15 @@ class Spins(Experiment):
     """The mean number in each data set."""
     sweeps: int = 0
     starts: int = 0
+
+    def observing(self, formulas: Mapping[str, sp.Expr]) -> Self:
+        if not self.system.data:
+            raise UnsupportedError("This system has no examples, for a function of (y, h) to see.")
+        if any(len(data.of) > 1 for data in self.system.data):
+            raise UnsupportedError(
+                f"The observable {min(formulas)} cannot tell two students apart."
+            )
+        return super().observing(formulas)
 
     def run(self, rng: np.random.Generator) -> Trial:
         counts = [draw_count(mean, rng) for mean in self.examples]
@@ -207,7 +228,18 @@ class Spins(Experiment):
                 mixing = None if ensemble.mixing is None else scale_reduction(states)
                 values = self._entropies(ensemble)
                 ensemble = replace(ensemble, students=states, mixing=mixing, values=values)
-        return ensemble.trial(lambda states: measured(sample, states, rng))
+        return ensemble.trial(lambda states: self._measured(sample, states, rng))
+
+    def _measured(self, sample: Landscape, states: Array, rng: np.random.Generator) -> Measured:
+        """The usual values of states[time, chain, component, site], and the observed means."""
+        values, sets = measured(sample, states, rng), self.system.data
+        for k, data in enumerate(sets if self.observed else ()):
+            vectors = np.broadcast_arrays(sample.data[k].teacher, states[:, :, data.of[0]])
+            pair = np.stack(vectors, axis=-2)
+            z, fields = np.moveaxis(new_fields(pair @ pair.mT / self.size, rng), -2, 0)
+            labels = Labelled.draw(data, z, rng).labels
+            values = self.with_means(values, labels, fields, f"_{k + 1}" * (len(sets) > 1))
+        return values
 
     @property
     def _beta(self) -> float:

@@ -8,7 +8,8 @@ from replica.algorithms.queries.linear import LinearPosterior
 from replica.algorithms.queries.spectrum import tight_frame
 from replica.controls import Values
 from replica.queries.strategies import Construct, learn
-from replica.simulation.experiment import Experiment, Setup, Trial, draw_count, mean_examples
+from replica.simulation.experiment import OneField, Setup, Trial, draw_count, mean_examples
+from replica.simulation.experiments.generalization import new_fields
 
 MAX_SIZE = 2000
 
@@ -16,7 +17,7 @@ _EXAMPLES_TRIED = 20
 
 
 @dataclass(frozen=True)
-class Regression(Experiment):
+class Regression(OneField):
     size: int
     method: str
     examples: float
@@ -42,7 +43,14 @@ class Regression(Experiment):
             pool = [Construct("entropy")(known, rng), *known.draw_inputs(_EXAMPLES_TRIED, rng)]
             gains = self.size * known.gains(pool, "error")
             values |= {"gain": gains[0], "gain_random": gains[1:].mean()}
-        return Trial(values)
+        if not self.observed:
+            return Trial(values)
+        # The error is the squared distance from the teacher, with the students' thermal spread.
+        R, teacher_square = values["R"], float(np.mean(teacher**2))
+        square = values["eps_g"] + 2 * R - teacher_square
+        fields, z = new_fields(np.array([[square, R], [R, teacher_square]]), rng)
+        found = self.with_means(values, rng.normal(z, self.noise**0.5), fields)
+        return Trial({name: float(value) for name, value in found.items()})
 
 
 def experiment(inputs: str, values: Values, setup: Setup) -> Regression:

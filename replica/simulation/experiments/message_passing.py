@@ -13,8 +13,15 @@ from replica.problem.compiled import compiled, is_convex
 from replica.problem.parts import FIELD, LABELS, W, Y, Z
 from replica.problem.problem import Problem
 from replica.problem.teachers import Teacher
-from replica.simulation.experiment import Iteration, Setup, Trial, draw_count, mean_examples
-from replica.simulation.experiments.generalization import generalization_error
+from replica.simulation.experiment import (
+    Iteration,
+    OneField,
+    Setup,
+    Trial,
+    draw_count,
+    mean_examples,
+)
+from replica.simulation.experiments.generalization import on_new_examples
 
 MAX_WEIGHTS, _USUAL_SIZE = 10_000, 500
 
@@ -75,7 +82,7 @@ def _is_convex(problem: Problem) -> bool:
 
 
 @dataclass(frozen=True)
-class MessagePassing(Iteration):
+class MessagePassing(Iteration, OneField):
     size: int
     method: str
     steps: int
@@ -111,9 +118,7 @@ class MessagePassing(Iteration):
                 overlaps[0, 0] += variance
             else:
                 values["chi"] = variance
-            yield Trial(
-                values | {"eps_g": generalization_error(source, self.answer, overlaps, rng)}
-            )
+            yield Trial(on_new_examples(self, source, self.answer, overlaps, values, rng))
 
     @property
     def _certain(self) -> float | None:

@@ -13,7 +13,15 @@ from replica.algorithms.samplers.training import Ensemble, TrainingSet
 from replica.errors import InputError, UnsupportedError, unknown_name
 from replica.problem.fields import Labels
 from replica.problem.priors import Prior
-from replica.simulation.experiment import Array, Experiment, Setup, Trial, draw_count, mean_examples
+from replica.simulation.experiment import (
+    Array,
+    Experiment,
+    OneField,
+    Setup,
+    Trial,
+    draw_count,
+    mean_examples,
+)
 
 _CHAINS, _TESTS, _MOST_WEIGHTS, _IMPOSSIBLE = 2, 2048, 1000, 1e6
 
@@ -63,7 +71,7 @@ def multi_index(labels: Labels, prior: Prior, alpha: sp.Expr, setup: Setup) -> E
 
 
 @dataclass(frozen=True)
-class Sampled(Experiment):
+class Sampled(OneField):
     """The teacher is itself a draw from the posterior, so chains from there are in equilibrium."""
 
     size: int
@@ -81,10 +89,7 @@ class Sampled(Experiment):
             rng.standard_normal((count, size)) / np.sqrt(size)
             for count in (draw_count(self.examples, rng), _TESTS)
         )
-        labels = rule.sampled(teacher @ inputs.T)
-        if rule.is_chance:
-            labels = np.where(rng.random(labels.shape) < labels, 1.0, -1.0)
-        labels = labels + float(rule.deviation) * rng.standard_normal(labels.shape)
+        labels = self._labelled(teacher @ inputs.T, rng)
         examples = _Network.of(inputs, rule.count, labels, self._loss)
         move = SingleSite(examples, prior) if prior.marginal.is_discrete else Shrinking(examples)
         starts = np.tile(teacher, (2 * _CHAINS, 1, 1))
@@ -93,9 +98,18 @@ class Sampled(Experiment):
         def measure(students: Array) -> dict[str, Array | float]:
             gaps = exact.sampled(students[::4] @ tests.T) - exact.sampled(teacher @ tests.T)
             errors = (gaps != 0) if rule.is_discrete else gaps**2 / 2
-            return {"eps_g": errors.mean(axis=-1)}
+            # Only a model with one field takes functions of an example.
+            told, fields = self._labelled(teacher @ tests.T, rng), students[::4, :, 0] @ tests.T
+            return self.with_means({"eps_g": errors.mean(axis=-1)}, told, fields)
 
         return _by_their_errors(found, measure)
+
+    def _labelled(self, fields: Array, rng: np.random.Generator) -> Array:
+        """The noisy labels for the teacher's fields[unit, example]."""
+        labels = self.labels.sampled(fields)
+        if self.labels.is_chance:
+            labels = np.where(rng.random(labels.shape) < labels, 1.0, -1.0)
+        return labels + float(self.labels.deviation) * rng.standard_normal(labels.shape)
 
     def _loss(self, labels: Array, fields: Array) -> Array:
         """Minus the log-likelihood."""

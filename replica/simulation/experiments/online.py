@@ -12,8 +12,8 @@ from replica.problem.channel import Channel
 from replica.problem.compiled import compiled
 from replica.problem.network import Units
 from replica.problem.parts import FIELD, SIGN, Y
-from replica.simulation.experiment import Array, Experiment, Setup, Trial, draw_count
-from replica.simulation.experiments.generalization import generalization_error, new_fields
+from replica.simulation.experiment import Array, OneField, Setup, Trial, draw_count
+from replica.simulation.experiments.generalization import new_fields, on_new_examples
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.switch import switched
 
@@ -44,9 +44,9 @@ class SingleUnit:
             vectors[:1], rule, lambda x: self.source.draw(x @ vectors[1], rng), rate, count, rng
         )
 
-    def error(self, overlaps: Array, rng: np.random.Generator) -> float:
-        answer = SIGN if self.source.classifies else self.activation
-        return generalization_error(self.source, answer, overlaps, rng)
+    @property
+    def answer(self) -> sp.Expr:
+        return SIGN if self.source.classifies else self.activation
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def _output(units: Units, fields: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Online(Experiment):
+class Online(OneField):
     size: int
     method: str
     examples: float
@@ -110,7 +110,9 @@ class Online(Experiment):
         if not (np.abs(found) < _LARGEST_OVERLAP).all():
             return Trial(failure=_DIVERGED)
         overlaps = dict(zip(self.names, found[rows, columns], strict=True))
-        return Trial({**overlaps, "eps_g": self.learner.error(found, rng)})
+        if isinstance(unit := self.learner, SingleUnit):
+            return Trial(on_new_examples(self, unit.source, unit.answer, found, overlaps, rng))
+        return Trial({**overlaps, "eps_g": unit.error(found, rng)})
 
 
 def experiment(

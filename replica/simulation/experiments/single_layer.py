@@ -13,7 +13,15 @@ from replica.problem.compiled import compiled, threshold_of, wall_of
 from replica.problem.parts import FIELD, SIGN, Y
 from replica.problem.priors import Sphere
 from replica.problem.problem import Problem
-from replica.simulation.experiment import Array, Experiment, Setup, Trial, draw_count, mean_examples
+from replica.simulation.experiment import (
+    Array,
+    Experiment,
+    OneField,
+    Setup,
+    Trial,
+    draw_count,
+    mean_examples,
+)
 from replica.simulation.experiments.structured import Structured
 from replica.symbolic.passes.breakpoints import joined, pieces
 
@@ -64,7 +72,7 @@ def _finite(loss: sp.Expr, temperature: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
 
 
 @dataclass(frozen=True, repr=False)
-class SingleLayer(Experiment):
+class SingleLayer(OneField):
     size: int
     method: str
     examples: float
@@ -75,6 +83,7 @@ class SingleLayer(Experiment):
     def __repr__(self) -> str:
         # The usual answer is left out, as it is in the checkpoints of release 0.1.0.
         shown = {**vars(self), "answer": None if self.answer == SIGN else self.answer}
+        del shown["observed"]
         listed = ", ".join(f"{n}={value!r}" for n, value in shown.items() if value is not None)
         return f"SingleLayer({listed})"
 
@@ -102,36 +111,36 @@ class SingleLayer(Experiment):
         values["q"] = mutual_overlap(students)
         if not self.learner.prior.is_sphere and not np.allclose(squares, 1, rtol=1e-12):
             values["Q"] = squares
+        z, labels, seen = self._new_examples(overlaps, squares, float(np.mean(teacher**2)), rng)
         if source.teacher is not None:
-            values |= self._test(overlaps, squares, float(np.mean(teacher**2)), examples, rng)
+            values["eps_g"] = self._error(source.truth(z, labels), seen)
+            values["loss_g"] = examples.loss(labels, seen).mean(axis=-1)
         if len(examples.labels):
             fields = students @ examples.inputs[0].T
             if source.classifies:
                 values["eps_t"] = self._missed(examples.labels, fields)
             values["loss_t"] = examples.loss(examples.labels, fields).mean(axis=-1)
-        return values
+        return self.with_means(values, labels, seen)
+
+    def _error(self, truths: Array, fields: Array) -> Array:
+        if self.source.classifies:
+            return self._missed(truths, fields)
+        return np.asarray(np.mean((fields - truths) ** 2, axis=-1) / 2)
 
     def _missed(self, labels: Array, fields: Array) -> Array:
         return missed(labels, compiled(self.answer, FIELD)(fields))
 
-    def _test(
-        self,
-        overlaps: Array,
-        squares: Array,
-        teacher_square: float,
-        examples: TrainingSet,
-        rng: np.random.Generator,
-    ) -> dict[str, Array]:
-        """Errors on new examples, of which only the plane of student and teacher is drawn."""
+    def _new_examples(
+        self, overlaps: Array, squares: Array, teacher_square: float, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
+        """The teacher's fields, the labels and the students' fields on new examples.
+
+        Only the plane of student and teacher is drawn.
+        """
         source = self.source
         along, across = rng.standard_normal((2, *overlaps.shape, TEST_EXAMPLES // overlaps.size))
         labels = source.draw(z := np.sqrt(teacher_square) * along, rng)
         z = z + source.inputs.shift(labels)
         slopes = overlaps / (teacher_square or 1)
         rest = np.sqrt(np.maximum(squares - slopes * overlaps, 0))
-        fields = slopes[..., None] * z + rest[..., None] * across
-        if source.classifies:
-            errors = self._missed(source.truth(z, labels), fields)
-        else:
-            errors = np.mean((fields - source.truth(z, labels)) ** 2, axis=-1) / 2
-        return {"eps_g": errors, "loss_g": examples.loss(labels, fields).mean(axis=-1)}
+        return z, labels, slopes[..., None] * z + rest[..., None] * across

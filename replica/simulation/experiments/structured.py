@@ -11,13 +11,13 @@ from replica.problem.parts import FIELD, Y
 from replica.problem.priors import Sphere
 from replica.problem.problem import Problem
 from replica.problem.spectrum import Spectrum
-from replica.simulation.experiment import Array, Experiment, Trial, draw_count
+from replica.simulation.experiment import Array, OneField, Trial, draw_count
 
 _TEST_EXAMPLES, _MOST_TIMES = 4096, 16
 
 
 @dataclass(frozen=True)
-class Structured(Experiment):
+class Structured(OneField):
     """Every value but those of the training set is measured on new examples, drawn in full."""
 
     size: int
@@ -71,7 +71,7 @@ class Structured(Experiment):
             if len(labels):
                 values |= {"eps_t": self._missed(labels, trained)} if source.classifies else {}
                 values["loss_t"] = loss(labels, trained).mean(axis=-1)
-            return values
+            return self.with_means(values, answers, fields)
 
         return ensemble.trial(measure)
 
