@@ -13,11 +13,14 @@ from replica.results.output.style import save_figure
 from replica.results.output.writing import FilePath, write_text
 from replica.series.calls import Expandable
 from replica.series.expansion import Expansion
-from replica.symbolic.display.columns import in_a_column
+from replica.symbolic.abbreviation import Abbreviation
+from replica.symbolic.binding import Binding
+from replica.symbolic.display.columns import BEFORE_DEFINITIONS, in_a_column
 from replica.symbolic.display.printers import latex
 from replica.symbolic.display.prose import prose
 from replica.symbolic.equations import Equations
 from replica.symbolic.statement import Domain, Statement
+from replica.theories.replicas.steps import Steps
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,6 +41,8 @@ _NOTATION = {
     r"\int\! D": r"$\int\! Dt$ is the mean over a standard Gaussian $t$.",
     r"\phi": r"$\phi$ is the standard Gaussian density.",
     r"H{\left(": r"$H(x)$ is the probability that a standard Gaussian exceeds $x$.",
+    r"\Theta\left(": r"$\Theta$ is the unit step.",
+    r"\operatorname{fp}": r"$\operatorname{fp}$ is Hadamard's finite part of an integral.",
 }
 
 
@@ -64,8 +69,10 @@ def report(
     files = figure_files(path, len(drawings)) if path is not None else []
     values = model._request(given, {}).unswept("report")
     series = [_expansion(model, entry, given) for entry in _listed(expansions)]
+    statement, flow = model._reported(values)
+    steps = _steps(model, given)
     sections = {
-        **_theory(model, given, values),
+        **_theory(model, statement, flow, steps, values),
         "Expansions": [part for found in series for part in _series(found)],
         "Figures": [_figure(f, caption) for f, (caption, _) in zip(files, drawings, strict=True)],
     }
@@ -76,6 +83,13 @@ def report(
         for part in (rf"\section{{{heading}}}", *parts)
     ]
     notation = [words for sign, words in _NOTATION.items() if any(sign in part for part in body)]
+    shown = [*statement.outputs.values(), *statement.conditions.values(), *statement.equations]
+    shown += [
+        *(flow or ()),
+        *(steps or {}).values(),
+        *(c for s in series for c in s.terms.values()),
+    ]
+    notation += _legends(shown)
     heading = rf"\section*{{{_breakable(str(title or type(model).__name__))}}}"
     source = "\n\n".join([_PREAMBLE, heading, " ".join(notation), *body, "\\end{document}\n"])
     # The figures come first, so that no document refers to a file that could not be made.
@@ -92,10 +106,25 @@ def figure_files(path: FilePath, count: int) -> list[Path]:
     return [Path(path).parent / f"{stem}-figure-{k + 1}.pdf" for k in range(count)]
 
 
-def _theory(model: Reportable, given: Given, values: Values) -> dict[str, list[str]]:
+def _legends(formulas: Iterable[sp.Basic]) -> list[str]:
+    """The definitions of the functions that are not standard. Each class supplies its `legend`."""
+    parts = sp.Tuple(*formulas).atoms(sp.Function, Binding)
+    hidden = [part.written_out for part in parts if isinstance(part, Abbreviation)]
+    found = {getattr(part, "legend", "") for part in parts}.union(
+        _legends(hidden) if hidden else ()
+    )
+    return sorted(found - {""})
+
+
+def _theory(
+    model: Reportable,
+    statement: Statement,
+    flow: Equations | None,
+    steps: Steps | None,
+    values: Values,
+) -> dict[str, list[str]]:
     """The paragraphs of each section that comes from the model itself."""
-    statement, flow = model._reported(values)
-    calculation = _calculation(model, given)
+    calculation = _calculation(steps) if steps else []
     potentials = {n: e for n, e in statement.outputs.items() if n in ("free_entropy", "energy")}
     observables = {n: e for n, e in statement.observables.items() if n not in potentials}
     return {
@@ -130,20 +159,28 @@ def _ranges(domains: Mapping[sp.Symbol, Domain]) -> list[str]:
     return [rf"{latex(x)} \in ({latex(a)}, {latex(b)})" for x, (a, b) in domains.items()]
 
 
-def _calculation(model: Reportable, given: Given) -> list[str]:
-    """The paragraphs of the replica calculation. There are none if the model makes none."""
+def _steps(model: Reportable, given: Given) -> Steps | None:
+    """The replica calculation, if the model makes one."""
     try:
-        steps = model.replicas(given) if hasattr(model, "replicas") else {}
+        steps = model.replicas(given) if hasattr(model, "replicas") else None
     except UnsupportedError:
-        return []
-    if "replicated" not in steps:
-        return []
+        return None
+    return steps if steps and "replicated" in steps else None
+
+
+def _calculation(steps: Steps) -> list[str]:
     words = (
         r"For $n$ replicas, $\ln \langle Z^n \rangle / N$ is the extremum of an action over their "
         r"overlaps. Under the ansatz it has an entropic part $G_S$ and an energetic part $G_E$."
     )
     slope = " The quenched average is its slope at $n = 0$." * ("entropic slope" in steps)
-    return [words + slope + _display(steps.latex(_LINE))]  # type: ignore[union-attr]
+    if steps.inverse_temperature is not None:
+        beta = latex(steps.inverse_temperature)
+        slope += (
+            rf" The action is at ${beta} = 1/T$, and the later lines are for ${beta} \to \infty$."
+        )
+        slope += rf" In those, $n$ stands for ${beta} n$." * ("energy" in steps)
+    return [words + slope + _display(steps.latex(_LINE))]
 
 
 def _equations(statement: Statement) -> list[str]:
@@ -209,6 +246,7 @@ def _display(aligned: str) -> str:
     """An `aligned` environment as a display that can run over the end of a page."""
     lines = aligned.removeprefix(r"\begin{aligned}").removesuffix(r"\end{aligned}").strip()
     lines = lines.replace(r"\\[4pt] ", "\\\\[4pt]\n")
+    lines = lines.replace(f"{BEFORE_DEFINITIONS} ", "\n\\intertext{where}\n")
     return f"\n\\begin{{align*}}\n{_in_ascii(lines)}\n\\end{{align*}}"
 
 

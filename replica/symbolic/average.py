@@ -66,6 +66,9 @@ class Integrated(Binding):
 
     def _latex_body(self, printer: Printer) -> str:
         text = printer._print(self.body)
+        if isinstance(self.body, Integrated):
+            # One pair of brackets ends both integrals.
+            return str(text).removeprefix(r"\left[").removesuffix(r"\right]")
         return rf"\left({text}\right)" if self.body.is_Add else str(text)
 
 

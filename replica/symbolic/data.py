@@ -119,6 +119,18 @@ class Mean(Binding):
     def _eval_evalf(self, bits: int) -> sp.Expr | None:
         return evaluated_to(self, bits)
 
+    @property
+    def legend(self) -> str:
+        """Its definition, as a sentence of LaTeX, for a report that shows it."""
+        rows, x = self.args[2], sp.latex(sp.Symbol(self.variable.name.lstrip("_")))
+        paired = (
+            rf", each with its own weight $p_{{{x}}}$" if rows.weights or rows.companions else ""
+        )
+        return (
+            rf"$\langle \cdots \rangle_{{{x}}}$ is the mean over the {len(rows.values)} values of "
+            f"${x}$ that the model lists{paired}."
+        )
+
     def as_terms_of_rows(self) -> sp.Expr:
         x, rows = self.variable, self.args[2]
         if len(rows.values) > MAX_WRITTEN or rows.values.doubt:
@@ -157,6 +169,7 @@ class EndlessSum(Mean):
     """EndlessSum(f, k) is the sum of f over k = 0, 1, 2, …, whose terms must fall off quickly."""
 
     operator = "sum over {x} = 0, 1, … of"
+    legend = ""
 
     def __new__(cls, body: sp.Expr, k: sp.Symbol, rows: Rows = WHOLE_NUMBERS) -> sp.Expr:
         return sp.S.Zero if body == 0 else sp.Expr.__new__(cls, sp.S(body), k, rows)

@@ -9,7 +9,7 @@ from replica.runtime.spelling import folded, printable
 from replica.symbolic.binding import Binding
 from replica.symbolic.display.columns import COLUMN, in_a_column
 from replica.symbolic.display.printers import plain
-from replica.symbolic.display.simplifier import simplified
+from replica.symbolic.display.simplifier import simplified_equations
 
 
 class Equations(tuple[sp.Eq, ...]):
@@ -45,7 +45,7 @@ class Equations(tuple[sp.Eq, ...]):
 
 def in_lines(equations: Sequence[Sequence[sp.Expr]]) -> str:
     """Pairs of sides as text, simplified, and then the names that this has brought in."""
-    names = simplified([side for equation in equations for side in equation])
+    names = simplified_equations(equations)
     sides = zip(names.exprs[::2], names.exprs[1::2], strict=True)
     lines = [f"{plain(a)} = {plain(b)}" for a, b in sides]
     for k, (name, meaning) in enumerate(names.definitions.items()):

@@ -1,11 +1,12 @@
 """The functions that the field's formulas are written in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import mpmath
 import numpy as np
 import sympy as sp
+from sympy.printing.printer import Printer
 
 from replica.runtime.internals import evalf_bits
 
@@ -94,6 +95,19 @@ class Special(sp.Function):
     """
 
     indices = 0
+    letter = ""
+    """The letter by which it is typeset."""
+    legend = ""
+    """Its definition, as sentences of LaTeX, for a report that shows it."""
+
+    def _typeset(
+        self, printer: Printer, size: sp.Expr, orders: Sequence[sp.Expr], exp: str | None
+    ) -> str:
+        """The `letter` with a size below it and the orders of any derivatives above, to a power."""
+        marks = f"^{{({', '.join(map(str, orders))})}}" if any(orders) else ""
+        arguments = r",\, ".join(map(printer._print, self.args[self.indices :]))
+        call = rf"{self.letter}_{{{printer._print(size)}}}{marks}\left({arguments}\right)"
+        return call if exp is None else rf"\left[{call}\right]^{{{exp}}}"
 
     @classmethod
     def on_floats(cls, *args: Any) -> tuple[Any, Any]:

@@ -85,7 +85,9 @@ class Minimizer(Solution):
 
     def _latex(self, printer: Printer) -> str:
         h, f = printer._print(self.variable), printer._print(self.body)
-        return rf"\left[\operatorname{{arg\,min}}_{{{h}}} \left({f}\right)\right]"
+        if ends := [printer._print(end) for end in self.args[2:]]:
+            h = rf"{h} \in ({', '.join(ends)})"
+        return rf"\left[\operatorname*{{arg\,min}}_{{{h}}} \left({f}\right)\right]"
 
 
 class Prox(Minimizer):

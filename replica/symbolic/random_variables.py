@@ -280,6 +280,7 @@ class hyp1f1(sp.Function):
     """Kummer's function ₁F₁(a; b; x), under the name that mpmath and SciPy know it by."""
 
     nargs = 3
+    legend = r"$\operatorname{hyp1f1}(a, b, x)$ is Kummer's function ${}_1F_1(a; b; x)$."
 
     def fdiff(self, argindex: int = 3) -> sp.Expr:
         a, b, x = self.args

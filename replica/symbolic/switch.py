@@ -57,11 +57,25 @@ class Switch(sp.Function):
 
     _pythoncode = _mpmathcode
 
+    @property
+    def step_argument(self) -> sp.Expr | None:
+        """x, if this is the unit step Θ(x)."""
+        return {(1, 0): self.args[0], (0, 1): -self.args[0]}.get(self.args[1:])
+
+    @property
+    def cases(self) -> list[tuple[sp.Expr, sp.Expr]]:
+        """Each arm and what is positive there, nested ones too. The first that holds counts."""
+        x, above, below = self.args
+        if isinstance(above, Switch) and not isinstance(below, Switch):
+            x, above, below = -x, below, above
+        return [(above, x), *(below.cases if isinstance(below, Switch) else [(below, sp.S.One)])]
+
     def _latex(self, printer: Printer) -> str:
-        x, above, below = map(printer._print, self.args)
-        if self.args[1:] == (1, 0):
-            return rf"\Theta\left({x}\right)"
-        cases = rf"{above} & {x} > 0 \\ {below} & \text{{otherwise}}"
+        if self.step_argument is not None:
+            return rf"\Theta\left({printer._print(self.step_argument)}\right)"
+        *first, (last, _) = (map(printer._print, case) for case in self.cases)
+        cases = "".join(rf"{arm} & {x} > 0 \\ " for arm, x in first)
+        cases += rf"{last} & \text{{otherwise}}"
         return rf"\left(\begin{{cases}} {cases} \end{{cases}}\right)"
 
 

@@ -9,7 +9,9 @@ import sympy as sp
 from checks import run
 
 from replica import Couplings, Hamiltonian, InputError, Mean, Theory
-from replica.models import Perceptron
+from replica.models import CommitteeMachine, Perceptron, TreeCommittee
+from replica.numerics.special import majority, orthant, tree_entropy, tree_means
+from replica.symbolic.display.printers import latex
 
 s, q, a = sp.symbols("s q a")
 TITLE = r"50% of $α$ & \input{x} ő þ 字"
@@ -37,6 +39,37 @@ def test_the_sections_are_in_order():
 def test_a_theory_without_replicas_shows_its_potential():
     source = Theory(a * q - q**2, order_parameters={q: (0, sp.oo)}, controls=[a]).report()
     assert "The potential" in source and "replica calculation" not in source
+
+
+@pytest.mark.parametrize(
+    ("model", "definition"),
+    [
+        (TreeCommittee(3), "$S_K(x)$ is the mean"),
+        (CommitteeMachine(3, 1), r"$Z_K(\mu, v)$ is the probability"),
+    ],
+    ids=["tree", "committee"],
+)
+def test_only_the_special_functions_that_are_shown_are_defined(model, definition):
+    source = model.report()
+    assert source.count(definition) == 1 and "H_2" not in source and "TreeEntropy" not in source
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        majority.Vote(5, 1, q, a),
+        majority.LabelEntropy(1, 0, 0, q, a, s),
+        majority.DisagreementOfFive(0, 0, 0, q, a, s),
+        orthant.Orthant(q, a, s),
+        tree_entropy.ParityEntropy(2, 1, q),
+        tree_means.TreeMean(0, 0, 0, 0, 0, 0, 3, q, a, s),
+        tree_means.Agreement(a, 0, q),
+    ],
+    ids=lambda call: type(call).__name__,
+)
+def test_a_special_function_is_defined_under_the_letter_that_it_is_shown_by(call):
+    letter = latex(call).split("_")[0]
+    assert letter and call.legend.startswith(f"${letter}_")
 
 
 def test_text_is_escaped_and_the_document_compiles():

@@ -3,12 +3,14 @@
 import pytest
 import sympy as sp
 
-from replica import Average
-from replica.models import CommitteeMachine, Perceptron, Storage
-from replica.symbolic.display import forms
+from replica import Average, H
+from replica.models import CommitteeMachine, OnlineLearning, Perceptron, Storage
+from replica.symbolic.display import averages, forms, simplifier
 from replica.symbolic.display.printers import latex, plain
 from replica.symbolic.display.sampling import agree
 from replica.symbolic.display.simplifier import simplified
+from replica.symbolic.equations import in_lines
+from replica.symbolic.switch import Switch
 
 T, flip, noise, decay, t, x, y = sp.symbols("T flip noise decay t x y")
 
@@ -61,10 +63,65 @@ def test_two_signs_cancel():
         (Average(-y * sp.log(2 + sp.tanh(t)), t), "−y [∫Dt ln(2 + tanh(t))]"),
         (Average(sp.cosh(x) * sp.exp(x * t), t), "exp(x²/2) cosh(x)"),
         (Average(t * sp.log(sp.cosh(x * t + y)), t), "x [∫Dt tanh(y + t x)]"),
+        (Average(t * H(x * t), t), "−x/(√(2 π) √(1 + x²))"),
+        (sp.log(1 + Average(sp.cosh(x * t) ** y - 1, t)), "ln([∫Dt cosh(t x)^y])"),
+        (sp.sqrt(x / (1 - x)) * sp.sqrt(1 - x), "√x"),
+        (sp.log(1 / sp.sqrt(1 + x)), "−½ ln(1 + x)"),
     ],
 )
 def test_forms(expr, text):
     assert shown(expr) == text
+
+
+def test_averages_merge_by_parts():
+    field = sp.tanh(x * t + y)
+    assert shown(Average(t * field, t) + x * Average(field**2, t)) == "x"
+    assert shown(Average(t * field, t) - x * Average(field**2, t)).count("∫") == 1
+
+
+def test_a_step_is_not_integrated_by_parts():
+    mean = Average(t * Switch(t - x, y, 0), t)
+    assert simplified([mean]).exprs[0].has(Switch)
+
+
+def test_a_wrong_integration_is_dropped(monkeypatch):
+    monkeypatch.setattr(averages, "integrated", lambda _: [sp.exp(x**2)])
+    assert "∫" in shown(Average(sp.exp(x * t), t))
+
+
+def test_equal_sums_get_one_name():
+    total = 1 + x * (y - 1) - T * y + flip * noise
+    forms_of_it = [total, sp.expand(total), -sp.expand(total)] * 2
+    names = simplified([sp.erf(form) + k for k, form in enumerate(forms_of_it)] + [1 / total])
+    assert sum(meaning.has(flip) for meaning in names.definitions.values()) == 1
+
+
+def test_what_both_sides_share_is_cancelled():
+    assert in_lines([(-x / y, -T * (1 + x))]) == "x/y = T (1 + x)"
+    assert in_lines([(8 * x / y, 8 * T)]) == "x/y = T"
+    assert in_lines([(x, -T - y)]) == "x = −T − y"
+
+
+def test_a_flow_prints_its_derivatives_as_fractions():
+    flow = OnlineLearning(rule=lambda y, h: y).equations
+    assert str(flow).startswith("dR/dα = √(2/π)") and r"\frac{d{R}}{d{\alpha}}" in flow.latex()
+
+
+def test_zero_temperature_is_a_limit_in_the_action():
+    hard = str(Perceptron().replicas())
+    assert "Π_(a=1..n) Heaviside(y h(a))" in hard and "T" not in hard
+    cold = Perceptron(weights="gaussian", loss="square", decay=1).replicas()
+    assert "− β [Σ_(a=1..n) Q(a, a)]/2" in " ".join(str(cold).split())
+    assert str(cold).endswith("β = 1/T → ∞") and str(cold).count("T") == 1
+
+
+def test_nothing_is_simplified_until_it_is_shown(monkeypatch):
+    monkeypatch.setattr(simplifier, "_Search", lambda: 1 / 0)
+    model = Perceptron()
+    model.solve(alpha=1, digits=4)
+    for unshown in model.expand("eps_g", order=1), model.equations, model.replicas():
+        with pytest.raises(ZeroDivisionError):
+            str(unshown)
 
 
 def test_no_minus_follows_an_integral_sign():

@@ -17,6 +17,7 @@ from sympy.polys.rings import PolyElement
 from sympy.printing.latex import LatexPrinter
 
 from replica.errors import OutOfReachError
+from replica.symbolic.display.printers import latex
 from replica.symbolic.functions import H, Special
 
 # The relative errors to which the grids of `UnequalVotes` are refined, for three units and for
@@ -39,6 +40,12 @@ class Vote(Special):
 
     nargs = 4
     indices = 2
+    letter = "Z"
+    legend = (
+        r"$Z_K(\mu, v)$ is the probability that most of $K$ Gaussian fields are positive, when "
+        r"each has the mean $\mu$ and the variance $1 + v$, and any two have the covariance $v$. "
+        r"$Z_K^{(n)}$ is its $n$-th derivative in $\mu$."
+    )
 
     @classmethod
     def eval(cls, K: sp.Expr, n: sp.Expr, mu: sp.Expr, v: sp.Expr) -> sp.Expr | None:
@@ -91,9 +98,7 @@ class Vote(Special):
         return f"Z_{K}{f'^({n})' if self.args[1] else ''}({mu}, {v})"
 
     def _latex(self, printer: LatexPrinter, exp: str | None = None) -> str:
-        K, n, mu, v = map(printer._print, self.args)
-        call = rf"Z_{{{K}}}{f'^{{({n})}}' if self.args[1] else ''}\left({mu},\, {v}\right)"
-        return call if exp is None else rf"\left[{call}\right]^{{{exp}}}"
+        return self._typeset(printer, self.args[0], self.args[1:2], exp)
 
 
 def contrast(K: sp.Expr, mu: sp.Expr, v: sp.Expr) -> sp.Expr:
@@ -147,6 +152,19 @@ class UnequalVotes(Special):
     integrand: ClassVar[sp.Lambda]
     """The function of Z to average. It is even under Z → 1 - Z, and zero at both ends."""
 
+    @property
+    def legend(self) -> str:  # type: ignore[override]
+        return (
+            rf"${self.letter}_K(a, b, v)$ is the mean of ${latex(self.integrand.expr)}$, where "
+            r"$Z$ is the probability that most of $K$ Gaussian fields are positive. Each has "
+            r"the variance $1 + v$, and any two the covariance $v$. Their means are Gaussian "
+            r"about zero, with the variance $b$ along $(1, \dots, 1)$ and $a$ across it. Upper "
+            r"indices count derivatives in $a$, $b$ and $v$."
+        )
+
+    def _latex(self, printer: LatexPrinter, exp: str | None = None) -> str:
+        return self._typeset(printer, self.units, self.args[:3], exp)
+
     def fdiff(self, argindex: int = 4) -> sp.Expr:
         if argindex < 4:
             raise sp.core.function.ArgumentIndexError(self, argindex)
@@ -171,12 +189,14 @@ class UnequalVotes(Special):
 class LabelEntropy(UnequalVotes):
     """The mean entropy of a label, in nats, given the means of the fields."""
 
+    letter = r"\mathcal{E}"
     integrand = sp.Lambda(_Z, -_Z * sp.log(_Z) - (1 - _Z) * sp.log(1 - _Z))
 
 
 class Disagreement(UnequalVotes):
     """The probability that two machines whose fields have these means give different labels."""
 
+    letter = r"\mathcal{D}"
     integrand = sp.Lambda(_Z, 2 * _Z * (1 - _Z))
 
 

@@ -36,6 +36,11 @@ class Orthant(Special):
 
     nargs = 3
     float_error = _FLOAT_ERROR
+    letter = "H"
+    legend = (
+        r"$H_2(a, b; c)$ is the probability that two standard Gaussians with the correlation $c$ "
+        r"exceed $a$ and $b$."
+    )
 
     @classmethod
     def eval(cls, a: sp.Expr, b: sp.Expr, c: sp.Expr) -> sp.Expr | None:

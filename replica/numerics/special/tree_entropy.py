@@ -16,6 +16,7 @@ from flint import arb, arb_mat, arb_poly
 from scipy.special import erf, eval_hermitenorm, roots_hermitenorm
 from sympy.polys.ring_series import rs_mul
 from sympy.polys.rings import PolyElement
+from sympy.printing.latex import LatexPrinter
 
 from replica.errors import OutOfReachError
 from replica.numerics.arithmetic.balls import precision
@@ -64,6 +65,20 @@ class TreeEntropy(Special):
     indices = 2
     float_error = _FLOAT_ERROR
     parity = False
+    letter = "S"
+
+    @property
+    def legend(self) -> str:  # type: ignore[override]
+        event = "an even number" if self.parity else "a minority"
+        return (
+            rf"${self.letter}_K(x)$ is the mean of $-Z \ln Z - (1 - Z) \ln (1 - Z)$, where $Z$ "
+            rf"is the probability that {event} of $K$ independent Gaussian fields of variance 1 "
+            r"are negative. Their means are independent Gaussians about zero, of variance $x$. "
+            rf"${self.letter}_K^{{(n)}}$ is its $n$-th derivative."
+        )
+
+    def _latex(self, printer: LatexPrinter, exp: str | None = None) -> str:
+        return self._typeset(printer, self.args[0], self.args[1:2], exp)
 
     @classmethod
     def eval(cls, K: sp.Expr, n: sp.Expr, A: sp.Expr) -> sp.Expr | None:

@@ -48,6 +48,20 @@ class TreeMean(Special):
 
     nargs = 10
     indices = 7
+    letter = "G"
+
+    @property
+    def legend(self) -> str:  # type: ignore[override]
+        *_, parity, _ = self.args[: self.indices]
+        return (
+            r"$G_{L,K}(x, u, c)$ is the mean of $\ln (c + Z)$, where $Z$ is the probability that "
+            rf"{'an even number' if parity else 'a minority'} of $K$ independent Gaussian fields "
+            r"of variance 1 are negative. Their means $m_k$ are independent Gaussians about zero, "
+            r"of variance $x$. $G_{S,K}$ is the mean of $\sum_{k,l} (\partial^2 \ln (c + Z) / "
+            r"\partial m_k \partial m_l)^2$. In $G_{LT,K}$ and $G_{ST,K}$ these are multiplied by "
+            r"the answer $\pm 1$ of the teacher, whose $k$-th field is a standard Gaussian with "
+            r"the covariance $u$ with $m_k$. Upper indices count derivatives in $x$, $u$ and $c$."
+        )
 
     @classmethod
     def eval(cls, *args: sp.Expr) -> sp.Expr | None:
@@ -197,6 +211,15 @@ class Agreement(Special):
 
     nargs = 3
     indices = 2
+    letter = r"\mathcal{A}"
+    legend = (
+        r"$\mathcal{A}_K(x)$ is the mean product of the majorities of two sets of $K$ random "
+        r"signs, which come in independent pairs with the mean product $x$. $\mathcal{A}_K^{(n)}$ "
+        r"is its $n$-th derivative."
+    )
+
+    def _latex(self, printer: LatexPrinter, exp: str | None = None) -> str:
+        return self._typeset(printer, self.args[0], self.args[1:2], exp)
 
     @classmethod
     def eval(cls, K: sp.Expr, n: sp.Expr, x: sp.Expr) -> sp.Expr | None:

@@ -14,7 +14,7 @@ from replica.symbolic.binding import Binding, Implicit
 from replica.symbolic.display.columns import COLUMN, broken, narrowed, row
 from replica.symbolic.display.naming import Names
 from replica.symbolic.display.printers import latex_text, plain
-from replica.symbolic.display.simplifier import simplify
+from replica.symbolic.display.simplifier import simplify, with_sides_reduced
 from replica.symbolic.equations import Equations
 
 Stage = tuple[str, Sequence[sp.Eq]]
@@ -43,7 +43,7 @@ class Steps(Mapping[str, Equations]):
         names = Names(*named_roots([*self._result, *sides])).constants()
         simplify(names)
         names.exprs = names.exprs[len(self._result) :]
-        return names.without_unused()
+        return with_sides_reduced(names.without_unused())
 
     def _blocks(self, names: Names) -> Iterator[tuple[str, list[tuple[sp.Expr, sp.Basic]]]]:
         """Each stage's title and equations as they are shown, and then the definitions."""

@@ -1,4 +1,4 @@
-"""Other ways to write a sum, a product or an average. The simplifier chooses among them."""
+"""Other ways to write a sum, a product or a logarithm. The simplifier chooses among them."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,15 +6,17 @@ from itertools import combinations
 
 import sympy as sp
 
-from replica.symbolic.average import Average, Integrated
+from replica.symbolic.average import Integrated
 from replica.symbolic.binding import Binding
 from replica.symbolic.data import Mean
 from replica.symbolic.display.measure import is_backward
-from replica.symbolic.display.sampling import is_elementary
-from replica.symbolic.passes.gradient import with_tanh
+from replica.symbolic.display.sampling import is_usually_negative
 
 # The time to factor a polynomial grows quickly with its terms, its variables and its degree.
 _MOST_TERMS, _MOST_VARIABLES, _MAX_DEGREE = 80, 7, 12
+
+Linear = Integrated | Mean | sp.Sum
+"""The operators that are linear in their first argument."""
 
 
 def product(factors: Sequence[sp.Expr]) -> sp.Expr:
@@ -29,14 +31,15 @@ def product(factors: Sequence[sp.Expr]) -> sp.Expr:
 
 def rebuilt(part: sp.Basic, args: Sequence[sp.Basic]) -> sp.Basic:
     """The part with other arguments. A minus after ∫Dt reads as a subtraction, so it moves out."""
-    if isinstance(part, Integrated | Mean):
+    if isinstance(part, Linear):
         scale, rest = args[0].as_coeff_Mul()
         if scale.is_negative and rest != 1:
             return product([scale, part.func(rest, *args[1:])])
     if tuple(args) == part.args:
         return part
-    if isinstance(part, sp.Eq):
-        return sp.Eq(*args, evaluate=False)
+    if isinstance(part, sp.Eq | sp.Min | sp.Max):
+        # SymPy would compare the arguments, which is slow and decides nothing new.
+        return part.func(*args, evaluate=False)
     return product(args) if part.is_Mul else part.func(*args)
 
 
@@ -103,13 +106,60 @@ def with_powers_merged(expr: sp.Expr) -> sp.Expr:
     return product([base**power for base, power in powers.items()])
 
 
-def with_constants_outside(mean: Binding) -> sp.Expr:
-    """An average with the factors that are free of its variable in front, and any common sign."""
-    is_negative = mean.body.is_Add and is_backward(mean.body)
-    factors = (sp.S.NegativeOne, -mean.body) if is_negative else sp.Mul.make_args(mean.body)
-    inside = [factor for factor in factors if mean.variable in factor.free_symbols]
+def with_roots_split(expr: sp.Expr) -> sp.Expr:
+    """The product with √a/√b for each √(a/b), so that these can cancel against other roots."""
+    factors = []
+    for factor in sp.Mul.make_args(expr):
+        if factor.is_Pow and factor.exp.is_Rational and factor.exp.q == 2:
+            radicand = factored(factor.base) if factor.base.is_Add else factor.base
+            above, below = sp.fraction(radicand)
+            if is_usually_negative(below):
+                above, below = -above, -below
+            factors += [above**factor.exp, below**-factor.exp] if below != 1 else [factor]
+        else:
+            factors.append(factor)
+    return product(factors)
+
+
+def with_power_outside(logarithm: sp.log) -> sp.Expr:
+    """ln √x as ½ ln x. A whole power stays inside, since its base may be negative."""
+    base, power = logarithm.args[0].as_base_exp()
+    return power * sp.log(base) if power.is_Rational and power.q > 1 else logarithm
+
+
+def collected(total: sp.Expr, is_whole: bool = False) -> sp.Expr:
+    """A sum with one term for each product of functions and roots, and its coefficient factored.
+
+    The terms that have neither stay apart, unless `is_whole`.
+    """
+    groups: dict[sp.Expr, list[sp.Expr]] = {}
+    for term in sp.Add.make_args(total):
+        factors = sp.Mul.make_args(term)
+        shared = [f for f in factors if not all(v.is_Atom for v in _variables(f))]
+        rest = (factor for factor in factors if factor not in shared)
+        groups.setdefault(sp.Mul(*shared), []).append(product(list(rest)))
+    terms = (
+        product([factored(sp.Add(*own)), shared])
+        if (is_whole or shared != 1) and len(own) > 1
+        else sp.Add(*(product([scale, shared]) for scale in own))
+        for shared, own in groups.items()
+    )
+    return sp.Add(*terms)
+
+
+def with_constants_outside(mean: Binding | sp.Sum) -> sp.Expr:
+    """An average or a sum with the factors free of its variables in front, and any common sign."""
+    body, *rest = mean.args
+    is_negative = body.is_Add and is_backward(body)
+    factors = (sp.S.NegativeOne, -body) if is_negative else sp.Mul.make_args(body)
+    inside = [factor for factor in factors if factor.free_symbols & set(mean.bound_symbols)]
     outside = [factor for factor in factors if factor not in inside]
-    return product([*outside, mean.with_body(sp.Mul(*inside))]) if inside else mean
+    return product([*outside, mean.func(sp.Mul(*inside), *rest)]) if inside else mean
+
+
+def scaled(expr: sp.Expr, number: sp.Rational) -> sp.Expr:
+    """A multiple of the formula. A number stays in front of its bracket, in each term."""
+    return sp.Add(*(product([number, term]) for term in sp.Add.make_args(expr)))
 
 
 def factored(expr: sp.Expr) -> sp.Expr:
@@ -210,15 +260,3 @@ def in_cosh(total: sp.Expr) -> Iterator[sp.Expr]:
         if isinstance(u, sp.exp) and isinstance(v, sp.exp) and a in (b, -b):
             function = sp.cosh if a == b else sp.sinh
             yield 2 * a * sp.exp((u.exp + v.exp) / 2) * function((u.exp - v.exp) / 2)
-
-
-def integrated(mean: Average) -> Iterator[sp.Expr]:
-    """A Gaussian average of a smooth body in closed form, and with ⟨t g(t)⟩ written as ⟨g′(t)⟩."""
-    if is_elementary(mean.body):
-        t, terms = mean.variable, sp.Add.make_args(mean.body)
-        if not (closed := mean.with_body(sp.expand_mul(mean.body, deep=False)).doit()).has(Average):
-            yield closed
-        parts = [(term / t).diff(t) if t in sp.Mul.make_args(term) else term for term in terms]
-        if tuple(parts) != terms:
-            scale, body = sp.factor_terms(sp.Add(*parts)).as_independent(t, as_Add=False)
-            yield product([scale, Average(with_tanh(body), t)])

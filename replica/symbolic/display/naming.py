@@ -1,19 +1,25 @@
 """Gives names to the parts of some formulas that recur, or that have no closed form."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
 from itertools import count
 from typing import Self
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from replica.symbolic.abbreviation import Abbreviation
 from replica.symbolic.binding import Binding
-from replica.symbolic.display.forms import rebuilt
+from replica.symbolic.display.equal_parts import in_one_form
+from replica.symbolic.display.forms import rebuilt, scaled
 from replica.symbolic.minimum import Minimizer, Minimum, Prox
 
-_LEAST_SAVING, _SHORT, _MOST_NAMES = 4, 7, 10
+# G, H, S and Z are left to the functions that go by those letters.
+_CONSTANT_LETTERS, _FUNCTION_LETTERS = "ABFJLMP", "uvwgk"
+# An integral sign, its measure and its brackets take about as much room as so many letters.
+_OPERATOR_SIZE = 4
+_LEAST_SAVING, _SHORT, _MOST_NAMES = 4, 7, 24
 
 
 class Names:
@@ -56,13 +62,19 @@ class Names:
         self.definitions[called] = part
 
     def bound(self, part: sp.Expr) -> list[sp.Symbol]:
-        variables = {binding.variable for binding in sp.Tuple(*self._all()).atoms(Binding)}
-        variables |= {x for total in sp.Tuple(*self._all()).atoms(sp.Sum) for x in total.variables}
+        variables = set().union(*map(_bound_in, self._all()))
         variables |= {a for name in self.definitions for a in name.args if a.name == "omega"}
         return sorted(part.free_symbols & variables, key=str)
 
     def operators(self) -> Self:
-        """Each proximal operator, as a function of its centre."""
+        """Each abbreviation, by its formula, and each proximal operator, by its centre."""
+        while calls := sp.Tuple(*self._all()).atoms(Abbreviation):
+            # One that stands in the arguments of another waits until that is written out.
+            call = max(sp.ordered(calls), key=_size)
+            self.abbreviate(call)
+            self.definitions |= {
+                n: call.written_out for n, m in self.definitions.items() if m == call
+            }
         self._rewrite(Minimum, lambda least: least.at_minimizer(least.body))
         omega, found = sp.Symbol("omega"), dict[sp.Expr, str]()
 
@@ -75,7 +87,9 @@ class Names:
             body = least.body.xreplace({square: least.variable - omega}).xreplace(
                 {least.variable: h}
             )
-            if (meaning := Minimizer(body, h)) not in found:
+            if self.bound(ends := sp.Tuple(*least.args[2:])):
+                return least
+            if (meaning := Minimizer(body, h, *ends)) not in found:
                 found[meaning] = self.fresh(["prox"])
             return sp.Function(found[meaning])(centre)
 
@@ -101,6 +115,8 @@ class Names:
 
     def recurring(self) -> Self:
         """Each constant tanh that recurs, as τ, and then the parts whose names save the most."""
+        parts = (part for expr in self._all() for part in _candidates(expr))
+        self.replace(in_one_form(p for p in parts if p.is_Add or p.is_Mul))
         calls = Counter(p for e in self._all() for p in _candidates(e) if isinstance(p, sp.tanh))
         for call in (call for call, n in calls.items() if n > 1 and not self.bound(call)):
             self.define(call, self.fresh(["tau"]))
@@ -117,6 +133,33 @@ class Names:
             self.abbreviate(best)
         return self
 
+    def without_trivial(self, kept: Collection[sp.Expr]) -> Self:
+        """Writes out each name that has come to mean a number or another name, unless `kept`."""
+        for name in [name for name in self.definitions if name not in kept]:
+            meaning = self.definitions[name]
+            twins = (
+                n
+                for n, m in self.definitions.items()
+                if n != name and n.args == name.args and m == meaning
+            )
+            meaning = next(twins, meaning)
+            if meaning.is_Atom or _is_name(meaning):
+                del self.definitions[name]
+                calls = sp.Tuple(*self._all()).atoms(name.func) if name.args else {name}
+                self.replace(
+                    {c: meaning.xreplace(dict(zip(name.args, c.args, strict=True))) for c in calls}
+                )
+        return self
+
+    def without_minuses(self, kept: Collection[sp.Expr]) -> Self:
+        """Changes the sign of each constant, unless `kept`, whose every term has a minus."""
+        for name in [name for name in self.definitions if name.is_Symbol and name not in kept]:
+            meaning = self.definitions[name]
+            if meaning.is_Add and all(t.as_coeff_Mul()[0].is_negative for t in meaning.args):
+                self.replace({name: -name})
+                self.definitions[name] = scaled(meaning, sp.S.NegativeOne)
+        return self
+
     def without_unused(self) -> Self:
         """Drops each definition that no formula needs, directly or through another."""
         needed, waiting = list(self.exprs), dict(self.definitions)
@@ -126,8 +169,17 @@ class Names:
         return self
 
     def abbreviate(self, part: sp.Expr) -> None:
+        """Names a part. A function that has a name already keeps it, in any other variables."""
         arguments = self.bound(part)
-        self.define(part, self.fresh("uvwgk" if arguments else "ABFGJLM"), arguments)
+        for name, meaning in self.definitions.items():
+            if arguments and len(name.args) == len(arguments) and meaning != part:
+                rule = dict(zip(name.args, arguments, strict=True))
+                if meaning.xreplace(rule) == part:
+                    self.replace({part: name.func(*arguments), -part: -name.func(*arguments)})
+                    return
+        self.define(
+            part, self.fresh(_FUNCTION_LETTERS if arguments else _CONSTANT_LETTERS), arguments
+        )
 
 
 def _candidates(expr: sp.Basic, is_argument: bool = False) -> Iterator[sp.Expr]:
@@ -137,6 +189,13 @@ def _candidates(expr: sp.Basic, is_argument: bool = False) -> Iterator[sp.Expr]:
         yield -expr if expr.is_Mul and expr.could_extract_minus_sign() else expr
     for argument in expr.args:
         yield from _candidates(argument, isinstance(expr, sp.Function))
+
+
+@lru_cache(maxsize=8192)
+def _bound_in(expr: sp.Basic) -> frozenset[sp.Symbol]:
+    """The variables of all the integrals, minima, sums and products in a formula."""
+    own = expr.bound_symbols if isinstance(expr, Binding | sp.Sum | sp.Product) else ()
+    return frozenset(own).union(*map(_bound_in, expr.args))
 
 
 def _is_name(expr: sp.Basic) -> bool:
@@ -149,6 +208,8 @@ def _size(expr: sp.Basic) -> int:
     """About how many signs it takes to write."""
     if _is_name(expr):
         return 1
+    if isinstance(expr, Binding):
+        return sum(map(_size, expr.args)) + _OPERATOR_SIZE
     if expr.is_Pow and expr.exp.is_Number:
         return _size(expr.base) + 1
     return sum(map(_size, expr.args)) + (len(expr.args) - 1 if expr.is_Add else not expr.is_Mul)

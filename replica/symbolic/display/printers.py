@@ -1,6 +1,8 @@
 """One formula as LaTeX, as SymPy's text, or as text with Greek letters and raised powers."""
 
+import re
 import unicodedata
+from itertools import pairwise
 
 import sympy as sp
 from sympy.core.alphabets import greeks
@@ -13,6 +15,7 @@ from replica.symbolic.binding import Binding
 from replica.symbolic.data import Mean
 from replica.symbolic.display.latex_names import is_word, typeset_name
 from replica.symbolic.display.roots import gathered
+from replica.symbolic.minimum import Minimizer
 from replica.symbolic.smoothed import Smoothed
 from replica.symbolic.switch import Switch
 
@@ -25,6 +28,9 @@ _ESCAPES = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
 }
+# What acts on all that follows it, and so stands last in a product.
+_OPERATORS = (Binding, sp.Sum, sp.Product)
+_LATEX_SETTINGS = {"ln_notation": True, "inv_trig_style": "full"}
 _NAMES = {"eps": "epsilon", "Kp": "K'"}
 
 
@@ -39,14 +45,20 @@ def latex_name(name: str) -> str:
         return written
     stem, _, index = name.partition("_")
     stem = _NAMES.get(stem, stem)
-    if not all(part.isalnum() and part.isascii() for part in (stem.rstrip("'"), index or "x")):
+    # The number of a data set is a second index, as in eps_g_1.
+    if is_short := re.fullmatch(r"[A-Za-z](_\d+)?", index):
+        index = index.replace("_", ",")
+    checked = (stem.rstrip("'"), "x" if is_short or not index else index)
+    if not all(part.isalnum() and part.isascii() for part in checked):
         return latex_text(name)
+    if is_word(stem) and is_short:
+        return f"{latex_text(stem)}_{{{index}}}"
     if is_word(stem):
         return latex_text(name.replace("_", " "))
     letter = sp.latex(sp.Symbol(stem))
     if index == "hat":
         return rf"\hat{{{letter}}}"
-    index = rf"\mathrm{{{index}}}" if len(index) > 1 else index
+    index = rf"\mathrm{{{index}}}" if len(index) > 1 and not is_short else index
     return f"{{{letter}}}_{{{index}}}" if index else str(letter)
 
 
@@ -78,7 +90,7 @@ def _factor_key(factor: sp.Expr) -> tuple[object, ...]:
     base = factor.as_base_exp()[0]
     kinds = (base.is_Number, base.is_NumberSymbol, base.is_Symbol, isinstance(base, AppliedUndef))
     rank = kinds.index(True) if any(kinds) else 5 if base.is_Add else 4
-    return factor.has(Binding), isinstance(factor, sp.log), rank, sp.default_sort_key(base)
+    return factor.has(*_OPERATORS), isinstance(factor, sp.log), rank, sp.default_sort_key(base)
 
 
 def as_fraction(product: sp.Expr) -> tuple[bool, list[sp.Expr], list[sp.Expr]]:
@@ -95,14 +107,66 @@ def as_fraction(product: sp.Expr) -> tuple[bool, list[sp.Expr], list[sp.Expr]]:
 
 def trails(above: list[sp.Expr], below: list[sp.Expr]) -> bool:
     """Whether the last factor stands after the fraction: a lone integral, or the ln in ½ ln x."""
-    bound = [factor for factor in (*above, *below) if factor.has(Binding)]
+    bound = [factor for factor in (*above, *below) if factor.has(*_OPERATORS)]
     if bound:
-        return bound == above[-1:] and bool(isinstance(bound[0], Binding) or below)
+        return bound == above[-1:] and bool(isinstance(bound[0], _OPERATORS) or below)
     is_logarithm = bool(above) and isinstance(above[-1], sp.log)
     return is_logarithm and len(below) == 1 and below[0].is_Integer
 
 
+def is_tall(exponent: sp.Expr) -> bool:
+    """Whether an exponent holds what cannot be read in small type, such as a sum sign or cases."""
+    powers = (
+        power for power in exponent.atoms(sp.Pow) if not power.base.is_Atom and power.exp != -1
+    )
+    return bool(exponent.has(*_OPERATORS, Switch, sp.Piecewise, sp.exp)) or any(powers)
+
+
+def _is_call(expr: sp.Expr) -> bool:
+    return bool(expr.is_Function) and not isinstance(expr, AppliedUndef)
+
+
+def _gap(left: str, right: str) -> str:
+    """What parts two factors. A word or a root would run into its neighbour without a space."""
+    if right[0].isdigit():
+        return r" \cdot "
+    has_word = right.startswith(r"{\text") or left.startswith(r"{\text")
+    is_open = left.startswith(r"\sqrt") and not right.startswith((r"\left", r"\sqrt"))
+    return r"\, " if has_word or is_open else " "
+
+
 class _Latex(LatexPrinter):
+    def _print_ExpBase(self, call: sp.exp, exp: str | None = None) -> str:
+        if not is_tall(call.exp):
+            return str(super()._print_ExpBase(call, exp))
+        written = rf"\exp\left({self._print(call.exp)}\right)"
+        return written if exp is None else f"{written}^{{{exp}}}"
+
+    def _print_log(self, call: sp.log, exp: str | None = None) -> str:
+        # An integral or a mean brings its own brackets.
+        written = self._print(call.args[0])
+        is_enclosed = not (call.args[0].is_Add or call.args[0].is_Mul or call.args[0].is_Pow)
+        if exp is None and is_enclosed and written.startswith((r"\left[", r"\left\langle")):
+            return rf"\ln {written}"
+        return str(super()._print_log(call, exp))
+
+    def _print_Heaviside(self, step: sp.Heaviside, exp: str | None = None) -> str:
+        written = rf"\Theta\left({self._print(step.args[0])}\right)"
+        return written if exp is None else f"{written}^{{{exp}}}"
+
+    def _print_Derivative(self, rate: sp.Derivative) -> str:
+        if rate.expr.is_Symbol and rate.derivative_count == 1:
+            return rf"\frac{{d{self._print(rate.expr)}}}{{d{self._print(rate.variables[0])}}}"
+        return str(super()._print_Derivative(rate))
+
+    def _print_Sum(self, total: sp.Sum) -> str:
+        ranges = {limit[1:] for limit in total.limits}
+        if len(ranges) > 1:
+            return str(super()._print_Sum(total))
+        indices, (lower, upper) = map(self._print, total.variables), map(self._print, *ranges)
+        body = self._juxtaposed([total.function], False)
+        return rf"\sum_{{{', '.join(indices)} = {lower}}}^{{{upper}}} {body}"
+
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
         written = latex_name(symbol.name.lstrip("_"))
         # TeX drops the braces around a lone accent, and a power would then meet its prime.
@@ -124,7 +188,7 @@ class _Latex(LatexPrinter):
 
     def _print_Pow(self, power: sp.Pow) -> str:
         if isinstance(power.base, Switch) and not power.exp.could_extract_minus_sign():
-            return rf"\left({self._print(power.base)}\right)^{{{self._print(power.exp)}}}"
+            return rf"\left({self.bare(power.base)}\right)^{{{self._print(power.exp)}}}"
         if isinstance(power.base, Switch):
             return self._print_Mul(power)
         return str(super()._print_Pow(power))
@@ -143,17 +207,18 @@ class _Latex(LatexPrinter):
 
     def _juxtaposed(self, factors: list[sp.Expr], is_enclosed: bool) -> str:
         is_alone = is_enclosed and len(factors) == 1
+        # A bracket that followed a call would read as a second argument.
+        factors = sorted(factors, key=lambda f: (f.has(*_OPERATORS), _is_call(f.as_base_exp()[0])))
         words = [
             rf"\left({self._print(f)}\right)" if f.is_Add and not is_alone else self._print(f)
             for f in factors
         ]
-        return "".join(
-            (r" \cdot " if w[0].isdigit() else " ") * bool(k) + w for k, w in enumerate(words)
-        )
+        return "".join([*words[:1], *(_gap(*pair) + pair[1] for pair in pairwise(words))])
 
     def bare(self, expr: sp.Basic) -> str:
         written = str(self._print(expr))
         is_enclosed = isinstance(expr, Binding) and written.startswith(r"\left[")
+        is_enclosed |= isinstance(expr, Switch) and written.startswith(r"\left(")
         return written[len(r"\left[") : -len(r"\right]")] if is_enclosed else written
 
     def _print_binomial(self, expr: sp.Expr, exp: str | None = None) -> str:
@@ -190,6 +255,8 @@ class _Plain(StrPrinter):
     def _bound(self, expr: Binding) -> str:
         x, body = self._print(expr.variable), self.parenthesize(expr.body, PRECEDENCE["Add"])
         ends = f"[{', '.join(map(self._print, expr.args[2:]))}]"
+        if isinstance(expr, Minimizer) and expr.args[2:]:
+            x = f"{x} in {ends}"
         if isinstance(expr, Mean) and expr.args[2].weights:
             body = f"p_{x} {body}"
         return f"[{expr.operator.format(x=x, ends=ends)} {body}]"
@@ -221,9 +288,17 @@ class _Plain(StrPrinter):
     def _print_Equality(self, equation: sp.Eq) -> str:
         return " = ".join(map(self._print, equation.args))
 
-    def _print_Sum(self, total: sp.Sum) -> str:
-        signs = ("Σ_({}={}..{})".format(*map(self._print, limit)) for limit in total.limits)
+    def _print_Sum(self, total: sp.Sum | sp.Product) -> str:
+        sign = "Σ" if isinstance(total, sp.Sum) else "Π"
+        signs = ("{}_({}={}..{})".format(sign, *map(self._print, limit)) for limit in total.limits)
         return f"[{' '.join(signs)} {self.parenthesize(total.function, PRECEDENCE['Add'])}]"
+
+    _print_Product = _print_Sum
+
+    def _print_Derivative(self, rate: sp.Derivative) -> str:
+        if rate.expr.is_Symbol and rate.derivative_count == 1:
+            return f"d{self._print(rate.expr)}/d{self._print(rate.variables[0])}"
+        return str(super()._print_Derivative(rate))
 
     def _print_Add(self, total: sp.Expr, order: str | None = None) -> str:
         return signed_sum(list(map(self._print, in_order(total))))
@@ -276,7 +351,7 @@ def plain_fraction(is_negative: bool, above: list[str], below: list[str]) -> str
 
 def juxtaposed(factors: list[sp.Expr]) -> str:
     """LaTeX for a product, in this order."""
-    return _Latex({"ln_notation": True})._juxtaposed(factors, False)
+    return _Latex(_LATEX_SETTINGS)._juxtaposed(factors, False)
 
 
 def raised(exponent: sp.Expr) -> str:
@@ -292,7 +367,7 @@ def signed_sum(terms: list[str]) -> str:
 
 
 def latex(expr: sp.Basic) -> str:
-    return _Latex({"ln_notation": True}).bare(sp.S(expr))
+    return _Latex(_LATEX_SETTINGS).bare(sp.S(expr))
 
 
 def text(expr: sp.Basic) -> str:

@@ -1,7 +1,8 @@
 """Evaluates formulas at sample values, to tell whether two are equal and which sign a sum has."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import mpmath
@@ -14,13 +15,18 @@ from replica.symbolic.functions import H, phi
 
 # Expanded polynomials cancel many digits, so the arithmetic has far more than are compared.
 _DIGITS, _TOLERANCE = 40, 1e-10
-_SEEDS = (1, 2)
+# What rounding leaves of terms that cancel exactly, and the digits by which values are told apart.
+_ROUNDING, _COMPARED_DIGITS = 1e-30, 20
+# Two formulas must agree at so many points, of at most so many that are drawn.
+_POINTS, _MOST_POINTS = 2, 24
 # Overlaps, rates and probabilities lie in the unit interval, and counts well above it.
 _SAMPLED, _SMALL, _COUNT = (0.2, 0.6), 0.2, 5
 # The letters that stand for counts by convention, so that K − 1 reads better than 1 − K.
 _COUNT_LETTERS = ("K", "Kp", "N")
 # The trapezoidal rule for ∫Dt. Its error is below the tolerance for integrands without steep parts.
 _STEP, _NODES = 0.375, 24
+# Halving the step at least squares the error, so a rule of twice the step must be about this close.
+_COARSE_TOLERANCE = 1e-4
 
 _MP = mpmath.MPContext()
 _MP.dps = _DIGITS
@@ -44,18 +50,38 @@ def agree(old: sp.Expr, new: sp.Expr, integrate: bool = False) -> bool:
     """Whether two formulas have the same value at seeded random values of their symbols.
 
     A part that is not elementary counts as one more symbol, so it must be the same in both. An
-    average is taken at one point, which tests what follows from its being linear, unless
-    `integrate` asks for the value of a Gaussian one.
+    average is taken at one or two points, which tests what follows from its being linear, unless
+    `integrate` asks for the value of a Gaussian one. A difference does not count at a point where
+    `old` is not real, such as one with q < R², since that lies outside its domain.
     """
-    for seed in _SEEDS:
+    agreed = 0
+    for seed in range(1, _MOST_POINTS + 1):
         sample = _Sample(_drawing(random.Random(seed)), integrate)
         try:
-            a, b = sample(old), sample(new)
+            a = sample(old)
+            is_inside = sample.is_real
+            b = sample(new)
+        except _UnresolvedError:
+            continue
         except (ArithmeticError, ValueError):
             return False
-        if not abs(a - b) <= _TOLERANCE * abs(a):
+        if abs(a - b) <= _TOLERANCE * abs(a) + _ROUNDING * (not b):
+            agreed += 1
+        elif is_inside:
             return False
-    return True
+        if agreed == _POINTS:
+            return True
+    return False
+
+
+def magnitudes(exprs: Sequence[sp.Expr]) -> Iterator[str | None]:
+    """The leading digits of each formula's absolute value, at one point. None where it has none."""
+    sample = _Sample(_drawing(random.Random(0)))
+    for expr in exprs:
+        try:
+            yield _MP.nstr(abs(sample(expr)), _COMPARED_DIGITS)
+        except (ArithmeticError, ValueError):
+            yield None
 
 
 def is_usually_negative(expr: sp.Expr) -> bool:
@@ -69,6 +95,13 @@ def is_usually_negative(expr: sp.Expr) -> bool:
     return bool(value.imag == 0 and value.real < -_TOLERANCE)
 
 
+@cache
+def _rule() -> list[tuple[mpmath.mpf, mpmath.mpf]]:
+    """The nodes and the weights of the trapezoidal rule for ∫Dt."""
+    nodes = (_MP.mpf(k * _STEP) for k in range(-_NODES, _NODES + 1))
+    return [(t, _STEP * _MP.npdf(t)) for t in nodes]
+
+
 def _is_count(part: sp.Basic) -> bool:
     return bool(part.is_integer or (part.is_Symbol and part.name in _COUNT_LETTERS))
 
@@ -77,12 +110,18 @@ def _drawing(generator: random.Random) -> Callable[[sp.Basic], float]:
     return lambda _: generator.uniform(*_SAMPLED)
 
 
+class _UnresolvedError(Exception):
+    """An average is not real at this point, or its integrand is too steep or too wide."""
+
+
 class _Sample:
     """The values of formulas at one point, whose coordinates are drawn as they are needed."""
 
     def __init__(self, draw: Callable[[sp.Basic], float], integrate: bool = False) -> None:
         self._draw, self._integrate = draw, integrate
         self._drawn: dict[sp.Basic, Any] = {}
+        self.is_real = True
+        """Whether every part that has been evaluated was real."""
 
     def __call__(self, expr: sp.Basic) -> Any:
         return self._value(expr, {})
@@ -90,6 +129,7 @@ class _Sample:
     def _value(self, expr: sp.Basic, known: dict[sp.Basic, Any]) -> Any:
         if expr not in known:
             known[expr] = self._computed(expr, known)
+            self.is_real &= not known[expr].imag
         return known[expr]
 
     def _computed(self, expr: sp.Basic, known: dict[sp.Basic, Any]) -> Any:
@@ -99,14 +139,30 @@ class _Sample:
             return _MP.mpf(str(expr.evalf(_DIGITS)))
         if type(expr) in _FUNCTIONS:
             return _FUNCTIONS[type(expr)](*(self._value(part, known) for part in expr.args))
-        if self._integrate and isinstance(expr, Average) and not expr.body.has(Binding):
-            nodes = (_MP.mpf(k * _STEP) for k in range(-_NODES, _NODES + 1))
-            values = (self._value(expr.body, {expr.variable: t}) * _MP.npdf(t) for t in nodes)
-            return _STEP * _MP.fsum(values)
-        if isinstance(expr, Integrated | Mean):
+        if isinstance(expr, Average):
+            return self._average(expr, known)
+        if isinstance(expr, Integrated | Mean | sp.Sum):
             measure = sp.Tuple(sp.Symbol(type(expr).__name__), *expr.args[1:])
-            return self._coordinate(measure) * self._value(expr.body, known)
+            return self._coordinate(measure) * self._value(expr.args[0], known)
         return self._coordinate(expr)
+
+    def _average(self, mean: Average, known: dict[sp.Basic, Any]) -> Any:
+        """The value of an innermost average if that is asked for, and else a mean of two points."""
+        t = mean.variable
+        outside = {part: value for part, value in known.items() if part.is_Symbol}
+        if not self._integrate or mean.body.has(Average):
+            points = (self._coordinate(sp.Tuple(t, k)) for k in range(2))
+            return sum(self._value(mean.body, outside | {t: point}) for point in points) / 2
+        values = []
+        for node, weight in _rule():
+            values.append(weight * self._value(mean.body, outside | {t: node}))
+            if not self.is_real:
+                raise _UnresolvedError
+        fine, coarse = _MP.fsum(values), 2 * _MP.fsum(values[::2])
+        size, ends = _MP.fsum(values, absolute=True), abs(values[0]) + abs(values[-1])
+        if abs(fine - coarse) > _COARSE_TOLERANCE * size or ends > _TOLERANCE * abs(fine) / _NODES:
+            raise _UnresolvedError
+        return fine
 
     def _coordinate(self, expr: sp.Basic) -> Any:
         if expr not in self._drawn:

@@ -86,6 +86,8 @@ class Parameters:
         self.cold = energy.temperature == 0 and not regime.hard
         self.scale: sp.Expr = energy.temperature or sp.S.One
         """What the energy is divided by: T, or 1 where everything is in units of T."""
+        self.warm_scale: sp.Expr = energy.temperature or names.T
+        """The same before the limit T → 0, for the action as it is first shown."""
         sets = [*(data.of for data in energy.data), *(c.of for c in energy.couplings)]
         self.coupled = sorted({p for of in sets for p in combinations_with_replacement(of, 2)})
         """The pairs of components whose overlaps between replicas the energy holds."""

@@ -7,7 +7,10 @@ import sympy as sp
 
 from replica.controls import Values, substitute
 from replica.errors import UnsupportedError
+from replica.runtime.spelling import printable
+from replica.symbolic.average import fresh
 from replica.symbolic.display.columns import COLUMN, in_a_column
+from replica.symbolic.display.printers import plain
 from replica.symbolic.equations import in_lines
 from replica.symbolic.statement import Statement
 from replica.theories.replicas.ansatz import Quenched
@@ -71,6 +74,8 @@ class Steps(Mapping[str, sp.Expr]):
 
     _load: sp.Expr | None = None
     """The weight of the energetic term. Steps that an earlier version stored have none."""
+    inverse_temperature: sp.Symbol | None = None
+    """At T = 0, the symbol β → ∞ in the stages that come before that limit, if they hold one."""
 
     def __init__(self, source: Replicated | Statement, values: Values | None = None) -> None:
         statement = source.statement if isinstance(source, Replicated) else source
@@ -82,11 +87,14 @@ class Steps(Mapping[str, sp.Expr]):
             steps[name] = statement.outputs[name]
         if not steps:
             raise UnsupportedError("The teacher is the only student here, which takes no replicas.")
-        warm = {name: v for name, v in (values or {}).items() if name != T.name or v != 0}
+        # The first stages show the calculation before T → 0, where the others hold no T.
+        warm, general = dict(values or {}), getattr(source, "general", {})
+        if warm.get(T.name) == 0 and sp.Tuple(*general.values()).has(T):
+            self.inverse_temperature = fresh("beta", *steps.values(), *map(sp.S, warm.values()))
+            warm[T.name] = 1 / self.inverse_temperature
         self._load = substitute(getattr(source, "load", sp.S.One), values or {})
         self._steps = {
-            # The first steps show the calculation before T → 0.
-            name: substitute(expr, warm if name in getattr(source, "general", ()) else values or {})
+            name: substitute(expr, warm if name in general else values or {})
             for name, expr in steps.items()
         }
 
@@ -107,7 +115,11 @@ class Steps(Mapping[str, sp.Expr]):
         return [(sp.Symbol(name), expr) for name, expr in shown.items()]
 
     def __repr__(self) -> str:
-        return in_lines(self._rows(*sp.symbols("entropic energetic")))
+        lines, beta = (
+            in_lines(self._rows(*sp.symbols("entropic energetic"))),
+            self.inverse_temperature,
+        )
+        return lines if beta is None else lines + printable(f"\n      {plain(beta)} = 1/T → ∞")
 
     def latex(self, column: float = COLUMN) -> str:
         """An `aligned` environment for amsmath, with lines of at most `column` font sizes.

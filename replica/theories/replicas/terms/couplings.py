@@ -29,7 +29,7 @@ class CouplingTerm(ActionTerm):
     def before_ansatz(self) -> sp.Expr:
         entries = (self.at.entry_name(pair) for pair in product(self._of, repeat=2))
         total = sp.Add(*(self._covariance(indexed(name, A, B)) for name in entries))
-        return over_replicas(total, A, B) / (2 * self.at.scale**2)
+        return over_replicas(total, A, B) / (2 * self.at.warm_scale**2)
 
     @cached_property
     def _total(self) -> sp.Expr:
@@ -74,7 +74,7 @@ class MeansTerm(ActionTerm):
     def before_ansatz(self) -> sp.Expr:
         own = {s.value: indexed(s.symbol.name, A) for s in self.at.sources if s.value.is_Symbol}
         energy = self.mean_energy.xreplace(own)
-        return sp.S.Zero if energy == 0 else -over_replicas(energy, A) / self.at.scale
+        return sp.S.Zero if energy == 0 else -over_replicas(energy, A) / self.at.warm_scale
 
     @cached_property
     def replicated(self) -> sp.Expr:

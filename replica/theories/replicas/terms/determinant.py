@@ -15,6 +15,7 @@ from replica.symbolic.switch import switched
 from replica.theories.replicas.means import split
 from replica.theories.replicas.parameters import Parameters, Symmetry
 from replica.theories.replicas.terms.base import A, ActionTerm, indexed, over_replicas, vector_mean
+from replica.theories.replicas.terms.notation import outer
 
 
 class Determinant(ActionTerm):
@@ -44,12 +45,12 @@ class Determinant(ActionTerm):
         at = self.at
         along = {s.value: s.symbol.name for s in at.sources if s.value.is_Symbol}
         own = at.energy.prior.radial(indexed("Q", A, A), at.energy.temperature)
+        own *= at.scale / at.warm_scale
         own -= (
             self._site_energy(False).xreplace({s: indexed(n, A) for s, n in along.items()})
-            / at.scale
+            / at.warm_scale
         )
         vectors = [sp.Symbol(along[v]) if v in along else v for v in self._overlaps]
-        outer = sp.Function("outer")
         pairs = product(enumerate(vectors), repeat=2) if at.energy.components == 1 else ()
         matrix = sp.Symbol("Q") - sp.Add(
             *(self._inverse[j, k] * outer(a, b) for (j, a), (k, b) in pairs)
@@ -60,7 +61,7 @@ class Determinant(ActionTerm):
             # The overlap with the sites' own field, which the later steps eliminate.
             overlap = sp.Symbol("field_overlap")
             matrix -= outer(overlap, overlap) / self._stray_strength
-            own += indexed(overlap.name, A) / at.scale
+            own += indexed(overlap.name, A) / at.warm_scale
         volume = sp.log(sp.Function("det")(matrix)) / 2
         return volume + (over_replicas(own, A) if own != 0 else 0)
 

@@ -33,6 +33,7 @@ from replica.theories.replicas.terms.base import (
     tail_curvatures,
     vector_mean,
 )
+from replica.theories.replicas.terms.notation import example_mean
 
 
 class ExampleTerm(ActionTerm):
@@ -82,11 +83,13 @@ class ExampleTerm(ActionTerm):
 
     @property
     def before_ansatz(self) -> sp.Expr:
-        own = {h: indexed(h.name[1:], A) for h in self.data.fields} | {Y: sp.Symbol("y")}
-        weight = sp.exp(
-            -over_replicas(self.stated.xreplace(own), A) / (self.temperature or names.T)
-        )
-        return sp.log(sp.Function("example_mean")(weight))
+        is_one = self.at.energy.components == 1
+        stems = ("h" if is_one else f"h_{c + 1}" for c in self.data.of)
+        own = {h: indexed(stem, A) for h, stem in zip(self.data.fields, stems, strict=True)}
+        loss = self.stated.xreplace(own | {Y: sp.Symbol("y")})
+        if self.at.regime.hard and isinstance(loss, sp.Heaviside):
+            return sp.log(example_mean(sp.Product(sp.Heaviside(-loss.args[0]), (A, 1, names.n))))
+        return sp.log(example_mean(sp.exp(-over_replicas(loss, A) / self.at.warm_scale)))
 
     @cached_property
     def replicated(self) -> sp.Expr:

@@ -40,6 +40,7 @@ from replica.theories.replicas.terms.base import (
     tail_curvatures,
     vector_average,
 )
+from replica.theories.replicas.terms.notation import site_mean
 
 PULLS = (PULL, sp.Symbol("_B2"))
 """The fields on the components of one spin."""
@@ -78,7 +79,7 @@ class Factorized(ActionTerm):
         means = [s for s in at.sources if s.sign == 1]
         own = (
             sp.Add(*(indexed(s.hat.name, A) * s.function for s in means))
-            - at.energy.site / at.scale
+            - at.energy.site / at.warm_scale
         )
         own = own.xreplace({spin: f(A) for spin, f in zip(self.spins, w, strict=True)})
         fixing = sp.Add(*(indexed(s.hat.name, A) * indexed(s.symbol.name, A) for s in means))
@@ -86,7 +87,7 @@ class Factorized(ActionTerm):
         def summed(f: sp.Expr, *indices: sp.Symbol) -> sp.Expr:
             return over_replicas(f, *indices) if f != 0 else f
 
-        site = sp.Function("site_mean")(sp.exp(summed(form, A, B) / 2 + summed(own, A)))
+        site = site_mean(sp.exp(summed(form, A, B) / 2 + summed(own, A)))
         return sp.log(site) - summed(trace, A, B) / 2 - summed(fixing, A)
 
     # The trace, and the site

@@ -14,6 +14,7 @@ from replica.problem.network import Output
 from replica.symbolic.average import Average
 from replica.symbolic.functions import H
 from replica.theories.replicas.terms.answers import AnswerTerm
+from replica.theories.replicas.terms.notation import Z
 
 _MOST_WRITTEN = 5
 """The average over the fields is written out, to be shown, for up to so many units."""
@@ -71,7 +72,7 @@ class TreeTerm(AnswerTerm):
         """The chance of the answer +1, if each unit's mean field is slope·t times its deviation."""
         K = self.student.K
         if not (K.is_Integer and K <= _MOST_WRITTEN):
-            return sp.Function("Z")(slope * self._draws[0])
+            return Z(slope * self._draws[0])
         against = [sp.S.One]
         for t in self._draws:
             pairs = zip([*against, 0], [0, *against], strict=True)
