@@ -42,6 +42,7 @@ _NOTATION = {
     r"\phi": r"$\phi$ is the standard Gaussian density.",
     r"H{\left(": r"$H(x)$ is the probability that a standard Gaussian exceeds $x$.",
     r"\Theta\left(": r"$\Theta$ is the unit step.",
+    r"\begin{cases}": "Of several cases, the first that holds counts.",
     r"\operatorname{fp}": r"$\operatorname{fp}$ is Hadamard's finite part of an integral.",
 }
 

@@ -147,6 +147,12 @@ def collected(total: sp.Expr, is_whole: bool = False) -> sp.Expr:
     return sp.Add(*terms)
 
 
+def with_brackets_opened(total: sp.Expr) -> sp.Expr:
+    """A sum whose terms without an integral are multiplied out and collected, so as to cancel."""
+    terms = (t if t.has(Binding) else sp.expand_mul(t, deep=False) for t in total.args)
+    return collected(sp.Add(*terms), is_whole=True)
+
+
 def with_constants_outside(mean: Binding | sp.Sum) -> sp.Expr:
     """An average or a sum with the factors free of its variables in front, and any common sign."""
     body, *rest = mean.args

@@ -27,6 +27,8 @@ from replica.symbolic.switch import Switch
 _BUDGET, _LONGEST_PART, _LONGEST_AVERAGE = 2500, 400, 160
 # A derivation arranges its terms by their meaning, which is worth more than a sign or two.
 _LEAST_GAIN = 3
+# Opening the brackets of a potential loses more of that, and is for terms that cancel outright.
+_MUCH_SHORTER = 20
 # Constants belong in front of an average, even at the price of a pair of brackets and a bar.
 _PREFERRED = -4
 # A closed form says more than an average, even if it is somewhat longer.
@@ -150,6 +152,8 @@ class _Search:
             and self._affords(part, _LONGEST_PART)
         ):
             yield forms.collected(part), _LEAST_GAIN
+            if part.has(Average):
+                yield forms.with_brackets_opened(part), _MUCH_SHORTER
         # The averages and logarithms of an equation or a potential each keep a term of their own.
         if part.is_Add and not is_factor and part.has(Binding, sp.log, sp.Sum, sp.Order):
             return

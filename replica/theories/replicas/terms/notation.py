@@ -23,8 +23,8 @@ class example_mean(_Bracket):
     over = "example"
     legend = (
         r"$\langle \cdots \rangle_{\text{example}}$ is the mean over one example: over its label "
-        r"$y$, and over the fields $h(a)$ of the replicas, which are Gaussian with the covariances "
-        r"$Q(a, b)$."
+        r"$y$, and over the fields $h(a)$ of the replicas. Those of one unit are Gaussian with "
+        r"the covariances $Q(a, b)$, and a network's field combines the outputs of its units."
     )
 
 
