@@ -20,7 +20,6 @@ from replica.symbolic.display.printers import latex
 from replica.symbolic.display.prose import prose
 from replica.symbolic.equations import Equations
 from replica.symbolic.statement import Domain, Statement
-from replica.theories.replicas.steps import Steps
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,6 +44,18 @@ _NOTATION = {
     r"\begin{cases}": "Of several cases, the first that holds counts.",
     r"\operatorname{fp}": r"$\operatorname{fp}$ is Hadamard's finite part of an integral.",
 }
+
+
+class Steps(Protocol):
+    """What a report needs of the stages of a replica calculation."""
+
+    inverse_temperature: sp.Symbol | None
+
+    def __contains__(self, stage: object) -> bool: ...
+
+    def values(self) -> Iterable[sp.Expr]: ...
+
+    def latex(self, column: float) -> str: ...
 
 
 class Reportable(Expandable, Protocol):
@@ -87,7 +98,7 @@ def report(
     shown = [*statement.outputs.values(), *statement.conditions.values(), *statement.equations]
     shown += [
         *(flow or ()),
-        *(steps or {}).values(),
+        *(steps.values() if steps else ()),
         *(c for s in series for c in s.terms.values()),
     ]
     notation += _legends(shown)

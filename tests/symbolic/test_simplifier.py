@@ -41,6 +41,7 @@ def test_the_terms_of_ridge_regression_share_one_denominator():
 def test_the_replicas_of_a_committee_name_their_sum_once():
     steps = CommitteeMachine().replicas()
     text = str(steps)
+    assert "β" not in text
     assert text.count("1 + C (K′ − 1) − D K′") == 1 and "A = 1 + C (K′ − 1) − D K′" in text
     assert "entropic slope = ½ ln(A) + B/(2 A) + ½ (K′ − 1) ln(1 − C)" in text
     assert max(map(len, text.splitlines())) <= 100

@@ -17,8 +17,6 @@ from replica.symbolic.minimum import Minimizer, Minimum, Prox
 
 # G, H, S and Z are left to the functions that go by those letters.
 _CONSTANT_LETTERS, _FUNCTION_LETTERS = "ABFJLMP", "uvwgk"
-# An integral sign, its measure and its brackets take about as much room as so many letters.
-_OPERATOR_SIZE = 4
 _LEAST_SAVING, _SHORT, _MOST_NAMES = 4, 7, 24
 
 
@@ -124,7 +122,11 @@ class Names:
             seen = Counter(part for expr in self._all() for part in _candidates(expr))
             savings = {p: (n - 1) * (_size(p) - 2) - 2 for p, n in seen.items() if n > 1}
             # A short sum, such as q - R², reads better than a name.
-            savings = {p: s for p, s in savings.items() if _size(p) > _SHORT or self.bound(p)}
+            savings = {
+                p: s
+                for p, s in savings.items()
+                if _size(p) > _SHORT or self.bound(p) or _is_frequent(p, seen[p])
+            }
             # A logarithm stays in sight, and so does a formula that has its own left side.
             savings = {p: s for p, s in savings.items() if p.func != sp.log and p not in self.exprs}
             best = max(sp.ordered(savings), key=savings.__getitem__, default=None)
@@ -198,6 +200,11 @@ def _bound_in(expr: sp.Basic) -> frozenset[sp.Symbol]:
     return frozenset(own).union(*map(_bound_in, expr.args))
 
 
+def _is_frequent(part: sp.Expr, count: int) -> bool:
+    """Whether an integral recurs so often that it needs a name, however short it is."""
+    return isinstance(part, Binding) and count > 2
+
+
 def _is_name(expr: sp.Basic) -> bool:
     """Whether this is a call such as u(t), which no name would shorten."""
     return isinstance(expr, AppliedUndef) and all(argument.is_Atom for argument in expr.args)
@@ -208,8 +215,6 @@ def _size(expr: sp.Basic) -> int:
     """About how many signs it takes to write."""
     if _is_name(expr):
         return 1
-    if isinstance(expr, Binding):
-        return sum(map(_size, expr.args)) + _OPERATOR_SIZE
     if expr.is_Pow and expr.exp.is_Number:
         return _size(expr.base) + 1
     return sum(map(_size, expr.args)) + (len(expr.args) - 1 if expr.is_Add else not expr.is_Mul)

@@ -45,7 +45,9 @@ class Determinant(ActionTerm):
         at = self.at
         along = {s.value: s.symbol.name for s in at.sources if s.value.is_Symbol}
         own = at.energy.prior.radial(indexed("Q", A, A), at.energy.temperature)
-        own *= at.scale / at.warm_scale
+        if at.energy.prior.penalty is not None:
+            # At T = 0 a penalty comes in units of T. What any other prior adds is an entropy.
+            own *= at.scale / at.warm_scale
         own -= (
             self._site_energy(False).xreplace({s: indexed(n, A) for s, n in along.items()})
             / at.warm_scale
