@@ -133,7 +133,7 @@ def test_a_falling_rate_learns_a_noisy_line_as_a_power():
 def test_a_flow_reports_the_mean_of_a_function_and_its_own_equations():
     model = OnlineLearning(rule=hebb, observables={"square": lambda y, h: h**2})
     assert float(model.solve(alpha=2)["square"]) == pytest.approx(float(3 + 8 / sp.pi))
-    assert r"\frac{d}{d {\alpha}} {R} = \sqrt{\frac{2}{\pi}}" in model.report()
+    assert r"\frac{d{R}}{d{\alpha}} = \sqrt{\frac{2}{\pi}}" in model.report()
 
 
 def test_no_transition_is_denied_where_a_kink_hides_it():
