@@ -108,7 +108,8 @@ def _enclosed(
     """A ball for each output, on a box proved to hold the root, aiming at `level` digits."""
     unknowns = {name: problem.graph.input(name) for name in problem.unknowns}
     plain = RootProblem(problem.graph, problem.unknowns, problem.residuals, unknowns)
-    root = Refinement(plain, known, start, level, floor=-level).root().x if unknowns else []
+    floors = dict.fromkeys(plain.outputs, -level)
+    root = Refinement(plain, known, start, level, floors).root().x if unknowns else []
     with precision((bits := math.ceil(BITS_PER_DIGIT * level)) + spare):
         inputs = _exactly(problem, known, bits + spare)
         box = contracted(problem, inputs, [entry.mid() for entry in root], bits, fine)

@@ -25,8 +25,16 @@ from replica.runtime.internals import raw_of
 _GROWTH = 1.5
 # The least increase of the depth, once the depth that is needed can be foreseen.
 _SHORTEST_STEP = 10
+# The increase while extrapolation works: each further root then gains as much, however close it is.
+_EXTRAPOLATING_STEP = 4
+# Extrapolation works if it makes the last change smaller by this factor.
+_EXTRAPOLATION_GAIN = 1000
 # Each root is refined to this many more digits, so that its error does not pass for a change.
 _SPARE_DIGITS = 2
+# An error this many digits past those asked for is negligible, even for an output near zero.
+_NEGLIGIBLE_DIGITS = 12.0
+# An output that is still growing is wanted to no more digits than these, since it may diverge.
+_DIVERGING_DIGITS = 4
 # The most guard digits that one depth hands on to the next.
 _MOST_GUARD = 11
 # An output counts as infinite only if it still grows this far past the crossover.
@@ -61,15 +69,13 @@ def limit(
     """
     samples, history, names = list(path), [], list(problem.outputs)
     done: dict[str, Estimate] = {}
-    guard = 0
+    guard, floors = 0, dict.fromkeys(names, -digits - _NEGLIGIBLE_DIGITS)
     work, lagging, pending = 0.0, set[str](), set(names)
     depth, crossover = round(samples[-1][0]) + 2, _crossover(known_at)
     while depth < 60 + _GROWTH * (crossover + E_FOLDS_PER_DIGIT * (digits + 5) / _SLOWEST_POWER):
         with precision(64 + 4 * depth):
             start = _extrapolated(samples[-3:], depth)
-        refinement = Refinement(
-            problem, known_at(depth), start, digits + _SPARE_DIGITS, -digits - 12
-        )
+        refinement = Refinement(problem, known_at(depth), start, digits + _SPARE_DIGITS, floors)
         refinement.spare_digits = _SPARE_DIGITS
         refinement.work, refinement.guard = work, max(guard, refinement.guard)
         try:
@@ -87,6 +93,7 @@ def limit(
         guard = min(refinement.guard, _MOST_GUARD)
         history += [root.estimates] if depth > crossover else []
         pending = set(root.estimates)
+        floors = {name: _error_floor([h[name] for h in history], digits) for name in pending}
         if len(history) < 3:
             depth = round(depth * _GROWTH)
             continue
@@ -101,11 +108,13 @@ def limit(
             found = {name: estimate for name, estimate in ends if estimate}
             pending = trends.keys() - found.keys()
             needed = [min(t[n].depth_needed(digits) for t in (trends, faster)) for n in pending]
+            extrapolates = all(
+                faster[n].change * _EXTRAPOLATION_GAIN < trends[n].change for n in pending
+            )
             slow = {name for name in pending if trends[name].is_slow()}
         if not pending:
             return {name: (done | found)[name] for name in names}
-        # What diverges is a difference of ever larger terms, and would be most of the cost. What
-        # vanishes faster than any power is a tail that moves out of reach.
+        # Neither what diverges nor a tail that moves out of reach is computed any further.
         done |= {
             n: e
             for n, e in found.items()
@@ -120,11 +129,24 @@ def limit(
                 "no digit of it can be had: solve close to the limit instead."
             )
         lagging = slow
-        depth = round(min(depth * _GROWTH, max(depth + _SHORTEST_STEP, *needed)))
+        if extrapolates:
+            depth += _EXTRAPOLATING_STEP
+        else:
+            depth = round(min(depth * _GROWTH, max(depth + _SHORTEST_STEP, *needed)))
     raise PrecisionError(
         f"{min(pending)} nears its limit too slowly for {digits} digits: "
         "solve close to the limit instead."
     )
+
+
+def _error_floor(estimates: list[Estimate], digits: int) -> float:
+    """The decimal logarithm of an error that is small enough for the next value of an output.
+
+    What diverges is a difference of ever larger terms, and its digits would be most of the cost.
+    """
+    if len(estimates) >= 3 and (trend := _Trend.of(estimates, [])).is_growing():
+        return log10(trend.last) - _DIVERGING_DIGITS
+    return -digits - _NEGLIGIBLE_DIGITS
 
 
 def _extrapolated(samples: Sequence[Sample], depth: int) -> list[arb]:
@@ -209,19 +231,18 @@ class _Trend:
 
     def limit(self, digits: int, deep: bool) -> Estimate | None:
         """The limit if it is settled, zero or, where the sequence is `deep` enough, infinite."""
-        last, change, noise = self.last, self.change, self.noise
+        last, noise = self.last, self.noise
         if (found := self.settled(digits)) is not None:
             return found
         vanishing = abs(last) <= abs(self.second) / 100 or abs(last) <= noise
         if vanishing and log10(abs(last) + noise) < -digits:
             return Estimate.of(arb(0), abs(last) + noise, digits)
-        if (
-            deep
-            and abs(last) > abs(self.second) > abs(self.first)
-            and change > _DIVERGING_RATIO * self.earlier
-        ):
-            return Estimate.infinite(last, digits)
-        return None
+        return Estimate.infinite(last, digits) if deep and self.is_growing() else None
+
+    def is_growing(self) -> bool:
+        """Whether the values grow in size, and their changes too."""
+        grows = abs(self.last) > abs(self.second) > abs(self.first)
+        return bool(grows and self.change > _DIVERGING_RATIO * self.earlier)
 
     def depth_needed(self, digits: int) -> float:
         """The depth at which the output should have settled, if it goes on converging as it has."""

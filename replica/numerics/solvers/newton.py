@@ -34,6 +34,8 @@ _RADIUS_SHRINKAGE = 0.6
 _NOISE = 1e-3
 # A step no longer shrinks if it exceeds this share of the last.
 _STALLED = 0.8
+# Steps whose lengths differ by less than this share are even, as on a residual like exp(-x).
+_EVEN = 0.01
 # Two rows that are closer than this share of their step will end at the same root.
 _MERGING_DISTANCE = 0.02
 # Rows with all coordinates below this share one grid, and the others share a finer one.
@@ -80,6 +82,12 @@ class Evaluator:
         self.has_succeeded = False
         self.most_work = np.inf
         """Once the rule has done this much, no row has a value."""
+
+    @property
+    def input_depth(self) -> float:
+        """The sum of the sizes of the known inputs' logarithms: how extreme they are together."""
+        sizes = (np.abs(np.ravel(value)) for value in self.floats.values())
+        return float(sum(np.abs(np.log(size[size > 0])).max(initial=0) for size in sizes))
 
     def __call__(
         self, kernel: Kernel, names: list[str], x: Reals, rows: np.ndarray | None = None
@@ -239,7 +247,8 @@ def newton(
 
     Steps are held inside a radius that shrinks when they turn back, or land on no value.
     Convergence is judged by the step and never by the residual, which also decays to zero at the
-    ends of a domain.
+    ends of a domain. Towards a root far out, such a residual makes the steps even; they are then
+    taken two, four and more at a time, and count as so many.
 
     A row is given up past the coordinate `farthest` and, with `merging`, where it meets another.
     `steer` replaces the Newton step by a function of the points, the residuals and the Jacobians.
@@ -249,6 +258,7 @@ def newton(
     active, x, last = np.arange(len(final)), final.copy(), np.zeros_like(final)
     radius = np.full(len(x), first_radius / (3 if steer else 1))
     taken, length = np.zeros(len(x)), np.full(len(x), np.inf)
+    stride, spent = np.ones(len(x)), np.zeros(len(x))
     for _ in range(most_steps):
         if not len(active):
             break
@@ -270,6 +280,10 @@ def newton(
         )
         radius = np.where(turned, np.maximum(taken * _RADIUS_SHRINKAGE, _NOISE), grown)
         step *= (radius / np.maximum(size, radius))[:, None]
+        is_even = ~turned & (size > _NOISE) & (size < radius) & np.isclose(size, length, _EVEN, 0)
+        is_even &= np.abs(x + step).max(axis=1) > np.maximum(np.abs(x).max(axis=1), DEEP)
+        stride = np.where(is_even, np.minimum(2 * stride, most_steps - spent), 1)
+        step, spent = step * stride[:, None], spent + stride
         # A row that has landed on no value goes half way back.
         last = np.where(lost[:, None], last / 2, step)
         x = final[active] = x + np.where(lost[:, None], -last, last)
@@ -280,12 +294,17 @@ def newton(
         # Far out a residual may level off short of zero: the root then seems to recede.
         recedes = ~lost & (depth > before) & (before > DEEP) & (size / _RECEDING > length)
         going = ~(done | recedes | (lost & (taken < _NOISE)) | (depth > farthest))
+        going &= spent < most_steps
+        if is_even.any() and problem.graph.is_averaged:
+            # A root lies further out only if an input is as tiny, and averages are costly there.
+            going &= ~is_even | (before < 2 * DEEP + evaluate.input_depth)
         error[active[done]], length, taken = size[done], size, np.abs(last).max(axis=1)
         if merging and len(final) > 1:
             going[going] = _apart(x[going], final[np.isfinite(error)], length[going])
         if not going.all():
             active, x, last = active[going], x[going], last[going]
             radius, taken, length = radius[going], taken[going], length[going]
+            stride, spent = stride[going], spent[going]
     return Outcome(final, error)
 
 

@@ -8,7 +8,7 @@ as a multiple root.
 """
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -88,7 +88,8 @@ class _NoContractionError(Exception):
 class Refinement:
     """The refinement of one root from `start`, until every output has `digits` digits.
 
-    An error below 10^`floor` is accepted too, for a caller that judges the errors itself.
+    An output is accepted too if the decimal logarithm of its error is below its entry in `floors`,
+    for a caller that judges the errors itself.
     """
 
     def __init__(
@@ -97,9 +98,10 @@ class Refinement:
         known: Known,
         start: Iterable[arb | float],
         digits: int,
-        floor: float = -math.inf,
+        floors: Mapping[str, float] | None = None,
     ):
-        self.problem, self.known, self.digits, self.floor = problem, known, digits, floor
+        self.problem, self.known, self.digits = problem, known, digits
+        self._floors = [(floors or {}).get(name, -math.inf) for name in problem.outputs]
         self.x = [
             arb(entry).mid() if not isinstance(entry, arb) else entry.mid() for entry in start
         ]
@@ -203,7 +205,7 @@ class Refinement:
             if undefined:
                 self._spend_more_bits(UndefinedValueError(undefined))
                 continue
-            short = [self._lacking(v, e) for v, e in zip(values, errors, strict=True)]
+            short = list(map(self._lacking, values, errors, self._floors))
             hidden = [not abs(v) > 4 * e for v, e in zip(values, errors, strict=True)]
             # A zero is believed only once both grids agree on it to the level asked of them.
             settled = [
@@ -218,7 +220,7 @@ class Refinement:
                     # A steep equation is linear only on a narrower box.
                     self.guard = ceiling
                     continue
-                estimates = map(self._estimate, values, errors)
+                estimates = map(self._estimate, values, errors, short)
                 named = dict(zip(self.problem.outputs, estimates, strict=True))
                 return Root(x, named, self.is_multiple)
             worst = max((k for k, done in enumerate(settled) if not done), key=short.__getitem__)
@@ -273,9 +275,9 @@ class Refinement:
         self.spare_bits += max(math.ceil(wanted) - self._bits(level), 0)
         return True
 
-    def _lacking(self, value: arb, error: arb) -> float:
+    def _lacking(self, value: arb, error: arb, floor: float) -> float:
         """The digits that a value is short of; -inf if its error is below the floor."""
-        if log10(error) <= self.floor:
+        if log10(error) <= floor:
             return -math.inf
         return lacking(log10(value), log10(error), self.digits)
 
@@ -305,8 +307,9 @@ class Refinement:
             jacobian = self._linearised(level, None)[1]
             return bool(contracts(step, middle, radius)[0])
 
-    def _estimate(self, value: arb, error: arb) -> Estimate:
-        if self._lacking(value, error) > 0:
+    def _estimate(self, value: arb, error: arb, lack: float) -> Estimate:
+        """The estimate of an output, which is a zero if it still lacks digits."""
+        if lack > 0:
             value, error = arb(0), abs(value) + error
         return Estimate.of(value, error, self.digits)
 
