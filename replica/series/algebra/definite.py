@@ -9,6 +9,7 @@ import math
 from functools import reduce
 
 import sympy as sp
+from flint import fmpq, fmpq_mat
 
 from replica.series.algebra.constants import ends
 from replica.series.algebra.setting import Setting
@@ -142,7 +143,7 @@ class _Parts:
         signs that alternate. So the integral is a sum of values of Dirichlet's eta and beta
         functions.
         """
-        x, u, n = self.x, sp.Dummy(positive=True), sp.Dummy()
+        x, u = self.x, sp.Dummy(positive=True)
         slopes = {call: call.args[0] / x for call in g.atoms(*_LOGISTIC) if call.has(x)}
         if not slopes or not all(slope.is_Rational for slope in slopes.values()):
             raise _NoClosedFormError
@@ -156,7 +157,9 @@ class _Parts:
             return -top.eval(1) / bottom.LC() * math.factorial(p) * sp.zeta(p + 1) / rate ** (p + 1)
         period = 1 if bottom.eval(-1) == 0 else 2
         poles = bottom.degree() // period
-        if not (bottom.monic() - (1 + u**period) ** poles).is_zero or not top.domain.is_Numerical:
+        if not (bottom.monic() - (1 + u**period) ** poles).is_zero or not all(
+            c.is_Rational for c in top.coeffs()
+        ):
             raise _NoClosedFormError
         whole, top = sp.div(top, bottom)
         count = period * max(poles, 1)
@@ -164,10 +167,17 @@ class _Parts:
         total = sp.Add(*(c / sp.S(k) ** (p + 1) for (k,), c in whole.terms() if k))
         for first in range(period if poles else 0):
             points = [(k, (-1) ** (k // period) * head.nth(k)) for k in range(first, count, period)]
-            for (power,), c in sp.Poly(sp.interpolate(points, n), n).terms():
+            for power, c in _interpolated(points).items():
                 s = p + 1 - power
                 total += c * (_dirichlet_beta(s) if first else -_eta(s) / sp.S(period) ** s)
         return math.factorial(p) * total / rate ** (p + 1)
+
+
+def _interpolated(points: list[tuple[int, sp.Rational]]) -> dict[int, sp.Rational]:
+    """The coefficients, by power, of the polynomial through these points. Zeros are left out."""
+    vandermonde = fmpq_mat([[k**power for power in range(len(points))] for k, _ in points])
+    found = vandermonde.solve(fmpq_mat([[fmpq(v.p, v.q)] for _, v in points])).entries()
+    return {power: sp.Rational(int(c.p), int(c.q)) for power, c in enumerate(found) if c}
 
 
 def _powers(product: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:

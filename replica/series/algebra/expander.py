@@ -7,7 +7,7 @@ are carried apart, so that they can cancel, and what is smaller than every power
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from fractions import Fraction
 from functools import lru_cache
 from typing import Self
@@ -72,6 +72,7 @@ class Expander:
         self.symbols = {symbol for symbol in known if symbol.is_Symbol}
         self._series = dict(known)
         self._powers: dict[sp.Expr, list[Series]] = {}
+        self._children: dict[Hashable, Self] = {}
 
     def __call__(self, expr: sp.Expr) -> Series:
         if expr not in self._series:
@@ -89,9 +90,16 @@ class Expander:
             return self._beyond_powers(expr)
 
     def given(self, variable: sp.Symbol, series: Series) -> Self:
-        """An expander like this one, in which `variable` has this series."""
-        kept = {e: s for e, s in self._series.items() if not e.has(variable)}
-        return type(self)(self.field, {**kept, variable: series}, self.reach, self.shifts)
+        """An expander like this one, in which `variable` has this series.
+
+        It is kept, since the integrals of one equation share their regions and most subexpressions.
+        """
+        key = variable, series.fingerprint
+        if key not in self._children:
+            kept = {e: s for e, s in self._series.items() if not e.has(variable)}
+            known = {**kept, variable: series}
+            self._children[key] = type(self)(self.field, known, self.reach, self.shifts)
+        return self._children[key]
 
     def _integral(self, integral: Integrated) -> Series:
         raise NoSeriesError("the tail of an integrand holds another integral")
@@ -332,7 +340,8 @@ class Expander:
     def _minimum(self, expr: Minimum | Minimizer) -> Series:
         """The series of a minimum or a minimizer.
 
-        It is found by Newton's method on the slope, from the minimizer of the leading term.
+        It is found by Newton's method on the slope, from the minimizer of the leading term. Each
+        step doubles the order.
         """
         h, field = expr.variable, self.field
         if isinstance(expr, Minimum):
@@ -352,14 +361,20 @@ class Expander:
             stated = field.expression(self.given(h, level)(expr.body).terms[-shift])
             head = Minimizer(sp.expand_mul(stated).as_independent(h, as_Add=True)[1], h)
             field.relate(leading.xreplace({h: head}))
-        inverse = constant(field.element(1 / curvature.xreplace({h: head})))
+        lead = field.element(curvature.xreplace({h: head}))
         found, done = constant(field.element(head)).cut(self.reach), 0
         while True:
-            step = self.given(h, found)(slope).shifted(shift) * inverse
-            fresh = next((k for k in step.terms if k > done), None)
+            residual = self.given(h, found)(slope).shifted(shift)
+            fresh = next((k for k in residual.terms if k > done), None)
             if fresh is None:
-                return found.cut(step.order)
-            found, done = found - Series(field, {fresh: step.terms[fresh]}), fresh
+                return found.cut(residual.order)
+            # The terms at the solved orders vanish, though their form need not show it.
+            left = {k: c for k, c in residual.terms.items() if k >= fresh}
+            rate = self.given(h, found.cut(fresh))(derivative(slope, h)).shifted(shift)
+            later = {k: c for k, c in rate.terms.items() if k > 0}
+            rate = Series(field, {0: lead, **later}, max(min(rate.order, fresh), 1))
+            step = Series(field, left, residual.order) * rate ** Fraction(-1)
+            found, done = found - Series(field, step.terms), step.order - 1
 
 
 @lru_cache(maxsize=4096)

@@ -7,7 +7,7 @@ their differential equations (Knuth 1997, volume 2).
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from fractions import Fraction
 from itertools import dropwhile
 
@@ -45,6 +45,13 @@ class Series:
         if not self.terms:
             raise ZeroDivisionError if self.order == EXACT else TooShortError
         return self.terms[self.valuation]
+
+    @property
+    def fingerprint(self) -> Hashable:
+        """A key that is equal for equal series of one field."""
+        return self.order, *(
+            (k, str(c.numerator), str(c.denominator)) for k, c in self.terms.items()
+        )
 
     def trimmed(self) -> "Series":
         """The series without those leading terms that vanish though their form does not show it."""
