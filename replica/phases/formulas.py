@@ -4,6 +4,8 @@ The controls are substituted in SymPy. Where that gives 0/0, the value is the li
 or in all those that are at an end of their domain.
 """
 
+from functools import lru_cache
+
 import sympy as sp
 
 from replica.controls import Values
@@ -25,7 +27,18 @@ def formula_values(
     statement: Statement, values: Values, digits: int
 ) -> tuple[dict[str, Estimate], dict[str, sp.Expr]]:
     """Each output's estimate, and the exact value of those that are rational."""
-    rule = {control: values[control.name] for control in statement.controls}
+    present = statement.remembered(formula_values, lambda: statement.stated.free_symbols)
+    given = tuple((c, values[c.name]) for c in statement.controls if c in present)
+    estimates, exact = _evaluated(statement, given, digits)
+    return dict(estimates), dict(exact)
+
+
+@lru_cache(maxsize=8)
+def _evaluated(
+    statement: Statement, given: tuple[tuple[sp.Symbol, sp.Expr], ...], digits: int
+) -> tuple[dict[str, Estimate], dict[str, sp.Expr]]:
+    """The last few results are kept, since a state often stays the same all along a curve."""
+    rule = dict(given)
     numbers = {name: _value(name, e, rule, statement) for name, e in statement.outputs.items()}
     finite = {name: number for name, number in numbers.items() if number not in (sp.oo, -sp.oo)}
     estimates = dict(

@@ -20,6 +20,10 @@ _SHORTEST_SHARE = 0.8
 _LENGTH_STEP = 1.5
 # A path is tuned to one bounce for each weight, which erases its direction, but at least so many.
 _FEWEST_BOUNCES = 30
+# Fields are updated at a bounce from so many weights on, if the table for that is no larger.
+_MANY_WEIGHTS, _MOST_PRODUCTS = 256, 3e7
+# Even so they are computed afresh after so many bounces, before rounding builds up.
+_FRESH_FIELDS = 64
 
 
 _SKIN = 1e-9
@@ -33,13 +37,15 @@ def glide(
     rng: np.random.Generator,
     margin: Array | float = 0.0,
     walls: NDArray[np.bool_] | None = None,
+    products: Array | None = None,
 ) -> tuple[Array, Array]:
     """Moves students[student, weight] in random directions, keeping normals @ w ≥ margin.
 
     Each travels through its angle, at most π/2, on its own sphere; the uniform measure on the
     allowed part is invariant. `walls[student, example]` selects the constraints that bind.
     Each example may have its own margin, and that may differ between the students.
-    Returns the students and the number of times that each bounced.
+    Given the `products` of all pairs of normals, a bounce updates the fields and does not compute
+    them afresh. Returns the students and the number of times that each bounced.
     """
     count, size = students.shape
     squares = np.vecdot(students, students)
@@ -52,8 +58,9 @@ def glide(
         return _turned(state, left)[:, 0], bounces
     rows, across = np.arange(count), np.ascontiguousarray(normals.T)
     margins = np.broadcast_to(margin, (count, len(normals))) if np.any(margin) else None
-    for _ in range(20 * size + 1000):
-        fields = (state.reshape(-1, size) @ across).reshape(count, 2, -1)
+    for bounce in range(20 * size + 1000):
+        if products is None or bounce % _FRESH_FIELDS == 0:
+            fields = (state.reshape(-1, size) @ across).reshape(count, 2, -1)
         urgency = _urgency(fields[:, 0], fields[:, 1], margins)
         if walls is not None:
             urgency = np.where(walls, urgency, -np.inf)
@@ -70,9 +77,14 @@ def glide(
         bounces += hit
         normal = normals[first]
         if margins is not None:
-            normal -= state[:, 0] * (margins[rows, first] / squares)[:, None]
+            radial = (margins[rows, first] / squares)[:, None]
+            normal -= state[:, 0] * radial
         speed = np.vecdot(normal, state[:, 1]) / np.vecdot(normal, normal)
-        state[:, 1] -= normal * (2 * hit * speed)[:, None]
+        kick = (2 * hit * speed)[:, None]
+        state[:, 1] -= normal * kick
+        if products is not None:
+            fields, along = _turned(fields, step), products[first]
+            fields[:, 1] -= (along if margins is None else along - fields[:, 0] * radial) * kick
     # The reverse path has as many bounces, so refusing a path that is too long keeps the measure.
     return np.where(left[:, None] > 0, students, state[:, 0]), bounces
 
@@ -136,6 +148,8 @@ class Billiard:
             self._labels = wall.side * examples.labels
             self._margin = wall.margin + wall.field * self._labels
         self._angles = _first_angle(examples)
+        pays = examples.shape[1] >= _MANY_WEIGHTS and units * examples.terms**2 <= _MOST_PRODUCTS
+        self._products = [normals @ normals.T if pays else None for normals in self._normals]
 
     def __call__(
         self, students: Array, betas: Array, rng: np.random.Generator, tune: bool
@@ -149,8 +163,9 @@ class Billiard:
         for unit, normals in enumerate(self._normals):
             walls = binding & votes[:, unit] & (votes.sum(axis=1) == units // 2 + 1)
             angles = self._angles * rng.uniform(_SHORTEST_SHARE, 1, len(students))
+            binds, products = None if walls.all() else walls, self._products[unit]
             students[:, unit], bounces = glide(
-                students[:, unit], normals, angles, rng, margin, None if walls.all() else walls
+                students[:, unit], normals, angles, rng, margin, binds, products
             )
             votes[:, unit] = students[:, unit] @ normals.T > margin
             most = np.maximum(most, bounces)

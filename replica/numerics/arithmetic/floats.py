@@ -127,10 +127,15 @@ def in_floats(x: Array, shape: tuple[int, ...]) -> Array:
             x = doubles[()]
         else:
             x = Scaled(*balls.in_logarithms(x))
+    return flattened(x, shape)
+
+
+def flattened(x: Array, shape: tuple[int, ...]) -> Array:
+    """A value of either arithmetic: as it is if it is one number, or else flat over this shape."""
     if not getattr(x, "shape", ()):
         return x
     if type(x) is Scaled:
-        return Scaled(*(in_floats(part, shape) for part in (x.mantissa, x.exponent)))
+        return Scaled(*(flattened(part, shape) for part in (x.mantissa, x.exponent)))
     return np.broadcast_to(x, shape).ravel()
 
 

@@ -180,7 +180,8 @@ def multiply(
     `tighten` narrows the bounds by the samples, which helps only if both factors vary. A product
     that is all rounding is marked as unknown, unless the caller allows for that by `noisy`.
     """
-    sign, log = a.sign * b.sign, np.where(a.sign * b.sign == 0, -np.inf, a.log + b.log)
+    sign, log = a.sign * b.sign, a.log + b.log
+    log[sign == 0] = -np.inf
     (a_up, a_down), (b_up, b_down) = _extents(a), _extents(b)
     up, down = np.fmax(a_up + b_up, a_down + b_down), np.fmax(a_up + b_down, a_down + b_up)
     least = a.bottom + b.bottom
@@ -193,6 +194,16 @@ def multiply(
     if tighten and not noisy and (lost := _is_lost(a, b, log[1:-1])).any():
         sign[:, lost], log[:, lost] = 1, np.nan
     return _with_log_log(_tightened(sign, log, rough, rough_log, tighten), a, b)
+
+
+def scaled(x: LogInterval, factor: LogInterval) -> LogInterval:
+    """The interval of x times a `factor` that does not depend on the variable."""
+    sign, log = factor.sign[0], factor.log[0]
+    if not np.isfinite(log + sign).all() or x.log.shape[1] < len(log):
+        return multiply(x, factor, tighten=False)
+    if (sign < 0).any():
+        x = negative(x) if (sign < 0).all() else either(sign < 0, negative(x), x)
+    return _with_log_log(LogInterval(x.sign, x.log + log, x.rough + log, x.rough_log), x)
 
 
 def _is_lost(a: LogInterval, b: LogInterval, samples: Reals) -> Flags:
@@ -250,7 +261,7 @@ def _exp(x: LogInterval) -> LogInterval:
 
 
 def _phi(x: LogInterval) -> LogInterval:
-    return multiply(_exp(multiply(power(x, Fraction(2)), MINUS_HALF, False)), _PEAK, False)
+    return scaled(_exp(scaled(power(x, Fraction(2)), MINUS_HALF)), _PEAK)
 
 
 def _cosh(x: LogInterval) -> LogInterval:

@@ -28,12 +28,12 @@ from replica.numerics.kernels.planning import (
     needing_relative_accuracy,
     sharing_a_grid,
 )
+from replica.numerics.kernels.roots import Roots
 from replica.numerics.kernels.sums import Sums
 from replica.numerics.kernels.tables import fixed_by, table
 from replica.numerics.quadrature.driver import ErrorControl, Rule, integrate
 from replica.numerics.quadrature.features.locator import FeatureLocator, Sampler
 from replica.numerics.quadrature.grids import Arithmetic, Array, GridSpec
-from replica.numerics.quadrature.monotone import monotone_root
 from replica.numerics.quadrature.verification.interval_bounds import CellIntegrals, IntegrandBounds
 from replica.numerics.quadrature.verification.subdivision import CellBounds
 from replica.numerics.quadrature.verification.verifier import GridVerifier
@@ -118,20 +118,24 @@ class _Block:
         """Tells the inner loops that only the `needed` outputs must have relative accuracy."""
         strict = needing_relative_accuracy(self.nodes, needed)
         for loop in self._loops:
-            if not isinstance(loop, _Root):
-                loop.relax(strict)
+            loop.relax(strict)
 
-    def run(self, values: Values, rule: Rule, keep: Collection[Node] = ()) -> list[Array]:
+    def run(
+        self, values: Values, rule: Rule, keep: Collection[Node] = (), until: Sequence[Node] = ()
+    ) -> list[Array]:
         """The outputs, given the `values` of the imports and of the variable, which it adds to.
 
         A node already in `values`, from a table, is not computed. Arrays are deleted after their
-        last use, except those to `keep`.
+        last use, except those to `keep`. Given `until`, it stops once it has those nodes, and
+        returns them instead.
         """
         constants, program = self._program(rule.arithmetic)
         values.update(constants)
         for step, operation, args, spent in program:
             if operation is None:
                 step.run(values, rule)
+                if until and all(node in values for node in until):
+                    break
             elif step in values:
                 pass
             elif len(args) == 2:
@@ -143,7 +147,7 @@ class _Block:
             for node in spent:
                 if node not in keep:
                     del values[node]
-        return [values[output] for output in self.outputs]
+        return [values[output] for output in until or self.outputs]
 
     def _program(self, arithmetic: Arithmetic) -> tuple[Values, list[Any]]:
         """The values that no input changes, and the other steps, each with its operation."""
@@ -181,34 +185,17 @@ def _operation(node: Node, arithmetic: Arithmetic) -> Operation:
     return _OPERATORS.get(node.op) or makers[node.op]()
 
 
-def _loop(graph: Graph, members: list[Node]) -> "_Integrals | _Root | Convolutions | Sums":
+def _loop(graph: Graph, members: list[Node]) -> "_Integrals | Roots | Convolutions | Sums":
     """The loop that computes these binding nodes, which are all of one kind."""
     if members[0].op == "sum":
         return Sums(graph, members, partial(_Block, graph))
     if members[0].op == "smoothed":
         return Convolutions(graph, members, partial(_Block, graph))
-    return _Root(graph, members) if members[0].op == "root" else _Integrals(graph, members)
-
-
-class _Root:
-    """The loop that solves for a minimizer, at every point of the enclosing grids."""
-
-    def __init__(self, graph: Graph, members: list[Node]) -> None:
-        self.members = members
-        self._variable = graph.variable(members[0].data.variable)
-        self._block = _Block(graph, list(members[0].args), self._variable.data)
-        self.imports, self.nesting = self._block.imports, self._block.nesting
-        self.even: bool = self._block.even
-
-    def run(self, values: Values, rule: Rule) -> None:
-        """Adds the root to `values`, which must hold the imports."""
-        outer = {node: values[node] for node in self.imports}
-
-        def slopes(x: Array) -> list[Array]:
-            rule.charge(np.size(x) * len(self._block.steps))
-            return self._block.run({**outer, self._variable: np.asarray(x)[()]}, rule)
-
-        values[self.members[0]] = monotone_root(slopes, rule.arithmetic)
+    return (
+        Roots(graph, members, partial(_Block, graph))
+        if members[0].op == "root"
+        else _Integrals(graph, members)
+    )
 
 
 class _Integrals:
@@ -293,8 +280,8 @@ class _Integrals:
             part = slice(start, start + rows)
             values = {n: v[member[part]] if shape_of(v) else v for n, v in outer.items()}
             values[self._variable] = points[part]
-            self._block.run(values, rule, wanted)
-            chunks.append([signed_logs(values[n] * np.ones(len(points[part]))) for n in wanted])
+            samples = self._block.run(values, rule, keep=wanted, until=wanted)
+            chunks.append([signed_logs(v * np.ones(len(points[part]))) for v in samples])
         columns = zip(wanted, zip(*chunks, strict=True), strict=True)
         joined = {node: np.concatenate(column, axis=1) for node, column in columns}
         return {node: (np.nan_to_num(sign, nan=1), log) for node, (sign, log) in joined.items()}
@@ -347,7 +334,7 @@ class _Batch:
 
     def __init__(self, loop: _Integrals, outer: Values, shape: tuple[int, ...], rule: Rule) -> None:
         self._loop, self._outer, self._shape, self._rule = loop, outer, shape, rule
-        self.error_controls, self.is_plain = loop.error_controls, loop.locator.is_plain
+        self.error_controls = loop.error_controls
         self.key: Hashable = loop.locator.key
 
     def __call__(self, nodes: Array, table: object = None) -> list[Array]:

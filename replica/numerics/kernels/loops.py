@@ -21,6 +21,7 @@ class Block(Protocol):
 
     imports: list[Node]
     nesting: int
+    even: bool
     steps: list[object]
 
     def run(self, values: Values, rule: Rule) -> list[Array]:

@@ -143,8 +143,6 @@ class Integrands(Protocol):
     error_controls: list[ErrorControl]
     key: Hashable
     """Identifies these integrands in `Rule.needs`."""
-    is_plain: bool
-    """Whether their form shows that the proposed grid misses nothing, and needs no verifying."""
 
     def __call__(self, nodes: Array, table: object = None) -> list[Array]:
         """The value of each integrand at the nodes. `table` is the grid's `Grid.table`."""
@@ -178,7 +176,7 @@ def integrate(integrands: Integrands, spec: GridSpec, rule: Rule) -> list[Array]
         or spec.has_unlocated_features
         or (rule.follows and bool(needs.needs_mesh))
     )
-    is_verified = rule.staggered and not integrands.is_plain
+    is_verified = rule.staggered and not spec.is_plain
     if is_verified and spec.ndim > 1:
         # Under two outer integrals, verifying every batch would cost far more than the sums.
         is_verified, needs.visits = needs.visits % _VERIFICATION_INTERVAL == 0, needs.visits + 1

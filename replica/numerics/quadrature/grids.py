@@ -110,6 +110,9 @@ class GridSpec:
     """The width of the peak at the origin, in floats. It is 1 for the Gaussian measure alone."""
     centred: bool
     """Whether every feature lies at the origin."""
+    is_plain: bool = False
+    """Whether the integrands' form shows that the proposed grid misses nothing: they grow as powers
+    at most, and change quickly only about one centre, which lies inside the grid."""
     cusped: bool = False
     """Whether any feature is a cusp."""
     divides: bool = False

@@ -12,7 +12,7 @@ import numpy as np
 from flint import arb
 
 from replica.errors import UnsupportedError
-from replica.numerics.arithmetic.arrays import Reals
+from replica.numerics.arithmetic.arrays import Flags, Indices, Reals
 from replica.numerics.arithmetic.floats import Floats
 from replica.numerics.arithmetic.limits import UNIT_ROUNDOFF
 from replica.numerics.quadrature.driver import GridRequirements, Rule, corrections
@@ -32,6 +32,10 @@ _SECOND_GRID_DIGITS = 0.5
 _LEAST_VALUE = 1e-280
 # A root whose coordinates are less certain than this is left to Arb.
 _LARGEST_DOUBT = 1e-3
+# The most Newton steps on the first grid.
+_MOST_STEPS = 8
+# The digits of the quadrature with which the test of contraction is tried first.
+_ROUGH_DIGITS = 4
 # The box of the test of contraction is wider than rounding, and narrow enough to be nearly linear.
 _BOX_RADII = (1e-9, 1e-2)
 
@@ -105,6 +109,50 @@ def certified_in_floats(
     return _twice(problem, known, x, digits, effort, needs)
 
 
+def _converged(
+    problem: RootProblem, x: Reals, evaluate: Evaluator, digits: float
+) -> tuple[Reals, Reals]:
+    """The rows of x after the Newton steps that give them these digits, and the last Jacobians."""
+    sizes = [np.inf]
+    for attempt in range(_MOST_STEPS):
+        residual, jacobian = evaluate.linearised(problem, x)
+        step = solved(jacobian, residual)
+        x = np.where(np.isfinite(step), x - step, x)
+        sizes.append(np.nan_to_num(np.abs(step)).max(initial=0))
+        if sizes[-1] <= 10 ** (-digits / 2) or (attempt > 2 and 10 * sizes[-1] > sizes[-2]):
+            break
+    return x, jacobian
+
+
+def _contracts(
+    problem: RootProblem,
+    fine: Evaluator,
+    x: Reals,
+    residual: Reals,
+    jacobian: Reals,
+    radius: Reals,
+    wanted: Flags,
+) -> Flags:
+    """Which of the `wanted` rows Newton's map contracts about, given the `residual` at x.
+
+    Only the change of the residuals across the box is needed, and a rough grid gives that, since
+    its error is the same all over the box. A row that fails so is tested on the `fine` grid.
+    """
+    rough, holds = Evaluator(fine.known, _ROUGH_DIGITS, densest=1), np.zeros(len(x), dtype=bool)
+
+    def test(evaluate: Evaluator, rows: Indices) -> Flags:
+        def values(y: Reals) -> Reals:
+            return evaluate(problem.residual, problem.unknowns, y, rows)
+
+        error = values(x[rows]) - residual[rows] if evaluate is rough else 0
+        return contracts(lambda y: solved(jacobian[rows], values(y) - error), x[rows], radius[rows])
+
+    for evaluate in (rough, fine) if problem.graph.is_averaged else (fine,):
+        if len(rows := np.flatnonzero(wanted & ~holds)):
+            holds[rows] = test(evaluate, rows)
+    return holds
+
+
 def _twice(
     problem: RootProblem,
     known: Known,
@@ -130,20 +178,20 @@ def _twice(
     )
     first.rule.effort = second.rule.effort = effort**0.5
     with np.errstate(all="ignore"):
-        moved = x
+        count, step = len(names), np.zeros_like(x)
         if names:
-            sizes = [np.inf]
-            for attempt in range(8):
-                residual, jacobian = first.linearised(problem, x)
-                step = solved(jacobian, residual)
-                x = np.where(np.isfinite(step), x - step, x)
-                sizes.append(np.nan_to_num(np.abs(step)).max(initial=0))
-                if sizes[-1] <= 10 ** (-level / 2) or (attempt > 2 and 10 * sizes[-1] > sizes[-2]):
-                    break
-            moved = x - solved(jacobian, second(problem.residual, names, x))
-        before, after = first(problem.report, names, x), second(problem.report, names, moved)
-        table, count = coarse(problem.uncertainty, names, moved), len(names)
+            x, jacobian = _converged(problem, x, first, level)
+        before = first(problem.residual_and_report, names, x)[:, count:]
+        residual, after = np.split(second(problem.residual_and_report, names, x), [count], axis=1)
+        if names:
+            step = solved(jacobian, residual)
+        moved = x - step
+        table = coarse(problem.uncertainty, names, moved)
         own, *rates = np.split(table[:, count:], count + 1, axis=1)
+        after = after - sum(rate * step[:, [k]] for k, rate in enumerate(rates))
+        # The first order carries the outputs along a step only if its square is negligible.
+        if len(long := np.flatnonzero(np.abs(step).max(axis=1, initial=0) > 10 ** (-level / 2))):
+            after[long] = second(problem.residual_and_report, names, moved[long], long)[:, count:]
         spread = np.abs(x) * UNIT_ROUNDOFF
         for k, unit in enumerate(np.eye(count)):
             spread += np.abs(solved(jacobian, unit * table[:, [k]]))
@@ -161,8 +209,6 @@ def _twice(
         sound = (good | zero).all(axis=1) & (doubt[:, 0] < _LARGEST_DOUBT)
         if names and sound.any():
             radius = np.clip(np.nan_to_num(MARGIN * doubt), *_BOX_RADII)
-            sound &= contracts(
-                lambda y: solved(jacobian, first(problem.residual, names, y)), moved, radius
-            )
+            sound &= _contracts(problem, first, x, residual, jacobian, radius, sound)
         values, errors = np.where(good, after, 0.0), np.where(good, errors, errors + np.abs(after))
     return FloatRoots(list(problem.outputs), digits, moved, values, errors, sound)

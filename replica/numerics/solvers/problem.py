@@ -67,6 +67,11 @@ class RootProblem:
         return Kernel(self.graph, list(self.outputs.values()))
 
     @cached_property
+    def residual_and_report(self) -> Kernel:
+        """The kernel of both at once, which share most of their integrands."""
+        return Kernel(self.graph, [*self.residuals, *self.outputs.values()])
+
+    @cached_property
     def uncertainty(self) -> Kernel:
         """The kernel of what a bound on the rounding needs.
 

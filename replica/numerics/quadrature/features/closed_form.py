@@ -34,6 +34,9 @@ _CONSTANT_PLUS_TAIL_STRIP = 2.8
 _WIDENING = 3
 # Until ε lies this many e-folds below 1, the grid for H(x) resolves ε + H(x) as well.
 _SMALL_CONSTANT = 8
+# The slope of a root's function is compared at 0 and this far out. If it falls by fewer e-folds
+# than the second number, the root has no corner.
+_FAR_ROOT, _LEAST_FALL = 40, 1
 
 
 class FeaturesAndKinks(NamedTuple):
@@ -114,10 +117,7 @@ class _FeatureReader(Polynomials):
         if node.op == "smoothed":
             return self._of_convolution(node)
         if node.op == "root":
-            body, stiffness = (
-                self.graph.at(a, node.data.variable, self.graph.zero) for a in node.args
-            )
-            return self._of_argument(self.graph.div(body, stiffness), _OTHER_STRIP)
+            return self._of_root(node)
         if node.op == "special":
             kind, indices = node.data
             symbols = [sp.Dummy() for _ in node.args]
@@ -128,6 +128,29 @@ class _FeatureReader(Polynomials):
         if node.op == "foreign":
             return [f for arg in node.args for f in self._of_argument(arg, _OTHER_STRIP)]
         return []
+
+    def _of_root(self, root: Node) -> list[Feature[Node]]:
+        """The features of the zero of an increasing function: where it passes 0, and its corners.
+
+        The function's slope may fall by a large factor on either side of 0, as that of a proximal
+        problem does if its loss becomes linear. The zero turns a corner where the fall ends, and
+        for a slope that falls as exp(-|h|), that is at the logarithm of the factor.
+        """
+        graph, depth = self.graph, root.data.variable
+
+        def passing(h: Node, is_present: Node = graph.one) -> list[Feature[Node]]:
+            value, slope = (graph.at(part, depth, h) for part in root.args)
+            step = graph.select(is_present, graph.one, graph.zero)
+            return self._of_argument(graph.mul(step, graph.div(value, slope)), _OTHER_STRIP)
+
+        found, slope = passing(graph.zero), root.args[1]
+        if slope.free == {depth} and not slope.height:
+            for side in (1, -1):
+                near, far = (graph.at(slope, depth, graph.number(side * h)) for h in (0, _FAR_ROOT))
+                fall = graph.call("log", graph.div(near, far))
+                corner = graph.mul(graph.number(side), graph.add(fall, graph.one))
+                found += passing(corner, graph.sub(fall, graph.number(_LEAST_FALL)))
+        return found
 
     def _of_convolution(self, node: Node) -> list[Feature[Node]]:
         """The features of a convolution: those of its primal, each widened by the Gaussian."""

@@ -18,6 +18,9 @@ Rates = tuple[float, float]
 """The least and the greatest k with which a value may go as exp(-k·x²/2), powers of x aside."""
 
 _POWER_LAW, _AT_MOST_POWER_LAW, _UNKNOWN = (0, 0), (0, inf), (-inf, inf)
+# The rate that stands for the growth of cosh x, which is slower than any Gaussian's.
+_EXPONENTIAL = -(2.0**-30)
+_HYPERBOLIC = ("cosh", "sinh")
 _BOUNDED = ("tanh", "erf", "atan", "sin", "cos")
 
 
@@ -57,6 +60,8 @@ def _slowest(bodies: Sequence[Node], variable: int, x: Node, side: int) -> float
     Gaussian tails of other arguments are taken as powers here, since each argument is treated in
     turn.
     """
+    calls = (node for node in dependants(bodies, variable) if node.data in _HYPERBOLIC)
+    hyperbolic_arguments = {unsigned(call.args[0]) for call in calls}
 
     def heading(tail: Node) -> int:
         (argument,) = tail.args
@@ -67,6 +72,8 @@ def _slowest(bodies: Sequence[Node], variable: int, x: Node, side: int) -> float
         if node.data in ("H", "phi"):
             falls = heading(node) > 0 if node.data == "H" else heading(node) != 0
             return (1, 1) if falls else _POWER_LAW
+        if node.data in _HYPERBOLIC and len(hyperbolic_arguments) == 1:
+            return _EXPONENTIAL, _EXPONENTIAL if node.data == "cosh" else inf
         if node.data == "log" and inner.op == "call" and inner.data == "H":
             # Where H nears 1, its logarithm is as small as the other tail.
             return (int(heading(inner) < 0), inf)

@@ -90,10 +90,15 @@ class FeatureLocator:
         )
         self.even = self._width is not graph.one and len(self._features) == 1
         """Whether the grid has as few nodes for a narrow integrand as for a wide one."""
-        self.is_plain = (
-            self._binder.gaussian and self._centred and grows_as_a_power(controlled, variable)
+        centres = {feature[:2] for feature in self._features}
+        has_one_centre = at_zero or len(centres) == 1
+        self._has_plain_form = (
+            self._binder.gaussian
+            and has_one_centre
+            and not (edges or targets or self._cusps)
+            and (at_zero or all(feature.argument for feature in self._features))
+            and grows_as_a_power(controlled, variable)
         )
-        """Whether nothing can lie beyond the proposed grid, or between its nodes."""
         self._is_curved = any(curved_tests(graph, body, variable) for body in bodies)
         self._is_standalone = not integrals[0].free and not any(
             node.op in (*BINDING, "special", "foreign") for node in dependants(bodies, variable)
@@ -153,6 +158,10 @@ class FeatureLocator:
             spec.reach += 2 * _extent(spec)
         spec.features += [cusp_feature(c, arithmetic, rule.halvings, rule.staggered) for c in cusps]
         spec.cusped, spec.divides = bool(cusps), self._divides
+        spec.is_plain = self._has_plain_form and (
+            self._centred
+            or all(np.all(abs(floats(f.offset)) <= reach * abs(floats(f.slope))) for f in features)
+        )
         return spec
 
     def with_rounded_kinks(self, totals: list[Array], spec: GridSpec) -> list[Array]:

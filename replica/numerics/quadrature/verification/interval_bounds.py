@@ -163,7 +163,9 @@ class IntegrandBounds:
             return log_intervals.add(x, term, self._polynomials.degree(node) == 1)
         if node.op in ("mul", "div"):
             factor = others[0] if node.op == "mul" else log_intervals.power(others[0], Fraction(-1))
-            return log_intervals.multiply(x, factor, varying)
+            if self._variable not in node.args[0].free:
+                return log_intervals.scaled(factor, x)
+            return (log_intervals.multiply if varying else log_intervals.scaled)(x, factor)
         if node.op == "power":
             return log_intervals.power(x, node.data)
         if node.op == "select":

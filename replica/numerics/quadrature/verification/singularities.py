@@ -5,10 +5,12 @@ central differences. It is a pole if the integrand's mass fails to fall as the p
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from flint import arb
 
+from replica.numerics.arithmetic.arrays import Indices
 from replica.numerics.arithmetic.balls import precision
 from replica.numerics.quadrature.grids import Arithmetic, Array, Evaluate
 from replica.numerics.quadrature.monotone import monotone_root
@@ -30,20 +32,27 @@ def zeros_between(
     ends = np.nan_to_num(np.stack([lower, upper]), nan=spare)
     middle = lift(ends.mean(axis=0))
     nudge = lift(ends[1] - ends[0]) * arb((1, -arithmetic.bits() // 4))
-    for index, values in enumerate(arguments(lift(ends))):
-        crosses = np.asarray(values[0] * values[1] < 0, dtype=bool)
-        if not crosses.any():
-            continue
+    origin = np.asarray(lift(np.zeros(ends.shape[1:])))
 
-        def with_slope(x: Array, index: int = index, crosses: Array = crosses) -> list[Array]:
-            rows = [np.asarray(midpoints(middle + x + side * nudge)) for side in (0, 1, -1)]
+    def function_at(index: int, crossing: Indices, members: Indices) -> Evaluate:
+        """One argument and its slope, by the distance from the middle, at some crossing members."""
+
+        def evaluate(x: Array) -> list[Array]:
+            shift = origin.copy()
+            shift.flat[crossing[members]] = x
+            rows = [np.asarray(midpoints(middle + shift + side * nudge)) for side in (0, 1, -1)]
             here, ahead, behind = arguments(np.stack(rows))[index]
             slope = midpoints((ahead - behind) / (2 * nudge))
-            return [np.where(crosses, here, x)[()], np.where(crosses, slope, lift(1.0))[()]]
+            return [np.ravel(part)[crossing[members]] for part in (here, slope)]
 
-        yield np.where(crosses, middle + monotone_root(with_slope, arithmetic, False), lift(spare))[
-            ()
-        ]
+        return evaluate
+
+    for index, values in enumerate(arguments(lift(ends))):
+        crosses = np.asarray(values[0] * values[1] < 0, dtype=bool) & np.ones(origin.shape, bool)
+        if len(crossing := np.flatnonzero(crosses)):
+            shift, function = origin.copy(), partial(function_at, index, crossing)
+            shift.flat[crossing] = monotone_root(function, origin.flat[crossing], arithmetic, False)
+            yield np.where(crosses, middle + shift, lift(spare))[()]
 
 
 def slopes(arguments: Evaluate, arithmetic: Arithmetic) -> Evaluate:

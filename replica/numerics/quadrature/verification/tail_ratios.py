@@ -167,7 +167,7 @@ def _beyond(nearest: LogInterval, known: Mapping[Node, LogInterval], tail: Node)
         for y in (log_intervals.negative(nearest), nearest)
     )
     density = log_intervals.FUNCTIONS["exp"](
-        log_intervals.multiply(log_intervals.multiply(gap, total), log_intervals.MINUS_HALF)
+        log_intervals.scaled(log_intervals.multiply(gap, total), log_intervals.MINUS_HALF)
     )
     if tail.data == "phi":
         return density
