@@ -1,7 +1,7 @@
 """One control running over a grid or an interval, with the others held."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -18,12 +18,16 @@ from replica.phases.phase import UNSTABLE, Phase, is_singular
 from replica.results.point import Point
 from replica.results.record import Origin
 from replica.results.transition import Transitions
+from replica.runtime.memory import Rowwise, once_per_row
 from replica.symbolic.premise import Premise
 from replica.symbolic.statement import Statement
 
 # An interval that reaches an end of the domain is first searched to within e^-14 = 1e-6 of it.
 _END_DEPTH = 14.0
+# The evenly spaced values of the control at which a derivation's assumptions are tested.
 _PREMISE_VALUES = 17
+# The digits of the quadrature with which stability is judged.
+_STABILITY_DIGITS = 10
 
 
 class Searchable(Protocol):
@@ -56,6 +60,13 @@ class Sweep:
     """How near to an end of the domain the search goes: minus the logarithm of the distance."""
     stated: Sequence[Statement] | None = None
     """The theories to sweep, if they are not all that the model has."""
+
+    _stabilities: dict[Phase, Rowwise] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_stabilities": {}}
 
     def stating(self, statements: Sequence[Statement]) -> "Sweep":
         return replace(self, stated=statements)
@@ -132,9 +143,13 @@ class Sweep:
         return lowest, highest if np.isfinite(highest) else max(lowest, 0.0) + self.depths[1]
 
     def is_stable(self, phase: Phase, path: Reals) -> Flags:
-        """At each row of a phase's coordinates and, last, the control's."""
-        known = self.known(phase.whole, self.at_coordinate(phase.whole, path[:, -1]))
-        return phase.ranking(path[:, :-1], known, 10)[1] != UNSTABLE
+        """Whether each state is stable. A row holds its coordinates and, last, the control's."""
+
+        def judged(rows: Reals) -> Flags:
+            known = self.known(phase.whole, self.at_coordinate(phase.whole, rows[:, -1]))
+            return phase.ranking(rows[:, :-1], known, _STABILITY_DIGITS)[1] != UNSTABLE
+
+        return self._stabilities.setdefault(phase, once_per_row(judged))(path)
 
     def evenly(self, statement: Statement, shares: Reals) -> Reals:
         """The coordinates of values at these shares of the span."""

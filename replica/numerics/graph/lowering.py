@@ -26,6 +26,7 @@ from replica.symbolic.functions import H, Special
 from replica.symbolic.minimum import Minimizer, Minimum, Solution
 from replica.symbolic.passes.breakpoints import as_far_as_solved, at_breakpoints
 from replica.symbolic.passes.nesting import convolved
+from replica.symbolic.passes.parity import is_even
 from replica.symbolic.signs import sign_of
 from replica.symbolic.smoothed import Smoothed
 from replica.symbolic.switch import Switch
@@ -220,7 +221,12 @@ class Lowering:
         finite = (not expr.lower.is_infinite, not expr.upper.is_infinite)
         if expr.lower == sp.oo or expr.upper == -sp.oo:
             raise UnsupportedError(f"Write the ends of {expr} in ascending order.")
-        return graph.integral(body, ends, Binder(depth, isinstance(expr, Average), finite))
+        # The test pays only where the nodes of one grid multiply those of another.
+        is_nested = isinstance(expr, Average) and (depth > 0 or stated.has(Average))
+        binder = Binder(depth, isinstance(expr, Average), finite)
+        return graph.integral(
+            body, ends, binder._replace(symmetric=is_nested and is_even(stated, t))
+        )
 
     def _convolution(self, expr: Smoothed) -> Node:
         """The node of a convolution. All over one variable share a scope and its nodes."""

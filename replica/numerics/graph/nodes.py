@@ -72,6 +72,8 @@ class Binder(NamedTuple):
     """The order of a convolution's derivative in its centre; or -1 - order, to sum sizes."""
     rows: Hashable = None
     """The table that a sum runs over."""
+    symmetric: bool = False
+    """Whether an integrand is known to be even, so that half of a symmetric grid gives the rest."""
 
 
 BINDING = ("integral", "root", "smoothed", "sum")

@@ -17,6 +17,7 @@ import numpy as np
 from replica.numerics.arithmetic.arrays import Indices, Reals
 from replica.numerics.arithmetic.balls import Operation
 from replica.numerics.arithmetic.floats import Floats, in_floats, signed_logs
+from replica.numerics.arithmetic.limits import FEW_ROUNDINGS
 from replica.numerics.arithmetic.log_intervals import Signed
 from replica.numerics.graph.nodes import BINDING, Graph, Node
 from replica.numerics.graph.patterns import factors
@@ -72,8 +73,10 @@ class Kernel:
         self._inputs = [node for node in self._block.nodes if node.op == "input"]
         self.size = len(outputs)
         hidden = graph.has("special") or graph.has("smoothed")
-        self.integrals = max(self._block.nesting, 2 * hidden)
-        """How many integrals nest. A special function or a convolution costs as much as two."""
+        self.nesting = self._block.nesting
+        """How many integrals nest."""
+        self.integrals = max(self.nesting, 2 * hidden)
+        """The cost, in nested integrals. A special function or a convolution counts as two."""
         self.even = self._block.even
         """Whether the grids need as few nodes for extreme members of a batch as for the others."""
 
@@ -213,6 +216,7 @@ class _Integrals:
             self.error_controls[0] = ErrorControl.RELATIVE
         self.imports = [*self._block.imports, *self.locator.imports]
         self.nesting, self.even = self._block.nesting + 1, self.locator.even
+        self.is_symmetric = all(member.data.symmetric for member in members)
         self._fixed: dict[Node, set[Node]] = {}
 
     def _sampler(self, node: Node) -> Sampler:
@@ -338,7 +342,13 @@ class _Batch:
         self.key: Hashable = loop.locator.key
 
     def __call__(self, nodes: Array, table: object = None) -> list[Array]:
-        return self._loop.evaluate(self._outer, nodes, table, math.prod(self._shape), self._rule)
+        loop, rule, count = self._loop, self._rule, len(nodes)
+        evaluate = partial(loop.evaluate, self._outer, batch=math.prod(self._shape), rule=rule)
+        if not (loop.is_symmetric and rule.arithmetic is Floats and _is_mirrored(nodes)):
+            return evaluate(nodes, table)
+        mirror = np.abs(2 * np.arange(count) - (count - 1)) // 2
+        found = evaluate(nodes[count // 2 :], None)
+        return [v[mirror] if len(shape_of(v)) == nodes.ndim else v for v in found]
 
     def arguments(self, points: Array) -> list[Array]:
         return self._loop.arguments_at(self._outer, points, self._rule)
@@ -364,3 +374,8 @@ class _Batch:
         digits = max(rule.digits, rule.tail_digits)
         opaque, windowed = bool(bounds.opaque), bool(bounds.windows)
         return GridVerifier(cell_bounds, opaque, spec, self._shape, digits, windowed)
+
+
+def _is_mirrored(nodes: Reals) -> bool:
+    """Whether a grid is symmetric about zero, up to the rounding of its nodes."""
+    return bool(np.abs(nodes + nodes[::-1]).max() <= FEW_ROUNDINGS * np.abs(nodes).max())

@@ -36,6 +36,8 @@ _NOISE = 1e-3
 _STALLED = 0.8
 # Steps whose lengths differ by less than this share are even, as on a residual like exp(-x).
 _EVEN = 0.01
+# Past this coordinate, even steps are taken to head for an end of the domain.
+_OUTER = 4.0
 # Two rows that are closer than this share of their step will end at the same root.
 _MERGING_DISTANCE = 0.02
 # Rows with all coordinates below this share one grid, and the others share a finer one.
@@ -108,6 +110,9 @@ class Evaluator:
 
     def _groups(self, kernel: Kernel, x: Reals) -> list[tuple[Rows, Callable[..., Reals]]]:
         """The rows that are evaluated together, and how."""
+        if kernel.nesting > 1 and len(x) > 1:
+            # One row fills the arrays already, and a shared grid would be as fine as any needs.
+            return [([k], self._in_floats) for k in np.arange(len(x))]
         alike = kernel.even or len(x) < _FEW_ROWS
         in_arb = self.careful_beyond < np.inf and effort_for(kernel.integrals).affords_arb
         if alike and not in_arb:
@@ -281,7 +286,7 @@ def newton(
         radius = np.where(turned, np.maximum(taken * _RADIUS_SHRINKAGE, _NOISE), grown)
         step *= (radius / np.maximum(size, radius))[:, None]
         is_even = ~turned & (size > _NOISE) & (size < radius) & np.isclose(size, length, _EVEN, 0)
-        is_even &= np.abs(x + step).max(axis=1) > np.maximum(np.abs(x).max(axis=1), DEEP)
+        is_even &= np.abs(x + step).max(axis=1) > np.maximum(np.abs(x).max(axis=1), _OUTER)
         stride = np.where(is_even, np.minimum(2 * stride, most_steps - spent), 1)
         step, spent = step * stride[:, None], spent + stride
         # A row that has landed on no value goes half way back.

@@ -12,7 +12,7 @@ from scipy import special
 from sympy.printing.latex import LatexPrinter
 
 from replica.errors import OutOfReachError
-from replica.numerics.arithmetic.arrays import Reals
+from replica.numerics.arithmetic.arrays import Indices, Reals
 from replica.numerics.arithmetic.floats import Floats
 from replica.numerics.arithmetic.limits import SAFE_TINY
 from replica.symbolic.functions import H, Special, phi
@@ -21,6 +21,11 @@ from replica.symbolic.functions import H, Special, phi
 _FLOAT_ERROR = 5e-14
 # Owen's formula is not used if its result is less than this share of its terms.
 _LOSSY = 0.01
+# Nor is it for a threshold beyond this, where the tail is about to underflow.
+_FAR_TAIL = 36.0
+# Gauss–Laguerre's rule, which serves where the squared slope of the integrand's logarithm exceeds
+# its curvature by this factor. Its error is then below 10⁻¹⁵.
+_LAGUERRE, _STRAIGHT = np.polynomial.laguerre.laggauss(10), 100
 # The nodes on each panel of the integral, and the e-folds by which its integrand falls to the end.
 _NODES, _NATS = 24, 36.0
 # Replaces a threshold of zero, by which Owen's formula would divide.
@@ -34,7 +39,7 @@ _SMALL, _TERMS = (8, 8, 0.51), 80
 class Orthant(Special):
     """Orthant(a, b, c) is P(u > a, v > b), for standard Gaussians of the correlation c."""
 
-    nargs = 3
+    nargs, exchangeable = 3, 2
     float_error = _FLOAT_ERROR
     letter = "H"
     legend = (
@@ -63,13 +68,12 @@ class Orthant(Special):
         a, b, c = np.ravel(np.maximum(a, b)), np.ravel(np.minimum(a, b)), np.ravel(c)
         a, b = np.where(a == 0, _NEARLY_ZERO, a), np.where(b == 0, _NEARLY_ZERO, b)
         width = np.sqrt((1 - c) * (1 + c))
-        # Owen (1956). Its terms are as large as the greater tail, and may cancel.
-        is_mixed = (a > 0) & (b < 0)
-        first, second = special.ndtr(-a), special.ndtr(np.where(is_mixed, b, -b))
-        wedges = sum(special.owens_t(x, (y - c * x) / (x * width)) for x, y in ((a, b), (b, a)))
-        values, logs = (first + np.where(is_mixed, -second, second)) / 2 - wedges, np.zeros(len(a))
-        lossy = values < _LOSSY * (first + second) + SAFE_TINY
-        values[lossy], logs[lossy] = _in_the_tail(a[lossy], b[lossy], c[lossy], width[lossy])
+        # Owen's formula is no use where even the greater tail is tiny, or where its terms cancel.
+        values, logs = np.zeros((2, len(a)))
+        near = a < _FAR_TAIL
+        values[near] = _by_owen(a[near], b[near], c[near], width[near])
+        far = values == 0
+        values[far], logs[far] = _in_the_tail(a[far], b[far], c[far], width[far])
         return values.reshape(shape), logs.reshape(shape)
 
     @classmethod
@@ -89,6 +93,15 @@ class Orthant(Special):
         return call if exp is None else f"{call}^{{{exp}}}"
 
 
+def _by_owen(a: Reals, b: Reals, c: Reals, width: Reals) -> Reals:
+    """The probability for a ≥ b by the formula of Owen (1956), or 0 where its terms cancel."""
+    is_mixed = (a > 0) & (b < 0)
+    first, second = special.ndtr(-a), special.ndtr(np.where(is_mixed, b, -b))
+    wedges = sum(special.owens_t(x, (y - c * x) / (x * width)) for x, y in ((a, b), (b, a)))
+    values = (first + np.where(is_mixed, -second, second)) / 2 - wedges
+    return np.where(values < _LOSSY * (first + second) + SAFE_TINY, 0, values)
+
+
 def _in_the_tail(a: Reals, b: Reals, c: Reals, width: Reals) -> tuple[Reals, Reals]:
     """The probability, as a mantissa and an exponent, from ∫ φ(u)·P(v > b | u) du over u > a.
 
@@ -105,15 +118,21 @@ def _in_the_tail(a: Reals, b: Reals, c: Reals, width: Reals) -> tuple[Reals, Rea
     onset = np.where(falling, -start / np.where(falling, rate, 1), 0)
     reach = np.where(falling, np.minimum(reach, np.maximum(onset, 0) + 9 / abs(rate)), reach)
     cut = np.clip(onset - 8 / np.maximum(abs(rate), _LEAST_RATE), 0, reach)
-    nodes, weights = Floats.legendre(_NODES)
-    total = np.zeros(len(a))
     middle = np.where(onset > 0, np.clip(onset, cut, reach), cut)
-    for lower, upper in ((0 * cut, cut), (cut, middle), (middle, reach)):
-        rows = np.flatnonzero(upper > lower)
-        half = (upper - lower)[rows] / 2
-        s = lower[rows] + half * (1 + nodes[:, None])
+
+    def integrand(s: Reals, rows: Indices) -> Reals:
         tail = special.log_ndtr(-start[rows] - rate[rows] * s) - top[rows]
-        total[rows] += half * (weights @ np.exp(tail - s * (a[rows] + s / 2)))
+        return np.asarray(np.exp(tail - s * (a[rows] + s / 2)))
+
+    is_straight, total = slope > np.sqrt(_STRAIGHT * (1 + rate**2)), np.zeros(len(a))
+    (nodes, weights), rows = _LAGUERRE, np.flatnonzero(is_straight)
+    total[rows] = (weights * np.exp(nodes)) @ integrand(nodes[:, None] / slope[rows], rows)
+    total[rows] /= slope[rows]
+    nodes, weights = Floats.legendre(_NODES)
+    for lower, upper in ((0 * cut, cut), (cut, middle), (middle, reach)):
+        rows = np.flatnonzero((upper > lower) & ~is_straight)
+        half = (upper - lower)[rows] / 2
+        total[rows] += half * (weights @ integrand(lower[rows] + half * (1 + nodes[:, None]), rows))
     return total / np.sqrt(2 * np.pi), top - a * a / 2
 
 

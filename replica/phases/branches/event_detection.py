@@ -7,6 +7,7 @@ they are divided wherever a test function dips, turns sharply or changes its sig
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import sympy as sp
@@ -26,6 +27,7 @@ from replica.phases.branches.branch import (
 from replica.phases.branches.tracing import NEAR_EDGE, SLOW
 from replica.phases.search.cells import REACH, SHARP_TOLERANCE, cover
 from replica.phases.sweep import Sweep
+from replica.runtime.memory import once_per_row
 
 # The most points of a branch, at a budget of 1.
 _MOST_POINTS = 3000
@@ -97,7 +99,8 @@ class Monitor:
         kernel = self.phase.statement.remembered(
             (Monitor, *nodes), lambda: Kernel(self.problem.graph, nodes)
         )
-        return lambda branch: self.evaluate(kernel, self.problem.unknowns, branch.path)
+        at = once_per_row(partial(self.evaluate, kernel, self.problem.unknowns))
+        return lambda branch: at(branch.path)
 
     def separate(self, marks: Reals) -> None:
         """Puts a point between any two of these coordinates of the control that share a step."""

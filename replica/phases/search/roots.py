@@ -201,7 +201,8 @@ class _RootSearch:
 
     def from_guesses(self) -> Reals:
         """The roots that are reached from the statement's own guesses."""
-        careful = Evaluator(self.known, _DIGITS + 2, DEEP, densest=2)
+        digits = min(_DIGITS + 2, self.effort.trace_digits)
+        careful = Evaluator(self.known, digits, DEEP, densest=2)
         starts, steps = guessed(self.system, self.known), self.effort.newton_steps
         self.search.starts += len(starts)
         is_costly = not (self.effort.thorough or self.system.statement.searched)
