@@ -18,7 +18,7 @@ from replica.errors import ReplicaError
 from replica.inputs import as_text
 from replica.numerics.solvers.system import System
 from replica.options import Options
-from replica.phases.branches.event_location import Event
+from replica.phases.branches.event import Event
 from replica.phases.branches.transitions import distinct, found_events, reported
 from replica.phases.search.record import Search
 from replica.phases.sweep import Searchable, Sweep

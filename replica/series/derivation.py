@@ -37,9 +37,6 @@ from replica.symbolic.passes.gaussian import closed_mean
 from replica.symbolic.statement import Statement
 from replica.symbolic.switch import Switch
 
-# The further decades towards the centre at which exponents are sought, if they do not settle.
-_DEEPER = (0, 4, 12, 28)
-
 
 @dataclass(frozen=True)
 class Derivation:
@@ -226,7 +223,7 @@ class _Problem:
         stated = self.equations.statement
         whole = replace(stated, given_equations=list(stated.residuals.values()))
         equations = replace(self.equations, statement=whole if stated.explicit else stated)
-        for deeper in _DEEPER[: 2 if self.approach.is_costly else None]:
+        for deeper in self.approach.effort.exponent_decades:
             with suppress(UnsettledError):
                 ansatz = Ansatz(equations, self.approach, self.state, self.depth + deeper)
                 leading = ansatz.leading(self.constants)

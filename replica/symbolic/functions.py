@@ -108,6 +108,7 @@ class Special(sp.Function):
         arguments = r",\, ".join(map(printer._print, self.args[self.indices :]))
         call = rf"{self.letter}_{{{printer._print(size)}}}{marks}\left({arguments}\right)"
         return call if exp is None else rf"\left[{call}\right]^{{{exp}}}"
+
     exchangeable = 0
     """How many of its first arguments can be permuted without changing its value."""
 

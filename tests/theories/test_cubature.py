@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from sympy.stats import Normal
 
 from replica.numerics.arithmetic.balls import precision
+from replica.numerics.quadrature.products import symmetric
 from replica.problem.examples import Examples
 from replica.theories.smooth.cubature import Cubature
-from replica.theories.smooth.grids import symmetric
 
 WEIGHTS = sp.symbols("w:6")
 

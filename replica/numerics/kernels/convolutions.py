@@ -66,7 +66,7 @@ class Convolutions:
         self.imports = [self._centre, *self._shaping, *self._block.imports]
         self.nesting = self._block.nesting
         self.key = (self._primals[0], self._deviation)
-        self._is_elementary = _has_own_features(self._primals, self._variable.data)
+        self._needs_check = _has_own_features(self._primals, self._variable.data)
 
     def relax(self, strict: set[Node]) -> None:
         """Asks for relative accuracy only in the primals of any `strict` convolutions."""
@@ -148,7 +148,7 @@ class Convolutions:
         convolution = Convolution(
             spec, centres[order], deviation, rule.digits, rule.staggered, rule.charge
         )
-        is_checked = rule.staggered and self._is_elementary
+        is_checked = rule.staggered and self._needs_check
         checks = [Member(k, k, n) for k in range(len(self._primals) * is_checked) for n in (0, -1)]
         members = self._members + checks
         for attempt in range(_MOST_CHECKS):

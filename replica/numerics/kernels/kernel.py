@@ -43,7 +43,8 @@ from replica.numerics.quadrature.verification.verifier import GridVerifier
 _MOST_PROGRAMS = 16
 # The accuracy of any inner integral in an argument that is scanned for features.
 _SCAN_DIGITS = 13
-# The accuracy of the samples of an opaque node, of which the verifier needs only the size.
+# The accuracy with which the verifier samples an opaque node: one that it cannot bound, such as an
+# inner integral. It needs only the size.
 _SAMPLE_DIGITS = 6
 # Bounding a node over a cell takes as long as so many operations on doubles.
 _INTERVAL_COST = 1000
@@ -273,7 +274,7 @@ class _Integrals:
         return self.arguments.run({**outer, self._variable: points}, rule)
 
     def opaque_at(self, outer: Values, points: Reals, member: Indices) -> dict[Node, Signed]:
-        """Samples of the opaque nodes at these points, each of which belongs to one `member`.
+        """Samples of the nodes that cannot be bounded, at points that each belong to one `member`.
 
         `outer` holds the imports as doubles, flat over the batch.
         """

@@ -7,7 +7,8 @@ An integral is computed in three steps, which `driver` runs:
 - `verification` bounds the integrand over its whole range, to find what the grid missed.
 
 `convolution` and `rows` hold the rules for many averages of one function, and for averages over a
-table of data. `monotone` solves for a minimizer inside an integrand.
+table of data, and `products` those for smooth integrands in several dimensions. `monotone` solves
+for a minimizer inside an integrand.
 
 These terms are used throughout. A *body* is an integrand as a node of the graph. Its *mass* on an
 interval is the integral of its absolute value there. A *kink* is a break point, where it or a

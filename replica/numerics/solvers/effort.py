@@ -6,7 +6,13 @@ That count picks a row of this table, and a call's `budget` multiplies the numbe
 values. No entry changes what is accepted: every number passes `acceptance` whatever it cost.
 """
 
+import math
 from dataclasses import dataclass, replace
+
+import sympy as sp
+
+from replica.symbolic.binding import Binding, Implicit
+from replica.symbolic.functions import Special
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,8 @@ class Effort:
     saddle_starts_per_unknown: int = 20
     """Starts that head for a stable state."""
     newton_steps: int = 80
+    beyond_guesses: float = math.inf
+    """How far beyond the largest guess Newton's method goes, if a statement relies on guesses."""
     scan_stride: int = 1
     """A scan of one unknown takes every so many points of its grid."""
     zooms: int = 2
@@ -76,6 +84,16 @@ class Effort:
     tie_samples: int = 20
     """The values between two of those at which the lead has changed."""
 
+    # Series
+    check_digits: int = 600
+    """The most digits to which a series is compared with the solver."""
+    exponent_digits: int = 30
+    """Of the solutions from which a series' exponents are read."""
+    exponent_decades: tuple[int, ...] = (0, 4, 12, 28)
+    """How much nearer to the centre those are sought, in turn, if they do not settle."""
+    zero_digits: int = 60
+    """To which a coefficient must vanish, if its form does not show that it is zero."""
+
     def is_thorough(self, budget: float) -> bool:
         """Whether a search with this budget goes on past its first stable state."""
         return self.thorough or budget > 1
@@ -92,6 +110,8 @@ ONE_INTEGRAL = replace(
     face_samples=2,
     halvings=0,
     narrowest_loss=0.02,
+    check_digits=36,
+    zero_digits=24,
 )
 NESTED = replace(
     ONE_INTEGRAL,
@@ -103,6 +123,7 @@ NESTED = replace(
     resolution=1e-7,
     thorough=False,
     newton_steps=40,
+    beyond_guesses=8.0,
     scan_stride=3,
     zooms=0,
     confirming_depths=(),
@@ -116,9 +137,21 @@ NESTED = replace(
     event_tolerance=1e-5,
     ranking_samples=10,
     tie_samples=2,
+    check_digits=4,
+    exponent_digits=10,
+    exponent_decades=(0, 4),
+    zero_digits=11,
 )
 
 
 def effort_for(integrals: int) -> Effort:
     """The effort for equations in which so many integrals nest."""
     return (CLOSED_FORM, ONE_INTEGRAL, NESTED)[min(integrals, 2)]
+
+
+def effort_of(formulas: sp.Basic) -> Effort:
+    """The effort for formulas that are not compiled yet. A special function counts as two."""
+    parts = formulas.atoms(Binding)
+    if formulas.has(Special) or any(part.body.has(Binding) for part in parts):
+        return NESTED
+    return ONE_INTEGRAL if parts or formulas.has(Implicit) else CLOSED_FORM

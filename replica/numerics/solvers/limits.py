@@ -17,6 +17,7 @@ from replica.numerics.arithmetic.balls import from_raw, log10, precision
 from replica.numerics.arithmetic.limits import E_FOLDS_PER_DIGIT
 from replica.numerics.solvers.acceptance import accepted
 from replica.numerics.solvers.estimates import Estimate, FalseRootError
+from replica.numerics.solvers.extrapolation import richardson_weights
 from replica.numerics.solvers.problem import Known, RootProblem, as_ball
 from replica.numerics.solvers.refinement import Refinement
 from replica.runtime.internals import raw_of
@@ -206,18 +207,19 @@ class _Trend:
         return cls(values, errors, depths)
 
     def accelerated(self) -> "_Trend":
-        """The sequence extrapolated by polynomials in the root of the distance (Neville's scheme).
+        """The sequence extrapolated as a power series in the root of the distance.
 
         Whatever the corrections really are, the limit is the same. If they are those, as they are
         at a capacity, it is reached at a third of the depth.
         """
-        row, values = list[arb](), []
-        for k, (value, error) in enumerate(zip(self.values, self.errors, strict=True)):
-            above, row = row, [value + error * arb(0, 1)]
-            for j, before in enumerate(above, start=1):
-                gain = arb((self.depths[k] - self.depths[k - j]) / 2).expm1()
-                row.append(row[-1] + (row[-1] - before) / gain)
-            values.append(row[-1])
+        steps = [arb(-depth / 2).exp() for depth in self.depths]
+        balls = [v + e * arb(0, 1) for v, e in zip(self.values, self.errors, strict=True)]
+        # As changes from the last value, so that a sequence which stands still keeps it exactly.
+        values = [
+            last + sum(w * (b - last.mid()) for w, b in zip(weights, balls[:k], strict=False))
+            for k, last in enumerate(balls)
+            for weights in [richardson_weights(steps[: k + 1])]
+        ]
         return _Trend([v.mid() for v in values], [v.rad() for v in values], self.depths)
 
     def settled(self, digits: int) -> Estimate | None:

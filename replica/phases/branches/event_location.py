@@ -1,15 +1,19 @@
 """Locates, in doubles, the special points along the branches of one statement.
 
-A change of sign of a test function between two points of a branch shows an event (Kuznetsov 2004):
-det J for a fold or a branch point, a condition of the statement, or the difference of two
-potentials. Newton's method then solves that event's equations from `events`. A branch that leaves
-the domain at a finite control gives an event too, whose value is a limit.
+A change of sign of a test function between two points of a branch shows an event (Kuznetsov 2004).
+Newton's method then solves that event's equations, which `event_equations` writes. There are four
+sources:
+
+- det J changes sign at a fold, which is a spinodal, or at a branch point;
+- a condition of the statement changes sign, as the entropy does at a capacity;
+- the potentials of two stable states cross, at a first-order transition;
+- a branch leaves the domain, which `edges` deals with.
+
+A point of a branch is a row that holds the state's coordinates and, last, the control's, called u.
 """
 
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -17,23 +21,18 @@ import sympy as sp
 from replica.errors import PrecisionError
 from replica.numerics.arithmetic.arrays import Flags, Reals
 from replica.numerics.arithmetic.balls import Array
-from replica.numerics.arithmetic.limits import TINY
 from replica.numerics.graph.nodes import Node
-from replica.numerics.proofs.enclosing import unproved
-from replica.numerics.proofs.krawczyk import Enclosure, proved
-from replica.numerics.solvers.certify import certified
-from replica.numerics.solvers.estimates import Estimate, FalseRootError
-from replica.numerics.solvers.limits import Sample, limit
 from replica.numerics.solvers.newton import DEEP, Evaluator, newton
-from replica.numerics.solvers.problem import Known, RootProblem
+from replica.numerics.solvers.problem import RootProblem
 from replica.numerics.solvers.system import System, to_coordinate
 from replica.phases.branches.branch import Branch, onto_branch
 from replica.phases.branches.continuation import branches
+from replica.phases.branches.edges import SAME_EDGE, edge_event
+from replica.phases.branches.event import ROUNDING, Event, Root
 from replica.phases.branches.event_detection import Monitor
-from replica.phases.branches.events import UNFOLDING, Events, reversals
+from replica.phases.branches.event_equations import Events, reversals
 from replica.phases.branches.first_order_crossings import Dominance, Tie
-from replica.phases.branches.tracing import EDGE, NEAR_EDGE, SLOW, escaping_coordinate, is_at_edge
-from replica.phases.faces import phases
+from replica.phases.branches.tracing import NEAR_EDGE, SLOW
 from replica.phases.phase import Phase
 from replica.phases.search.record import Search
 from replica.phases.sweep import Sweep
@@ -41,128 +40,14 @@ from replica.results.criteria import SINGULAR, Criterion, Form, Kind, zero_of
 from replica.results.point import DOMINANT, METASTABLE
 from replica.symbolic.statement import Statement
 
-# Events whose controls agree to this relative tolerance coincide.
-_SAME_VALUE = 1e-6
-# The same for an edge at most, which the last step of a branch locates less sharply.
-_SAME_EDGE = 5e-3
-# The same for an edge at least.
-_SHARPEST_EDGE = 1e-4
-# For a control nearer to zero than this, those tolerances are relative to this instead.
-LEAST_SCALE = 1e-6
-# An event followed from other controls is one found by a search if they agree to this tolerance.
-_SAME_EVENT = 1e-5
-# The last Newton step in following an event so.
-_CARRYING_TOLERANCE = 1e-7
 # States closer than this, in coordinates, are one.
 _SAME_STATE = 1e-3
-# A relative difference of two values of the control below this is rounding.
-ROUNDING = 1e-14
-# Folds whose coordinates agree to this are the same, or mirror images.
-_SAME_PLACE = 1e-7
-# Distinct folds whose states are closer than this belong to one cusp.
-_BESIDE_A_CUSP = 0.1
 # Near an edge, a rate of the control below this has no reliable sign.
 _STILL_RATE = 1e-3
 # A condition whose median size along a branch is below this vanishes identically.
 _VANISHING_CONDITION = 1e-11
 # A change of sign between values smaller than this is rounding.
 _CONDITION_NOISE = 1e-9
-# The coordinate at which the approach to a face is measured, short of where rounding stalls it.
-_CLEAN_DEPTH = 18.0
-# The approach is as exp(-control) if the control's rate times that coordinate lies between these.
-_EXPONENTIAL_RATES = (0.5, 2)
-# The range of powers of the distance to an edge with which the control is taken to settle.
-_EDGE_POWERS = (0.25, 4)
-
-
-class Root(NamedTuple):
-    """An event's equations, the other controls, and the root of those equations in doubles."""
-
-    problem: RootProblem
-    known: Known
-    x: Reals
-
-    def estimates(self, digits: int) -> dict[str, Estimate]:
-        """The outputs to `digits`. Raises FalseRootError if two branches only pass close by."""
-        found = certified(self.problem, self.known, self.x, digits).estimates
-        if UNFOLDING in found and found.pop(UNFOLDING).value != 0:
-            raise FalseRootError
-        return found
-
-
-class _EdgeLimit(NamedTuple):
-    """An event that is the limit of the roots as the coordinate `name` goes to ±infinity."""
-
-    problem: RootProblem
-    known: Known
-    name: str
-    side: int
-    path: Sequence[Sample]
-
-    def estimates(self, digits: int) -> dict[str, Estimate]:
-        return limit(self.problem, self._known_at, self.path, digits)
-
-    def _known_at(self, depth: int) -> Known:
-        return {**self.known, self.name: sp.Integer(self.side * depth)}
-
-
-@dataclass
-class Event:
-    """A special point in doubles: its kind, the control's `value`, and the means to refine it.
-
-    `slack` is the relative uncertainty of the value.
-    """
-
-    kind: str
-    criterion: Criterion
-    phase: Phase
-    value: float
-    place: Root | _EdgeLimit
-    status: str = DOMINANT
-    slack: float = _SAME_VALUE
-
-    @property
-    def is_edge(self) -> bool:
-        return self.slack > _SAME_VALUE
-
-    def enclosures(self, digits: int, zeros: Container[str]) -> dict[str, Enclosure]:
-        """Proved enclosures of the event's outputs. Raises unless it is a simple root."""
-        if not isinstance(self.place, Root):
-            raise unproved(f"a transition that is the limit {self.criterion}")
-        if UNFOLDING in self.place.problem.outputs:
-            raise unproved("a crossing of two branches, which is no simple root")
-        return proved(*self.place, digits, zeros)
-
-    def is_like(self, other: "Event") -> bool:
-        """Whether two events have the same kind and criterion, and nearly the same value."""
-        alike = (self.kind, self.criterion) == (other.kind, other.criterion)
-        return alike and abs(self.value - other.value) <= _SAME_EVENT * abs(self.value)
-
-    def shares_a_cusp(self, other: "Event") -> bool:
-        """Whether these are neighbouring folds, whose values differ far less than their states."""
-        a, b = self.place, other.place
-        folds = self.kind == other.kind == Kind.SPINODAL and self.phase is other.phase
-        if not (folds and isinstance(a, Root) and isinstance(b, Root) and len(a.x) == len(b.x)):
-            return False
-        are_images = np.allclose(np.abs(a.x), np.abs(b.x), _SAME_PLACE, 0)
-        are_images &= abs(self.value - other.value) <= ROUNDING * abs(self.value)
-        *states, control = np.abs(a.x - b.x)
-        apart = max(states, default=0)
-        return not are_images and max(_SAME_PLACE, control) < apart < _BESIDE_A_CUSP
-
-    def carried(self, sweep: Sweep) -> "Event | None":
-        """This event at the slightly different controls of `sweep`; None if it is lost."""
-        if not isinstance(self.place, Root):
-            return None
-        known, problem = sweep.known(self.phase.whole, sp.S.Zero), self.place.problem
-        reached = newton(
-            problem, self.place.x[None], Evaluator(known, 12, DEEP), _CARRYING_TOLERANCE, 10
-        )
-        if not reached.converged[0]:
-            return None
-        x = reached.x[0]
-        value = sweep.at_coordinate(self.phase.whole, x[len(self.phase.system.names)])
-        return replace(self, value=float(value), place=Root(problem, known, x))
 
 
 class EventLocator:
@@ -186,30 +71,44 @@ class EventLocator:
 
         The `earlier` events, of the model's other theories, may explain one as well.
         """
-        found, losses = list(map(self._jump, self.dominance.jumps())), []
+        found, losses = list(map(self._jump, self.dominance.jumps())), list[Reals]()
         for branch in self.branches:
-            at = self._value(branch.path[:, -1])
             stable = self.sweep.is_stable(branch.phase, branch.path)
             conditions = self._conditions(branch)
             found += self._singular_points(branch, stable)
             found += self._failing_conditions(branch, stable, conditions)
             for end in (0, -1) if branch.phase.system.names else ():
-                found += self._edge(branch, end, stable, conditions)
-            shallow = np.abs(branch.path[:-1, :-1]).max(axis=1, initial=0) < NEAR_EDGE
-            if not branch.phase.pressed:
-                losses += [at[k : k + 2] for k in np.flatnonzero(np.diff(stable) & shallow)]
+                equations = self._events(branch.phase)
+                edge = edge_event(
+                    branch, end, stable, conditions, self.dominance, equations, self.search
+                )
+                found += [edge] if edge else []
+            losses += self._losses_of_stability(branch, stable)
         found += self._jumps_beside_cusps(found) if self.statement.extremum else []
+        self._doubt_unexplained(losses, [*found, *earlier])
+        return found
+
+    def _losses_of_stability(self, branch: Branch, stable: Flags) -> list[Reals]:
+        """The values of the control on either side of each step over which stability changes.
+
+        Steps near an edge are left out, and so is a state that a wall holds only while it is
+        stable.
+        """
+        at = self._value(branch.path[:, -1])
+        shallow = np.abs(branch.path[:-1, :-1]).max(axis=1, initial=0) < NEAR_EDGE
+        steps = () if branch.phase.pressed else np.flatnonzero(np.diff(stable) & shallow)
+        return [at[k : k + 2] for k in steps]
+
+    def _doubt_unexplained(self, losses: Sequence[Reals], events: Sequence[Event]) -> None:
+        """Records a doubt for each loss of stability that has no event near it."""
         for lower, upper in map(sorted, losses):
-            slack = upper - lower + _SAME_EDGE * abs(upper)
-            if not any(
-                lower - slack <= event.value <= upper + slack for event in (*found, *earlier)
-            ):
+            slack = upper - lower + SAME_EDGE * abs(upper)
+            if not any(lower - slack <= event.value <= upper + slack for event in events):
                 self.search.doubt(
                     f"A state loses its stability near {self.sweep.name} = "
                     f"{(lower + upper) / 2:.4g}, where no transition was located",
                     "search a short interval around it, or compare `solutions` on its two sides",
                 )
-        return found
 
     def _jumps_beside_cusps(self, found: Sequence[Event]) -> list[Event]:
         """The first-order transitions between pairs of close folds.
@@ -247,6 +146,7 @@ class EventLocator:
 
     @property
     def _tie(self) -> Criterion:
+        """The criterion of a first-order transition, as results print it."""
         potentials = "free entropies" if self.statement.energy is None else "energies"
         return Criterion(Form.OTHER, f"equal {potentials}")
 
@@ -261,7 +161,10 @@ class EventLocator:
             yield from self._failing_conditions(branch, clear, conditions)
 
     def is_moving_inwards(self, side: int) -> bool:
-        """Whether a branch is still on its way inwards where the search of this end stops."""
+        """Whether a state still moves towards the middle of its domain where the search stops.
+
+        `side` is 0 for the lower end of the control, and 1 for the upper. More may happen beyond.
+        """
         for branch in self.branches:
             for y, tangent in ((branch.path[k], branch.tangents[k]) for k in (0, -1)):
                 outside = y[-1] >= self.highest if side else y[-1] <= self.lowest
@@ -271,6 +174,7 @@ class EventLocator:
         return False
 
     def _condition_nodes(self, branch: Branch) -> dict[str, Node]:
+        """The node of each of the statement's conditions, as a function of a branch's points."""
         outputs = System.of(branch.phase.statement, self.sweep.name).outputs
         return {
             name: outputs[name] for name in branch.phase.statement.conditions if name in outputs
@@ -300,9 +204,11 @@ class EventLocator:
         return monitor.branch
 
     def _value(self, u: Reals | float) -> Array:
+        """The value of the control that has the coordinate u."""
         return self.sweep.at_coordinate(self.statement, u)
 
     def _events(self, phase: Phase) -> Events:
+        """The equations of each kind of event in this phase."""
         return Events.of(phase.statement, self.sweep.name, self.detailed)
 
     def _located(
@@ -348,6 +254,7 @@ class EventLocator:
     def _singular_points(self, branch: Branch, stable: Flags) -> Iterator[Event]:
         """Yields the folds and the branch points at which a stable state begins or ends."""
         events, turning = self._events(branch.phase), branch.tangents[:, -1]
+        # Two eigenvalues that vanish together leave the sign of det J, and show only in stability.
         losses = np.flatnonzero(np.diff(stable) & (len(branch.phase.system.names) > 1))
         for k in np.union1d(branch.singular_steps, losses):
             middle = branch.path[k : k + 2].mean(axis=0)
@@ -359,6 +266,7 @@ class EventLocator:
             before, after = jacobians[:, :, :-1]
             if k not in branch.singular_steps and reversals(before, after) < 2:
                 continue
+            # At a fold the control turns back. Where it runs on, another branch crosses.
             if turning[k] * turning[k + 1] < 0:
                 event = self._located(
                     Kind.SPINODAL,
@@ -435,82 +343,6 @@ class EventLocator:
                     )
                 if event.status == DOMINANT or kind == Kind.SPINODAL:
                     yield event
-
-    def _edge(
-        self, branch: Branch, end: int, stable: Flags, conditions: dict[str, Reals]
-    ) -> Iterator[Event]:
-        """Yields the event at which this end of a branch leaves the domain, if it does.
-
-        If a state on that face takes over, it is a continuous transition or a spinodal. Otherwise
-        its kind is the one that the statement declares for the parameter, such as a capacity.
-        """
-        y, before = branch.path[end], branch.path[1 if end == 0 else -2]
-        if not self.lowest < y[-1] < self.highest:
-            return
-        index = escaping_coordinate(y, branch.tangents[end])
-        if self.statement.kind_of(branch.phase.system.symbols[index].name) == Kind.INSTABILITY:
-            # The state that it joins has a condition for that.
-            return
-        settled = np.flatnonzero(np.abs(branch.path[:, index]) < NEAR_EDGE)
-        inner = settled[end] if len(settled) else end
-        if not is_at_edge(y, branch.tangents[end]):
-            closed = (branch.path[0] == branch.path[-1]).all()
-            if not closed and stable[inner] and abs(y[index]) < NEAR_EDGE:
-                where = f"{self.sweep.name} = {self._value(y[-1]):.4g}"
-                remedy = "search from there on as an interval of its own"
-                self.search.doubt(f"A branch could not be followed past {where}", remedy)
-            return
-        symbol, side = branch.phase.system.symbols[index], int(np.sign(y[index]))
-        faces = (
-            f for f in phases(self.statement) if f.pinned.items() >= branch.phase.pinned.items()
-        )
-        joins = [face for face in faces if symbol in face.ends and face.pinned[symbol] * side > 0]
-        if joins and np.abs(branch.path[:, index]).min() > 2 * EDGE:
-            # It is the state on that face, which only rounding has lifted off it.
-            return
-        # Far out, rounding stalls a branch that only nears its face as exp(-control).
-        clean = np.abs(np.abs(branch.path[:, index]) - _CLEAN_DEPTH).argmin()
-        rate = abs(branch.tangents[clean, -1]) * _CLEAN_DEPTH
-        if (
-            joins
-            and abs(y[index]) > EDGE + 5
-            and _EXPONENTIAL_RATES[0] < rate < _EXPONENTIAL_RATES[1]
-        ):
-            return
-        emptied = any(
-            self.statement.kind_of(n) == Kind.CAPACITY and v[inner] < 0
-            for n, v in conditions.items()
-        )
-        beside = y[-1] + _SAME_EDGE * np.outer([-1, 1], [1, min(abs(y[-1]), 1)]).ravel()
-        if (emptied and not joins) or not (
-            stable[inner] or self.dominance.has_stable(joins, beside)
-        ):
-            return
-        problem, given = self._events(branch.phase).pinned(index)
-        # The control settles as a power of the distance, so its slope tells what is left.
-        slopes = np.abs(branch.tangents[[1 if end == 0 else -2, end], -1]) + TINY
-        rate = np.clip(np.log(slopes[0] / slopes[1]) / np.linalg.norm(y - before), *_EDGE_POWERS)
-        value = float(self._value(y[-1] + np.sign(y[-1] - before[-1]) * slopes[1] / rate))
-        remaining = abs(float(self._value(y[-1])) / (value or LEAST_SCALE) - 1)
-        slack = min(_SAME_EDGE, _SHARPEST_EDGE + 10 * remaining)
-        path = [(abs(row[index]), list(np.delete(row, index))) for row in (before, y)]
-        usual = self.statement.kind_of(symbol.name)
-        status = (
-            METASTABLE if joins and not self.dominance.is_dominant(branch.phase, y) else DOMINANT
-        )
-        leads = stable[inner] and status == DOMINANT
-        kind = usual if not joins else Kind.CONTINUOUS if leads else Kind.SPINODAL
-        reached = branch.phase.statement.domains[symbol][side > 0]
-        criterion = Criterion(Form.EDGE, symbol.name, str(reached))
-        yield Event(
-            kind,
-            criterion,
-            branch.phase,
-            value,
-            _EdgeLimit(problem, self.known, given, side, path),
-            status,
-            slack,
-        )
 
     def _jump(self, ties: list[Tie]) -> Event:
         """The first-order transition near these ties, which are tried in turn as starts."""

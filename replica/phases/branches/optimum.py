@@ -22,7 +22,7 @@ from replica.numerics.solvers.problem import RootProblem
 from replica.phases.branches.branch import Branch
 from replica.phases.branches.continuation import branches
 from replica.phases.branches.event_detection import Monitor, crossings
-from replica.phases.branches.events import Events
+from replica.phases.branches.event_equations import Events
 from replica.phases.branches.first_order_crossings import Dominance
 from replica.phases.branches.interpolation import states_on_branches
 from replica.phases.branches.scaling import rescaled

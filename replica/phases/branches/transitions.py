@@ -16,7 +16,8 @@ from replica.numerics.proofs.enclosing import unproved
 from replica.numerics.solvers.estimates import FalseRootError
 from replica.numerics.solvers.system import System
 from replica.options import Options
-from replica.phases.branches.event_location import LEAST_SCALE, ROUNDING, Event, EventLocator
+from replica.phases.branches.event import LEAST_SCALE, ROUNDING, Event
+from replica.phases.branches.event_location import EventLocator
 from replica.phases.branches.scaling import rescaled
 from replica.phases.faces import phases
 from replica.phases.phase import is_singular

@@ -16,9 +16,10 @@ from replica.errors import PrecisionError
 from replica.numerics.arithmetic.floats import Floats
 from replica.numerics.arithmetic.limits import TINY
 from replica.numerics.quadrature.driver import Rule
-from replica.numerics.solvers.acceptance import lacking
+from replica.numerics.solvers.acceptance import is_negligible, lacking
 from replica.numerics.solvers.estimates import Estimate, split
-from replica.numerics.solvers.newton import Evaluator, solved
+from replica.numerics.solvers.extrapolation import richardson_weights
+from replica.numerics.solvers.newton import MOST_FLOAT_DIGITS, Evaluator, solved
 from replica.phases.breaking.hierarchy import Hierarchy, in_force
 from replica.phases.breaking.profile import profile
 from replica.phases.search.breaking import Found, solution
@@ -41,8 +42,6 @@ _SHIFT = 1.0
 _SAFETY = 3.0
 # The relative error of a value in doubles, which the extrapolation amplifies.
 _ROUNDING = 2e-16
-# The digits of the quadrature for values that are extrapolated: nearly all that doubles have.
-FINE_DIGITS = 14.5
 
 
 Measured = Mapping[str, tuple[float, float]]
@@ -70,7 +69,7 @@ def _held(measured: Measured, digits: int) -> Limit:
     """The estimates of values with these errors. One lost in a negligible error becomes 0."""
     estimates, held = {}, np.inf
     for name, (value, error) in measured.items():
-        if abs(value) <= error < 10.0 ** -(digits + 1):
+        if is_negligible(value, error, digits):
             value, error = 0.0, abs(value) + error
         elif error:
             held = min(held, digits - lacking(np.log10(abs(value) + TINY), np.log10(error), digits))
@@ -87,9 +86,7 @@ def _limit(values: np.ndarray, noise: np.ndarray) -> tuple[float, float]:
     def entry(last: int, order: int) -> tuple[float, float]:
         """The extrapolation of this order that ends at `last`, and the noise that it inherits."""
         rows = np.arange(last - order, last + 1)
-        step = (last + 1 + _SHIFT) / (rows + 1 + _SHIFT)
-        basis = [np.ones(len(rows)), *(step ** (_LEADING_POWER + k) for k in range(order))]
-        weights = np.linalg.solve(np.array(basis), np.eye(len(rows))[0])
+        weights = np.array(richardson_weights(list(1 / (rows + 1 + _SHIFT)), _LEADING_POWER))
         return values[last] + weights @ (values[rows] - values[last]), abs(weights) @ noise[rows]
 
     last, found = len(values) - 1, []
@@ -198,7 +195,7 @@ def _measured(found: Found) -> Measured:
     }
     own = (own - {"entropy"}) | {conjugate.name for conjugate in statement.conjugates}
     wanted = {name: expr for name, expr in statement.outputs.items() if name not in own}
-    first, second = Evaluator(found.known, FINE_DIGITS), Evaluator(found.known)
+    first, second = Evaluator(found.known, MOST_FLOAT_DIGITS), Evaluator(found.known)
     second.rule = Rule(Floats, 15, staggered=True, follows=True, needs=first.rule.needs)
     residual, jacobian = first.linearised(system.saddle, found.x[None])
     x = found.x[None] - solved(jacobian, residual)

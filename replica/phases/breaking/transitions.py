@@ -12,14 +12,14 @@ import numpy as np
 import sympy as sp
 
 from replica.errors import PrecisionError
-from replica.numerics.solvers.newton import Evaluator, newton
+from replica.numerics.solvers.newton import MOST_FLOAT_DIGITS, Evaluator, newton
 from replica.numerics.solvers.system import to_coordinate
-from replica.phases.branches.event_location import Event, EventLocator, Root
-from replica.phases.branches.events import Events
+from replica.phases.branches.event import Event, Root
+from replica.phases.branches.event_equations import Events
+from replica.phases.branches.event_location import EventLocator
 from replica.phases.branches.transitions import found_events, reported
 from replica.phases.breaking.hierarchy import Hierarchy, in_force
 from replica.phases.breaking.limit import (
-    FINE_DIGITS,
     SHALLOWEST,
     Measured,
     extrapolated,
@@ -222,7 +222,7 @@ def _capacities_by_depth(
                 require_reachable_digits(digits)
             problem, known, x = located.place
             plain = Events.of(found.phase.statement, sweep.name, False).zero_of("room")
-            second = Evaluator(known, FINE_DIGITS)
+            second = Evaluator(known, MOST_FLOAT_DIGITS)
             finer = newton(plain, x[None], second, _FINE_TOLERANCE, 2).x[0, -1]
             at = float(sweep.at_coordinate(found.phase.statement, finer))
             measured.append({sweep.name: (at, abs(at - located.value))})

@@ -60,8 +60,6 @@ _SECOND_ROUND = 4
 _SAME = 1e-4
 # The points at which Newton's method stops about a multiple root lie within this distance.
 _CLOUD = 1e-2
-# Where evaluations are costly, Newton's method gives up this far beyond the largest guess.
-_COSTLY_DEPTH = 8.0
 # An image of a root is kept if the Newton step from it is shorter than this.
 _IMAGE_STEP = 1e-3
 # A root whose last step in doubles is longer than this is checked in Arb.
@@ -205,8 +203,9 @@ class _RootSearch:
         careful = Evaluator(self.known, digits, DEEP, densest=2)
         starts, steps = guessed(self.system, self.known), self.effort.newton_steps
         self.search.starts += len(starts)
-        is_costly = not (self.effort.thorough or self.system.statement.searched)
-        farthest = _COSTLY_DEPTH + np.abs(starts).max(initial=0) if is_costly else FARTHEST
+        farthest = FARTHEST
+        if not self.system.statement.searched:
+            farthest = min(farthest, self.effort.beyond_guesses + np.abs(starts).max(initial=0))
         reached = _rough_newton(
             self.system.balanced, starts, careful, most_steps=steps, farthest=farthest
         )

@@ -12,19 +12,16 @@ from dataclasses import dataclass, field, replace
 import sympy as sp
 
 from replica.errors import ReplicaError, UnsupportedError
+from replica.numerics.solvers.effort import effort_of
 from replica.numerics.solvers.evaluate import approximately
 from replica.numerics.solvers.system import from_coordinate
-from replica.symbolic.binding import Binding, Implicit
-from replica.symbolic.functions import Special
+from replica.symbolic.binding import Implicit
 from replica.symbolic.statement import Domain
 
 # Coordinates at which a sum of terms with both signs is seen to keep its own.
 _SIGN_SAMPLES = (-12.0, -5.0, -2.3, -1.1, -0.4, 0.3, 0.9, 2.1, 4.0, 7.0, 12.0)
 # The digits of a first evaluation.
 ROUGH = 9
-# The digits that confirm a zero: of a formula, of one with averages, and of one with nested
-# averages.
-_DIGITS, _AVERAGED_DIGITS, _COSTLY_DIGITS = 60, 24, 11
 
 
 LOG = sp.Dummy("log")
@@ -42,11 +39,6 @@ class NoSeriesError(UnsupportedError):
 
     def __reduce__(self) -> tuple[object, ...]:
         return NoSeriesError, (self.cause,)
-
-
-def is_costly(expr: sp.Basic) -> bool:
-    """Whether the solver gives few digits of it, and takes long over them."""
-    return bool(expr.has(Special)) or any(part.body.has(Binding) for part in expr.atoms(Binding))
 
 
 def typical(domain: Domain, index: int) -> sp.Expr:
@@ -95,8 +87,7 @@ class Setting:
             whole = sp.Tuple(
                 expr, *(getattr(part, "equations", 0) for part in expr.atoms(Implicit))
             )
-            digits = _AVERAGED_DIGITS if whole.has(Binding, Implicit) else _DIGITS
-            digits = _COSTLY_DIGITS if is_costly(whole) else digits
+            digits = effort_of(whole).zero_digits
         with suppress(ReplicaError):
             return self.value(expr, digits), digits
         return None

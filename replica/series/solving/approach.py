@@ -17,7 +17,8 @@ from flint import arb
 
 from replica.errors import ReplicaError
 from replica.numerics.arithmetic.balls import from_raw, log10, precision
-from replica.numerics.arithmetic.limits import TINY
+from replica.numerics.arithmetic.limits import E_FOLDS_PER_DIGIT, TINY
+from replica.numerics.solvers.effort import CLOSED_FORM, effort_of
 from replica.numerics.solvers.estimates import Estimate, FalseRootError
 from replica.numerics.solvers.evaluate import approximately, evaluate
 from replica.numerics.solvers.problem import RootProblem
@@ -30,7 +31,7 @@ from replica.results.point import DOMINANT, UNRANKED, Point
 from replica.results.record import Origin
 from replica.runtime.internals import raw_of
 from replica.runtime.progress import advance
-from replica.series.algebra.setting import LOG, NoSeriesError, Setting, is_costly
+from replica.series.algebra.setting import LOG, NoSeriesError, Setting
 from replica.symbolic.binding import Binding, Implicit
 from replica.symbolic.statement import Statement
 from replica.symbolic.switch import Switch
@@ -39,8 +40,8 @@ from replica.symbolic.switch import Switch
 SEARCH_DEPTH = 4
 # The decades below that radius at which a series is checked: at most, with averages, and at least.
 _DEEPEST, _DEEPEST_AVERAGED, _SHALLOWEST = 32, 12, 2
-# The digits that a check can afford: without averages, with them, with cusps, and with nested ones.
-_DIGITS, _AVERAGED_DIGITS, _CUSPED_DIGITS, _COSTLY_DIGITS = 600, 36, 12, 4
+# The most digits of a check, if an integrand has a cusp.
+_CUSPED_DIGITS = 12
 # The digits of a check beyond those that the omitted term needs.
 _SPARE_DIGITS = 6
 # The first two steps in depth. The first is tiny, since it has no slope to extrapolate by.
@@ -49,8 +50,6 @@ _FIRST_STRIDES = (2.0**-12, 1)
 _LEAST_SHORTENING = 0.01
 # A parameter whose unbounded coordinate is larger than this is near an end of its domain.
 _NEAR_END = 3.0
-# ln 10, rounded up.
-_NATS_PER_DECADE = 2.31
 # A state resembles a point if its parameters are within this relative plus this absolute distance.
 _LIKE_SHARE, _LIKE_DISTANCE = 0.1, 0.03
 # A coordinate that moves by more than this in a decade is taken to run linearly in the depth.
@@ -89,15 +88,11 @@ class Centre(NamedTuple):
         return self.side * (self.variable - self.point)
 
 
-def _affordable_digits(stated: sp.Tuple) -> int:
-    """The digits to which these formulas can be solved in reasonable time."""
+def _has_cusp(stated: sp.Tuple) -> bool:
+    """Whether an integrand has a cusp, at which every digit takes more panels, and more nodes."""
     parts = stated.atoms(Binding)
-    if not parts:
-        return _DIGITS
-    # Every digit takes more panels at a cusp, and more nodes in each.
     powers = (p for part in parts for p in part.body.atoms(sp.Pow) if p.base.has(part.variable))
-    cusped = any(not power.exp.is_integer and power.base.has(sp.Abs, Switch) for power in powers)
-    return _CUSPED_DIGITS if cusped else _AVERAGED_DIGITS
+    return any(not power.exp.is_integer and power.base.has(sp.Abs, Switch) for power in powers)
 
 
 class Approach:
@@ -112,8 +107,10 @@ class Approach:
         counts = {s: value for s, value in setting.sample.items() if s not in statement.controls}
         self.statement = statement.substituted(counts) if counts else statement
         self.setting, self.centre, self._ending = setting, centre, ending
-        self.is_costly = is_costly(statement.stated)
-        self.budget = _COSTLY_DIGITS if self.is_costly else _affordable_digits(statement.stated)
+        self.effort = effort_of(statement.stated)
+        most = self.effort.check_digits
+        self.budget = min(most, _CUSPED_DIGITS) if _has_cusp(statement.stated) else most
+        """The digits to which these formulas can be solved in reasonable time."""
         size = 0 if centre.point.is_infinite else setting.value(centre.point, 3)
         self.offset = -round(math.log10(abs(size))) if size else 0
         """The depth at which s is as large as the centre itself."""
@@ -204,7 +201,7 @@ class Approach:
             known = statement.known(self.values(depth))
             return (
                 Refinement(problem, known, [], digits)
-                .at_depth(_NATS_PER_DECADE * abs(depth))
+                .at_depth(E_FOLDS_PER_DIGIT * abs(depth))
                 .root()
                 .estimates
             )
@@ -219,7 +216,7 @@ class Approach:
             asked = digits if here == depth else min(digits, 12 + int(abs(here)))
             refinement = Refinement(problem, statement.known(self.values(here)), start, asked)
             try:
-                root = refinement.at_depth(_NATS_PER_DECADE * abs(here)).root()
+                root = refinement.at_depth(E_FOLDS_PER_DIGIT * abs(here)).root()
             except FalseRootError:
                 if here <= last or (shortening := shortening / 4) < _LEAST_SHORTENING:
                     raise
@@ -236,7 +233,7 @@ class Approach:
         radius = max(_radius(terms), self.offset)
         span = float(omitted - min(terms, default=omitted))
         depth = max(min(_DEEPEST, int(self.budget / max(span, 1))), _SHALLOWEST)
-        if self.budget < _DIGITS or self.centre.point.has(Binding, Implicit):
+        if self.effort is not CLOSED_FORM or self.centre.point.has(Binding, Implicit):
             depth = min(depth, _DEEPEST_AVERAGED // (1 + self.is_delicate))
         failure = NoSeriesError("no solution was found near that point")
         while depth >= _SHALLOWEST:

@@ -31,8 +31,6 @@ from replica.symbolic.passes.derivative import derivative
 _MOST_STAGES = 8
 # The denominators that an exponent may have, in the order in which they are tried.
 _DENOMINATORS = (1, 2, 3, 4, 6, 8, 12)
-# The digits of the samples from which exponents are read, and the same with nested averages.
-_DIGITS, _COSTLY_DIGITS = 30, 10
 # The least error allowed for in a measured exponent, and the most with which it is still believed.
 _LEAST_TOLERANCE, _MOST_TOLERANCE = 0.004, 0.06
 # An exact leading coefficient must lie within this relative distance of the solver's.
@@ -96,7 +94,9 @@ class Ansatz:
     def __init__(self, equations: Equations, approach: Approach, state: State, depth: int) -> None:
         self.equations, self.approach, self._letters = equations, approach, equations.letters()
         self.depths = range(depth, depth + 3)
-        self.digits = _COSTLY_DIGITS if approach.is_costly else _DIGITS + depth - approach.offset
+        # Each decade nearer to the centre cancels one more digit, where that can be afforded.
+        cancelled = (depth - approach.offset) * approach.effort.affords_arb
+        self.digits = approach.effort.exponent_digits + cancelled
         self.near: dict[sp.Symbol, Samples] = {}
         self._lattice = UNIT
         statement = equations.statement

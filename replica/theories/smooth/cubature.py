@@ -15,12 +15,13 @@ from replica.algorithms.fits.derivatives import Weights
 from replica.numerics.arithmetic.balls import Balls, precision
 from replica.numerics.arithmetic.floats import Floats
 from replica.numerics.kernels.program import Program
+from replica.numerics.quadrature import products
 from replica.numerics.quadrature.driver import GridRequirements, Rule
 from replica.numerics.quadrature.grids import LN10
 from replica.problem.examples import Examples, Law
 from replica.symbolic.distribution import Density
 from replica.symbolic.switch import switched
-from replica.theories.smooth import grids
+from replica.theories.smooth.axes import axis
 from replica.theories.smooth.closed import reduced
 from replica.theories.smooth.fields import fields_of, split_at_kinks
 from replica.theories.smooth.integrals import Integrals, with_parts
@@ -67,7 +68,7 @@ class Cubature:
         self._fields = Program([entry for field in fields for entry in field], weights)
         self._program = Program(found, [*weights, *self._others, *gaussians])
         self._count = len(found)
-        self._kept: tuple[object, grids.Grid] | None = None
+        self._kept: tuple[object, products.ProductRule] | None = None
         self._exprs, self._weights, self._gaussians = found, weights, gaussians
         self._densities = {s: law for s, law in self._others.items() if isinstance(law, Density)}
         self._made: dict[Hashable, Integrals] = {}
@@ -100,7 +101,7 @@ class Cubature:
         if rank not in self._made:
             given = [*self._weights, *choices]
             self._made[rank] = Integrals(self._exprs, given, self._densities, self._gaussians, rank)
-        rules = [grids.axis(law, [], step, depth) for law in choices.values()]
+        rules = [axis(law, [], step, depth) for law in choices.values()]
         nodes, masses = self._product(rules, rank, depth, arithmetic)
         chosen, turned = np.split(nodes, [len(choices)])
         origins = basis[rank:].T @ turned + arithmetic.lift(0.0)
@@ -154,16 +155,18 @@ class Cubature:
             self._made[symbol] = Integrals(parts, given, laws, self._gaussians, int(not laws))
         return self._made[symbol]
 
-    def _axis(self, law: Law, symbol: sp.Symbol | None, step: float) -> grids.Grid:
+    def _axis(self, law: Law, symbol: sp.Symbol | None, step: float) -> products.ProductRule:
         """The rule for one variable, in doubles, as the verification sees it."""
         with precision(_ARB_BITS):
-            rule = grids.axis(law, self._cuts.get(symbol, []), step, _AUDIT_DEPTH)
+            rule = axis(law, self._cuts.get(symbol, []), step, _AUDIT_DEPTH)
             # The weight of a node next to an end may be too vague for a double, and is negligible.
-            return grids.Grid(Balls.floats(rule.nodes), np.nan_to_num(Balls.floats(rule.weights)))
+            return products.ProductRule(
+                Balls.floats(rule.nodes), np.nan_to_num(Balls.floats(rule.weights))
+            )
 
     def _basis(self, weights: Array, arithmetic: Arithmetic) -> tuple[int, Array | None]:
         """How many directions need a grid, and an orthonormal basis that begins with them."""
-        if not self._size or self._degree > grids.HIGHEST_EXACT_DEGREE:
+        if not self._size or self._degree > products.HIGHEST_EXACT_DEGREE:
             return self._size, None
         fields = np.array(self._fields(list(weights), arithmetic)).reshape(-1, self._size)
         basis: list[Array] = []
@@ -181,26 +184,28 @@ class Cubature:
         extend(arithmetic.lift(np.eye(self._size)), _INDEPENDENT)
         return rank, None if rank == self._size else np.array(basis)
 
-    def _grid(self, rank: int, step: float, depth: float, arithmetic: Arithmetic) -> grids.Grid:
+    def _grid(
+        self, rank: int, step: float, depth: float, arithmetic: Arithmetic
+    ) -> products.ProductRule:
         """The product grid with `rank` Gaussian axes. The last one made is kept."""
         key = rank, step, depth, arithmetic.bits()
         if (kept := self._kept) and kept[0] == key:
             return kept[1]
         with precision(max(arithmetic.bits(), int(depth / np.log(2)) + 64)):
-            axes = [grids.axis(law, self._cuts[s], step, depth) for s, law in self._others.items()]
-            axes += [grids.axis(None, [], step, depth)] * rank
+            axes = [axis(law, self._cuts[s], step, depth) for s, law in self._others.items()]
+            axes += [axis(None, [], step, depth)] * rank
         grid = self._product(axes, rank, depth, arithmetic)
         self._kept = key, grid
         return grid
 
     def _product(
-        self, axes: list[grids.Grid], rank: int, depth: float, arithmetic: Arithmetic
-    ) -> grids.Grid:
+        self, axes: list[products.ProductRule], rank: int, depth: float, arithmetic: Arithmetic
+    ) -> products.ProductRule:
         """The product of these axes with the exact rule for the directions past `rank`."""
         most = min(_MOST_NODES, _MOST_OPERATIONS[arithmetic] / self._program.cost)
         most /= max(arithmetic.bits() / 300, 1) ** 2
         with precision(max(arithmetic.bits(), int(depth / np.log(2)) + 64)):
-            rules = [*axes, grids.symmetric(self._size - rank, self._degree)]
+            rules = [*axes, products.symmetric(self._size - rank, self._degree)]
             if arithmetic is Floats:
-                rules = [grids.Grid(*map(Balls.floats, rule)) for rule in rules]
-            return grids.tensor(rules[:-1], depth, most, rules[-1])
+                rules = [products.ProductRule(*map(Balls.floats, rule)) for rule in rules]
+            return products.tensor(rules[:-1], depth, most, rules[-1])

@@ -17,6 +17,7 @@ from replica.algorithms.trial import Array
 from replica.errors import NoSolutionError, PrecisionError
 from replica.numerics.arithmetic.balls import Balls, precision
 from replica.numerics.arithmetic.limits import E_FOLDS_PER_DIGIT
+from replica.numerics.quadrature.products import TooManyNodesError
 from replica.numerics.solvers.acceptance import accepted
 from replica.numerics.solvers.estimates import Estimate
 from replica.numerics.solvers.problem import as_ball
@@ -24,7 +25,6 @@ from replica.problem.examples import Examples
 from replica.results.value import Value
 from replica.runtime.progress import advance
 from replica.theories.smooth.cubature import Cubature
-from replica.theories.smooth.grids import TooManyNodesError
 
 # The steps of the grids that are tried in doubles, from coarse to fine.
 _STEPS = (0.4, 0.27, 0.18, 0.12, 0.08, 0.05)

@@ -33,16 +33,19 @@ class Cells:
     """A subdivision of the range for each member of a batch, which the constructor refines.
 
     `edges` holds the ends of the first cells, ascending, in a column for each member. What is below
-    exp(-`depth`) times an integrand's largest cell is negligible. `lower`, `upper`, `member` and
-    `divided` have an entry for each cell, and `integrals` a column.
+    exp(-`depth`) times an integrand's largest cell is negligible.
     """
 
     def __init__(self, bounds: CellBounds, edges: Reals, depth: float) -> None:
         self._bounds, self._depth, self.members = bounds, depth, edges.shape[1]
         self.member, row = np.nonzero((edges[1:] > edges[:-1]).T)
+        """For each cell, the member of the batch to which it belongs. Its cells are in order."""
         self.lower, self.upper = edges[row, self.member], edges[row + 1, self.member]
+        """The two ends of each cell."""
         self.divided = np.zeros(len(row), dtype=bool)
+        """Whether a cell comes from dividing one of the first."""
         self.integrals = self._bounded(self.lower, self.upper, self.member)
+        """The bounds on each integrand's mass, in a column for each cell."""
         budget, rounds = len(row) + _MOST_CELLS + _MORE_PER_MEMBER * self.members, 0
         while (chosen := self.pending & (self.upper - self.lower > self._finest())).any():
             chosen = self._limited(chosen)

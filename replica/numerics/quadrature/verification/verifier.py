@@ -1,25 +1,21 @@
 """Decides whether a grid sees all of an integrand's mass, and supplies a mesh that does.
 
-The range is cut off far out, and divided into cells on which the integrand is bounded
-(`subdivision`). If the outermost cells hold mass, the cut-off is moved out, or the integral is
-declared divergent. A grid is accepted if it has a node in each significant cell that had to be
-divided, and leaves only negligible cells outside. The bounds on those are its truncation error.
+The whole range is divided into cells on which the integrand is bounded (`tails`, `subdivision`).
+A grid is accepted if it has a node in each significant cell that had to be divided, and leaves only
+negligible cells outside. The bounds on those are its truncation error.
 
-Otherwise the cells become the panels of a new mesh. Cells that are still pending at the resolution
-of doubles cluster about singular points. Those are located in Arb and tested for poles, and the
-panels are graded towards them.
+Otherwise the cells become the panels of a new mesh. Cells that are still *pending*, that is,
+unresolved at the resolution of doubles, cluster about singular points. Those are located in Arb and
+tested for poles, and the panels are graded towards them.
 
 All sizes of integrals are held as natural logarithms.
 """
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from replica.numerics.arithmetic.arrays import Flags, Reals
-from replica.numerics.arithmetic.limits import TINY
-from replica.numerics.arithmetic.log_intervals import SATURATED
 from replica.numerics.quadrature.failures import DivergentIntegralError, UnlocatedFeatureError
 from replica.numerics.quadrature.grids import (
     GENERIC_POINT,
@@ -30,33 +26,20 @@ from replica.numerics.quadrature.grids import (
     GridSpec,
     proposed_edges,
 )
-from replica.numerics.quadrature.verification.interval_bounds import NOISE, CellIntegrals
 from replica.numerics.quadrature.verification.singularities import has_pole, slopes, zeros_between
 from replica.numerics.quadrature.verification.subdivision import (
     RESOLUTION,
     CellBounds,
-    Cells,
     by_member,
 )
+from replica.numerics.quadrature.verification.tails import Range, covering_cells
 
 # A cell is negligible if it lies this many digits below the accuracy wanted, since cells add up.
 _SPARE_DIGITS = 3
 # A panel resolves a logarithm that ranges over this share of the e-folds wanted, or over so many.
 _STEEPEST_SHARE, _LEAST_STEEPEST = 0.7, 18
-# The ratio of the ends of each first cell beyond the proposed grid.
-_FAR_RATIO = 2.0**12
-# Those cells, and the cut-off for an opaque integrand, lie this factor beyond what is known.
-_CLEARANCE = 1.5
-# The ratio of the ends of the two cells beside the cut-off.
-_LAST_RATIO = 1.2
-# The cut-offs with and without the Gaussian measure, for which squares must stay within a double.
-_GAUSSIAN_CUTOFF, _CUTOFF = 2.0**150, 2.0**1000
-# Further out, doubles run the edges of H(x) - H(y) together, which would look like a pole.
-_WINDOW_CUTOFF = 1e9
-# Between those two edges, doubles place the crossover no better than this, even at the origin.
+# Doubles place the crossover of two Gaussian tails no better than this, even at the origin.
 _WINDOW_RESOLUTION = 1e-12
-# The first and last cut-off for an opaque integrand, which is costly and unreliable far out.
-_OPAQUE_CUTOFF, _OPAQUE_LIMIT = 40.0, 1e9
 # Rounding makes false zeros up to this relative distance from a double zero.
 _FALSE_ZERO_RANGE = 1e-6
 # A cluster of pending cells that is relatively wider than this is not due to a single point.
@@ -65,16 +48,6 @@ _WIDEST_CLUSTER = 1e-4
 _MANY_PENDING = 20
 # A bound whose logarithm is below this is reported as zero.
 _LOG_OF_ZERO = -1e18
-# A tail whose mass has a smaller logarithm is not tested for failing to decay.
-_LOG_OF_NEGLIGIBLE = -1e3
-# A tail whose logarithm falls by less than this from one cell to the next does not decay.
-_LEVEL_TOLERANCE = 1e-9
-# A difference in ln(mass)/t² that is smaller than this may be rounding.
-_RATE_TOLERANCE = 1e-12
-# The farthest t at which the rounding of t²/2 lets a decay show, and its ratio to a nearer one.
-_FAR_TEST_POINT, _NEAR_TEST_RATIO = 3e6, 300
-# Where rounding moves a logarithm by more than this, the mass cannot be resolved.
-_MOST_NOISE = 5
 
 
 CuspFeature = Callable[[Array], Feature]
@@ -101,34 +74,15 @@ class GridVerifier:
         self._spec, self._shape, self._opaque = spec, shape, opaque
         self._least_resolution = _WINDOW_RESOLUTION if windowed else 0.0
         depth = LN10 * (digits + _SPARE_DIGITS)
-        proposed, self._core = self._proposal()
-        limit = _WINDOW_CUTOFF if windowed else _GAUSSIAN_CUTOFF
-        limit = limit if spec.gaussian else _CUTOFF
-        cutoff: Reals | float = limit
-        if opaque:
-            limit = _OPAQUE_LIMIT if spec.gaussian else limit
-            known = np.abs(proposed).max(axis=0, initial=0, where=np.abs(proposed) < limit / 2)
-            cutoff = np.maximum(_CLEARANCE * known, _OPAQUE_CUTOFF)
-        while True:
-            self._cells = Cells(
-                bounds(max(_STEEPEST_SHARE * depth, _LEAST_STEEPEST)),
-                self._edges(proposed, cutoff),
-                depth,
-            )
-            if not (undecayed := self._undecayed()).any():
-                break
-            if np.max(cutoff) >= limit:
-                raise DivergentIntegralError
-            cutoff = np.where(undecayed, np.minimum(cutoff * cutoff, limit), cutoff)
-        self._omitted, self._undecided = self._cells.integrals.unresolved, False
-        self._cells.integrals.unbounded[...] |= (
-            self._cells.integrals.lost & self._interior_cancellations()
-        )
-        if spec.gaussian and self._has_unresolvable_mass():
-            raise UnlocatedFeatureError(
-                "An integrand may have mass millions of standard deviations out, where it cannot "
-                "be resolved: shift the variable to there."
-            )
+        panels, self._core = self._proposal()
+        is_open = spec.lower is None, spec.upper is None
+        span = Range(panels, self._core, is_open, spec.gaussian, opaque, windowed)
+        steepest = max(_STEEPEST_SHARE * depth, _LEAST_STEEPEST)
+        self._cells = covering_cells(bounds(steepest), span, depth)
+        self._omitted = self._cells.integrals.unresolved
+        """For each integrand and cell, a bound on the mass that the grid does not account for."""
+        self._undecided = False
+        """Whether a singular point could be told neither for a pole nor for a peak."""
 
     def accepts(self, nodes: Reals) -> bool:
         """Whether a grid has a node wherever the integrands have mass.
@@ -140,6 +94,7 @@ class GridVerifier:
         outside = (cells.upper < nodes.min(axis=0)[cells.member]) | (
             cells.lower > nodes.max(axis=0)[cells.member]
         )
+        # A cell that was never divided is a proposed panel, which has its nodes by construction.
         doubtful = np.flatnonzero(cells.divided & cells.significant & ~outside)
         near = nodes[:, cells.member[doubtful]]
         unseen = outside.copy()
@@ -198,7 +153,7 @@ class GridVerifier:
         )
         return [bound + zero[0].sum(axis=0) for bound, zero in zip(found, zeros, strict=True)]
 
-    # The first cells
+    # The batch, as columns
 
     def _columns(self, rows: Array) -> Reals:
         """An array of points for the batch, flattened to one column for each member."""
@@ -214,99 +169,6 @@ class GridVerifier:
         points, *core = proposed_edges(self._spec)
         first, last = (np.broadcast_to(floats(end), self._shape).ravel() for end in core)
         return np.nan_to_num(self._columns(floats(points))), (first, last)
-
-    def _open_sides(self) -> tuple[bool, bool]:
-        """Whether the lower end of the range is infinite, and whether the upper is."""
-        return self._spec.lower is None, self._spec.upper is None
-
-    def _edges(self, proposed: Reals, cutoff: Reals | float) -> Reals:
-        """The ends of the first cells: the proposed panels, then geometric ones to the cut-off."""
-        reach = np.maximum(*map(np.abs, self._core)) + TINY
-        count = math.ceil(np.log(np.max(cutoff / np.maximum(reach, 1))) / np.log(_FAR_RATIO))
-        far = np.maximum(reach, 1) * _CLEARANCE * _FAR_RATIO ** np.arange(count + 1)[:, None]
-        ends = [
-            side * np.maximum(cutoff, 2 * reach) if is_open else end
-            for side, is_open, end in zip((-1, 1), self._open_sides(), self._core, strict=True)
-        ]
-        # Cells beside the cut-off are short, so that their masses tell how the tail falls.
-        beside = [end * share for end in ends for share in (1, 1 / _LAST_RATIO, 1 / _LAST_RATIO**2)]
-        rows = np.vstack([proposed, far, -far, 0 * reach, *beside])
-        return np.sort(np.clip(rows, *ends), axis=0)
-
-    def _undecayed(self) -> Flags:
-        """Which members have mass at the cut-off, or a tail that does not fall there."""
-        cells, undecayed = self._cells, np.zeros(self._cells.members, dtype=bool)
-        integrals: CellIntegrals = cells.integrals
-        outermost = cells.runs(np.ones(len(cells.member), dtype=bool))
-        for is_open, last, inward in zip(self._open_sides(), outermost, (1, -1), strict=True):
-            rows = np.flatnonzero(last & is_open)
-            here, before = integrals.sampled[:, rows], integrals.sampled[:, rows + inward]
-            level = (
-                (here > _LOG_OF_NEGLIGIBLE)
-                & (here > before - _LEVEL_TOLERANCE)
-                & ~cells.divided[rows + inward]
-            )
-            level &= not (self._spec.gaussian or self._opaque)
-            if self._spec.gaussian and not self._opaque:
-                # exp(t²·ln t/10⁶) passes the Gaussian only far beyond, but is seen to gain on it.
-                nearest = np.minimum(cells.lower**2, cells.upper**2)
-                rate, earlier = here / nearest[rows], before / nearest[rows + inward]
-                level = (earlier > _RATE_TOLERANCE - 0.5) & (rate > earlier + _RATE_TOLERANCE)
-                level |= (rate > -3 * NOISE) & self._is_level(-inward)[:, cells.member[rows]]
-            significant = (here > cells.thresholds[:, rows]) | (here >= SATURATED / 2)
-            undecayed[cells.member[rows]] |= (level | significant).any(axis=0)
-        return undecayed
-
-    def _is_level(self, side: int) -> Flags:
-        """For each integrand and member, whether the mass fails to fall far out on this side.
-
-        It is tested as far out as rounding allows, for an integrand that all but cancels the
-        Gaussian.
-        """
-        cells = self._cells
-        level = np.zeros((len(cells.thresholds), cells.members), bool)
-        rows, inner = (
-            np.flatnonzero((cells.lower <= side * place) & (side * place < cells.upper))
-            for place in (_FAR_TEST_POINT, _FAR_TEST_POINT / _NEAR_TEST_RATIO)
-        )
-        if len(rows) == len(inner):
-            # Each as the mass of a whole decade, however finely its cell was divided.
-            reach = np.maximum(-cells.lower, cells.upper) / (cells.upper - cells.lower)
-            sampled = cells.integrals.sampled + np.log(reach)
-            is_whole = ~cells.divided[rows] & ~cells.divided[rows - side]
-            before = sampled[:, np.where(is_whole, rows - side, inner)]
-            level[:, cells.member[rows]] = sampled[:, rows] > np.maximum(
-                before - 1, _LOG_OF_NEGLIGIBLE
-            )
-        return level
-
-    def _interior_cancellations(self) -> Flags:
-        """The cells in which a denominator cancels to zero in doubles, as about a pole.
-
-        Runs of such cells that reach an infinite end are left out.
-        """
-        cells = self._cells
-        lost: Flags = np.logical_or.reduce(cells.integrals.lost)
-        run = np.cumsum(cells.runs(lost)[0])
-        outermost = cells.runs(np.ones(len(lost), dtype=bool))
-        tails = [
-            end & lost & is_open for end, is_open in zip(outermost, self._open_sides(), strict=True)
-        ]
-        return lost & ~np.isin(run, run[tails[0] | tails[1]])
-
-    def _has_unresolvable_mass(self) -> bool:
-        """Whether there may be mass so far out that rounding hides its size.
-
-        Mass that continues to the cut-off does not count, since `_undecayed` judges that.
-        """
-        cells = self._cells
-        noise = NOISE * np.minimum(cells.lower**2, cells.upper**2)
-        noisy = (noise > _MOST_NOISE) & (
-            cells.integrals.sampled + 2 * noise > cells.thresholds
-        ).any(axis=0)
-        first, last = cells.runs(np.ones(len(noisy), dtype=bool))
-        outermost = np.where(cells.lower < 0, *(noisy[end][cells.member] for end in (first, last)))
-        return bool((noisy & ~outermost).any())
 
     # Below the resolution of doubles
 
@@ -333,6 +195,7 @@ class GridVerifier:
         matters = (cells.integrals.bound > cells.thresholds).any(axis=0)
         (first, last), scale = cells.runs(clusters), np.maximum(-cells.lower, cells.upper)
         width, narrow = cells.upper[last] - cells.lower[first], _WIDEST_CLUSTER * (1 + scale[first])
+        # A wide cluster is not due to one point: the integrand oscillates there, or is rounding.
         cluster = np.cumsum(first) - 1
         wide = clusters & (width > narrow)[cluster]
         if arithmetic.tabulates and cells.integrals.unbounded[:, wide].any():
