@@ -30,7 +30,8 @@ def monotone_root(
     The function returns its values and its slopes. Unless it `is_increasing`, it may run either
     way, but must not be level. In Arb a root is widened by twice the Newton step that remains.
     """
-    midpoints, active = arithmetic.midpoints, np.arange(len(start))
+    midpoints = arithmetic.midpoints
+    active: Indices = np.arange(len(start))
     function = whole = function_at(active)
 
     def newton(x: Array) -> Array:
@@ -52,8 +53,9 @@ def monotone_root(
         if 2 * np.count_nonzero(going) < len(x):
             # Most have settled, and need not wait for the rest.
             roots[active] = x + step
-            kept = active, x, step, opposite, is_bracketed, previous, going
-            active, x, step, opposite, is_bracketed, previous, going = (a[going] for a in kept)
+            active, is_bracketed = active[going], is_bracketed[going]
+            x, step, opposite, previous = (a[going] for a in (x, step, opposite, previous))
+            going = going[going]
             function = function_at(active)
         size, room, move = abs(step), midpoints(opposite - x), step
         is_quick = _holds(size * 2 <= previous) & (~is_bracketed | _holds(size <= abs(room)))
