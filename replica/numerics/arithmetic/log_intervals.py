@@ -21,7 +21,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from replica.numerics.arithmetic.arrays import Flags, Reals
+from replica.numerics.arithmetic.arrays import Flags, Indices, Reals
 from replica.numerics.arithmetic.limits import FEW_ROUNDINGS, HUGE
 
 # The evenly spaced samples in a cell, both ends included.
@@ -54,6 +54,7 @@ Signed = tuple[Reals, Reals]
 """Signs, which are NaN outside a function's domain, and the logarithms of the sizes."""
 
 
+_PARTS = ("sign", "log", "rough", "rough_log")
 _SWAPPED = np.array([-1, *range(1, SAMPLES + 1), 0])
 
 
@@ -251,9 +252,29 @@ def select(test: LogInterval, above: LogInterval, below: LogInterval) -> LogInte
 
 def either(chosen: Flags, first: LogInterval, second: LogInterval) -> LogInterval:
     """The interval that is `first` on the chosen cells, and `second` on the rest."""
-    parts = ("sign", "log", "rough", "rough_log")
-    found = LogInterval(*(np.where(chosen, getattr(first, p), getattr(second, p)) for p in parts))
+    found = LogInterval(*(np.where(chosen, getattr(first, p), getattr(second, p)) for p in _PARTS))
     return _with_log_log(found, first, second)
+
+
+def on_cells(x: LogInterval, cells: Indices) -> LogInterval:
+    """The interval on some of its cells. One that is the same on all is returned as it is."""
+    if x.log.shape[1] == 1:
+        return x
+    found = LogInterval(*(getattr(x, part)[..., cells] for part in _PARTS))
+    if isinstance(x.log_log, np.ndarray):
+        found.log_log = np.broadcast_to(x.log_log, x.log.shape)[:, cells]
+    return found
+
+
+def replaced(x: LogInterval, cells: Indices, new: LogInterval) -> LogInterval:
+    """The interval x, with `new` in its place on these cells."""
+    found = LogInterval(*(getattr(x, part).copy() for part in _PARTS))
+    for part in _PARTS:
+        getattr(found, part)[..., cells] = getattr(new, part)
+    if isinstance(x.log_log, np.ndarray) or isinstance(new.log_log, np.ndarray):
+        found.log_log = np.broadcast_to(x.log_log, x.log.shape).copy()
+        found.log_log[:, cells] = np.fmax(found.log_log[:, cells], new.log_log)
+    return found
 
 
 def _exp(x: LogInterval) -> LogInterval:

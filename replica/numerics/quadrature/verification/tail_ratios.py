@@ -6,8 +6,8 @@ is bounded as one function, the inverse of Mills' ratio. Where the divisor is a 
 as the *window* H(x) - H(y), all tails are first divided by a common factor, which cancels exactly.
 """
 
-from collections import ChainMap, Counter, defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import ChainMap, Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import partial, reduce
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from replica.numerics.arithmetic import log_intervals
+from replica.numerics.arithmetic.arrays import Indices
 from replica.numerics.arithmetic.log_intervals import LogInterval
 from replica.numerics.graph.calculus import Polynomials
 from replica.numerics.graph.nodes import Node
@@ -99,37 +100,72 @@ class Window:
     ) -> Callable[[Node], LogInterval]:
         """A function that gives the interval of each of the `ratios` on one set of cells.
 
-        `usual` is the ordinary extension. The ratios share the intervals of their parts in each
-        unit.
+        `usual` is the ordinary extension. Each unit is used only on the cells that it suits.
         """
-        scaled: dict[Hashable, dict[Node, LogInterval]] = defaultdict(dict)
-
-        def in_units(
-            unit: Hashable, tail: Callable[[Node], LogInterval], node: Node
-        ) -> LogInterval:
-            for arg in node.args:
-                if self._powers.get(arg) and arg not in scaled[unit]:
-                    scaled[unit][arg] = tail(arg) if is_tail(arg) else in_units(unit, tail, arg)
-            return usual(node, ChainMap(scaled[unit], known))
+        units: dict[int, list[_Unit]] = {}
 
         def interval(ratio: Node) -> LogInterval:
             found = usual(ratio, known)
-            sizes = {edge: log_intervals.size(known[edge]) for edge in self._edges if edge in known}
-            far = np.min([size.bottom for size in sizes.values()], axis=0) > _FAR_FROM_EDGE
-            if far.any():
-                nearest = reduce(
-                    lambda a, b: log_intervals.either(a.top <= b.top, a, b), sizes.values()
-                )
-                beyond = in_units(len(sizes), partial(_beyond, nearest, known), ratio)
-                found = log_intervals.either(far, beyond, found)
-            for edge, size in sizes.items():
-                across = (size.bottom <= _FAR_FROM_EDGE) & (size.top > 2 * _FAR_FROM_EDGE)
-                for unit in ((edge, False), (edge, True)) if across.any() else ():
-                    other = in_units(unit, partial(_across, *unit, known), ratio)
-                    found = log_intervals.either(across & (other.top < found.top), other, found)
+            # An edge may be computed after the first of the ratios.
+            edges = [edge for edge in self._edges if edge in known]
+            if len(edges) not in units:
+                units[len(edges)] = list(self._units(edges, known, usual))
+            for unit in units[len(edges)]:
+                other, old = unit.interval(ratio), log_intervals.on_cells(found, unit.cells)
+                if not unit.is_better:
+                    other = log_intervals.either(other.top < old.top, other, old)
+                found = log_intervals.replaced(found, unit.cells, other)
             return found
 
         return interval
+
+    def _units(
+        self, edges: Sequence[Node], known: Mapping[Node, LogInterval], usual: Extension
+    ) -> Iterator["_Unit"]:
+        """The units for the cells that are far from all edges, and for those across each."""
+        sizes = {edge: log_intervals.size(known[edge]) for edge in edges}
+        far = np.min([size.bottom for size in sizes.values()], axis=0) > _FAR_FROM_EDGE
+        unit = partial(_Unit, known=known, powers=self._powers, usual=usual)
+        if len(cells := np.flatnonzero(far)):
+            nearest = reduce(
+                lambda a, b: log_intervals.either(a.top <= b.top, a, b), sizes.values()
+            )
+            yield unit(cells, partial(_beyond, log_intervals.on_cells(nearest, cells)), True)
+        for edge, size in sizes.items():
+            across = (size.bottom <= _FAR_FROM_EDGE) & (size.top > 2 * _FAR_FROM_EDGE)
+            for is_mirrored in (False, True) if len(cells := np.flatnonzero(across)) else ():
+                yield unit(cells, partial(_across, edge, is_mirrored), False)
+
+
+class _Unit(dict[Node, LogInterval]):
+    """The ordinary intervals on some cells, and a way to those of ratios in a common unit.
+
+    `tail` gives the interval of a Gaussian tail in that unit. If the unit `is_better`, its
+    intervals replace the ordinary ones, and otherwise only where they are tighter.
+    """
+
+    def __init__(
+        self,
+        cells: Indices,
+        tail: Callable[[Mapping[Node, LogInterval], Node], LogInterval],
+        is_better: bool,
+        known: Mapping[Node, LogInterval],
+        powers: Mapping[Node, Fraction | None],
+        usual: Extension,
+    ) -> None:
+        self.cells, self.is_better = cells, is_better
+        self._tail, self._known, self._powers, self._usual = tail, known, powers, usual
+        self._scaled: dict[Node, LogInterval] = {}
+
+    def __missing__(self, node: Node) -> LogInterval:
+        return self.setdefault(node, log_intervals.on_cells(self._known[node], self.cells))
+
+    def interval(self, node: Node) -> LogInterval:
+        """The interval of a node, with each tail under it divided by the unit."""
+        for arg in node.args:
+            if self._powers.get(arg) and arg not in self._scaled:
+                self._scaled[arg] = self._tail(self, arg) if is_tail(arg) else self.interval(arg)
+        return self._usual(node, ChainMap(self._scaled, self))
 
 
 def windows(steps: Sequence[Node], polynomials: Polynomials) -> list[Window]:
