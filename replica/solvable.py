@@ -469,7 +469,7 @@ class Solvable(TakesTurns):
 
         given = by_name(controls, keywords)
         _, found = self._derived("series", observable, given, order, at, control, side, digits)
-        return in_sympy(found.centre, found.terms, found.omitted)
+        return in_sympy(found.centre, found.terms, found.omitted, found.omitted_logs)
 
     def expand(
         self,

@@ -5,7 +5,7 @@ the usual way, when it is ranked.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -41,10 +41,14 @@ def solved_together(
     """
     digits = sweep.options.digits
     wanted = [states if others or len(states) == 1 else best(states) for states in found]
-    certified = _certified(sweep, at, wanted, digits) if digits <= FLOAT_DIGITS else {}
+    certified, lost = _certified(sweep, at, wanted, digits) if digits <= FLOAT_DIGITS else ({}, [])
     # States that stand alone, alike but for their numbers, are ranked once for all.
     alike: dict[Hashable, Sample] = {}
     for value, states in zip(values, found, strict=True):
+        if len(states) == 1 and states[0] in lost and states[0].phase.system.graph.is_averaged:
+            # Rounding may have made the only state up, and a search finds that out sooner than Arb.
+            yield None
+            continue
         kind = None
         if len(states) == 1 and (state := states[0]) in certified:
             roots, row = certified[state]
@@ -65,8 +69,14 @@ def solved_together(
         yield samples or None
 
 
-def _certified(sweep: Sweep, at: Reals, wanted: list[list[State]], digits: int) -> _Certified:
-    """Refines the states of each phase together, and returns those that got their digits."""
+def _certified(
+    sweep: Sweep, at: Reals, wanted: list[list[State]], digits: int
+) -> tuple[_Certified, Collection[State]]:
+    """Refines the states of each phase together.
+
+    It returns those that got their digits, and those whose very place is lost in rounding.
+    """
+    lost: set[State] = set()
     by_phase: dict[Phase, dict[State, int]] = defaultdict(dict)
     for row, states in enumerate(wanted):
         for state in states:
@@ -78,10 +88,11 @@ def _certified(sweep: Sweep, at: Reals, wanted: list[list[State]], digits: int) 
             x = np.array([state.x for state in rows])
             roots = certified_in_floats(phase.system.saddle, known, x, digits)
             certified |= {state: (roots, k) for k, state in enumerate(rows) if roots.sound[k]}
+            lost.update(state for k, state in enumerate(rows) if not roots.located[k])
             # Alone, a cheap state would only fail again. A costly one is worth a finer grid.
             for state in rows.keys() - certified.keys() if phase.system.effort.affords_arb else ():
                 state.is_beyond_floats = True
-    return certified
+    return certified, lost
 
 
 def _ranked_samples(

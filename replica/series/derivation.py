@@ -6,8 +6,8 @@ returned until it has been checked against the numerical solver.
 """
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
@@ -25,7 +25,7 @@ from replica.results.point import Point
 from replica.series.algebra.field import Element, Field, readable, with_room
 from replica.series.algebra.power_series import UNIT
 from replica.series.algebra.setting import LOG, NoSeriesError, Setting, typical
-from replica.series.solving.approach import SEARCH_DEPTH, Approach, Centre, Terms
+from replica.series.solving.approach import MOST_EXCESS, SEARCH_DEPTH, Approach, Centre, Terms
 from replica.series.solving.branch import Branch, Equations, Leading
 from replica.series.solving.leading import Ansatz, UnsettledError, regular
 from replica.symbolic.average import Average, in_primitives
@@ -37,6 +37,9 @@ from replica.symbolic.passes.gaussian import closed_mean
 from replica.symbolic.statement import Statement
 from replica.symbolic.switch import Switch
 
+# A remainder that outgrows its power by more decades than this is searched for a logarithm.
+_LOGARITHMIC_EXCESS = 0.1
+
 
 @dataclass(frozen=True)
 class Derivation:
@@ -47,6 +50,8 @@ class Derivation:
     omitted: Fraction
     branch: Branch | None = None
     """How the order parameters were found."""
+    omitted_logs: int = 0
+    """The power of ln s that stands with the first omitted term."""
 
 
 @dataclass(frozen=True)
@@ -88,8 +93,7 @@ def derivation(
             f"{observable} has one series above that point and another below: give "
             "side='above' or side='below'."
         )
-    s = found.centre.s
-    logarithm = -sp.log(1 / s) if place.point.is_infinite else sp.log(s)
+    logarithm = found.centre.logarithm * (-1 if place.point.is_infinite else 1)
     return replace(found, terms={p: c.xreplace({LOG: logarithm}) for p, c in found.terms.items()})
 
 
@@ -151,12 +155,22 @@ def _with_closed_kinks(statement: Statement) -> Statement:
         return closed_mean(average.body, t, sp.S.Zero, sp.S.One, positive)
 
     def derived() -> Statement:
-        """The series of an observable through this order, checked against the solver."""
         kinked = (a for a in outermost(statement.stated, Average) if a.body.has(Switch))
         rule = {a: found for a in kinked if (found := closed(a)) is not a}
         return statement.substituted(rule) if rule else statement
 
     return statement.remembered(_with_closed_kinks, derived)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """Turns the failures of the algebra and of the solver into reasons that there is no series."""
+    try:
+        yield
+    except FalseRootError:
+        raise NoSeriesError("the solver loses the state on its way there") from None
+    except ZeroDivisionError:
+        raise NoSeriesError("a denominator is smaller than any power") from None
 
 
 class _Problem:
@@ -232,43 +246,58 @@ class _Problem:
         raise UnsettledError
 
     def derived(self, observable: str, order: sp.Rational) -> Derivation:
+        """The series of an observable through this order, checked against the solver."""
         outputs = self.equations.statement.outputs
         if observable not in outputs:
             raise unknown_name("observable there,", observable, outputs)
         if outputs[observable] in (sp.oo, -sp.oo):
             raise NoSeriesError(f"{observable} is infinite there")
-        try:
-            leading, stated = self.leading or self._settle(), outputs[observable]
-            try:
-                found = with_room(self.setting, partial(self._terms, leading, stated, order))
-            except NoSeriesError:
-                # An average may have a series though its integrand has none that is uniform.
-                if (closed := stated.replace(Average, lambda *a: Average(*a).doit())) == stated:
-                    raise
-                found = with_room(self.setting, partial(self._terms, leading, closed, order))
-        except FalseRootError:
-            raise NoSeriesError("the solver loses the state on its way there") from None
-        except ZeroDivisionError:
-            raise NoSeriesError("a denominator is smaller than any power") from None
-        if not self.approach.holds(observable, found.terms, found.omitted):
+        with _explained():
+            leading = self.leading or self._settle()
+            found = self._expanded(leading, outputs[observable], order, None)
+        if (
+            not (excess := self.approach.excess(observable, found.terms, found.omitted))
+            <= MOST_EXCESS
+        ):
             raise NoSeriesError("the solver differs from it by more than its first omitted term")
+        if excess > _LOGARITHMIC_EXCESS and not found.omitted_logs:
+            with _explained():
+                return self._expanded(leading, outputs[observable], order, found.omitted)
         return found
+
+    def _expanded(
+        self, leading: Leading, stated: sp.Expr, order: sp.Rational, through: Fraction | None
+    ) -> Derivation:
+        """The series of a formula through `order`. A term at `through` shows in its remainder."""
+        try:
+            return with_room(self.setting, partial(self._terms, leading, stated, order, through))
+        except NoSeriesError:
+            # An average may have a series though its integrand has none that is uniform.
+            if (closed := stated.replace(Average, lambda *a: Average(*a).doit())) == stated:
+                raise
+            return with_room(self.setting, partial(self._terms, leading, closed, order, through))
 
     def continues(self, found: Derivation, observable: str) -> bool:
         """Whether the series from the other side holds on this one."""
         if any(power.denominator > 1 or c.has(LOG) for power, c in found.terms.items()):
             return False
         mirrored = {power: c * (-1) ** int(power % 2) for power, c in found.terms.items()}
-        return self.approach.holds(observable, mirrored, found.omitted)
+        return self.approach.excess(observable, mirrored, found.omitted) <= MOST_EXCESS
 
     def _terms(
-        self, leading: Leading, stated: sp.Expr, order: sp.Rational, field: Field
+        self,
+        leading: Leading,
+        stated: sp.Expr,
+        order: sp.Rational,
+        through: Fraction | None,
+        field: Field,
     ) -> Derivation:
         """The series of the formula `stated`, computed in this field."""
         branch = Branch(self.equations, leading, field)
         # With constants that have no closed form, each further term costs several times as much.
         is_dear = sp.Tuple(self.equations.centre.point, *leading.limits.values()).has(Implicit)
         reach = math.floor(order * UNIT) + 1 if is_dear else UNIT * (math.floor(order) + 1)
+        reach = reach if through is None else int(through * UNIT) + 1
         series = branch.expanded(in_primitives(stated), reach)
         lattice = math.gcd(field.lattice, branch.lattice)
         terms = {k: c for k, c in series.terms.items() if not field.vanishes(c)}
@@ -276,7 +305,9 @@ class _Problem:
         for k in (k for k in terms if k <= omitted):
             _require_convergence(field, terms[k])
         shown = {Fraction(k, UNIT): _written(c) for k, c in terms.items() if k < omitted}
-        return Derivation(self.equations.centre, shown, Fraction(omitted, UNIT), branch)
+        in_logs = field.powers(terms[omitted], LOG) if omitted in terms else None
+        logs = max((n for n, c in in_logs or () if not field.vanishes(c)), default=0)
+        return Derivation(self.equations.centre, shown, Fraction(omitted, UNIT), branch, logs)
 
 
 def _written(element: Element) -> sp.Expr:
@@ -331,8 +362,11 @@ def evaluated(coefficients: Sequence[sp.Expr], digits: int) -> list[sp.Expr]:
     return found
 
 
-def in_sympy(centre: Centre, terms: Terms, omitted: Fraction) -> sp.Expr:
-    """The series as a SymPy expression: the sum of its terms, and their order symbol."""
+def in_sympy(centre: Centre, terms: Terms, omitted: Fraction, logs: int = 0) -> sp.Expr:
+    """The series as a SymPy expression: the sum of its terms, and their order symbol.
+
+    That has `logs` factors of a logarithm.
+    """
     x, point, side = centre
 
     def power(exponent: Fraction) -> sp.Expr:
@@ -343,8 +377,9 @@ def in_sympy(centre: Centre, terms: Terms, omitted: Fraction) -> sp.Expr:
         for exponent, c in terms.items()
         for part in (sp.Add.make_args(c) if c.has(x) else [c])
     ]
+    size = power(omitted) * centre.logarithm**logs
     if point == sp.oo or (point, side) == (0, 1):
-        return sp.Add(*written) + sp.Order(power(omitted), (x, point))
+        return sp.Add(*written) + sp.Order(size, (x, point))
     # SymPy's own constructor would take limits from above, and its sum would absorb terms.
-    rest = sp.Expr.__new__(sp.Order, power(omitted), sp.Tuple(x, point))
+    rest = sp.Expr.__new__(sp.Order, size, sp.Tuple(x, point))
     return sp.Add(*sp.Add.make_args(sp.Add(*written)), rest, evaluate=False) if written else rest

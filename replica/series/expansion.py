@@ -61,6 +61,8 @@ class Expansion(Record, TakesTurns):
     further: tuple[tuple[Centre, Fraction], ...] = ()
     """Where the coefficients were expanded in turn, each with the exponent of its remainder."""
     solver: Solver | None = field(default=None, compare=False)
+    omitted_logs: int = 0
+    """The power of the logarithm in the remainder."""
 
     @classmethod
     def of(
@@ -72,14 +74,13 @@ class Expansion(Record, TakesTurns):
         solver: Solver,
     ) -> Self:
         steps = Steps(stages(found.branch, found.omitted), list(found.terms.values()))
-        return cls(
-            origin, observable, found.centre, found.terms, found.omitted, steps, ranges, (), solver
-        )
+        series = found.centre, found.terms, found.omitted
+        return cls(origin, observable, *series, steps, ranges, (), solver, found.omitted_logs)
 
     @property
     def expr(self) -> sp.Expr:
         """What `series` returns: no names, and an `O` term."""
-        return in_sympy(self.centre, self.terms, self.omitted)
+        return in_sympy(self.centre, self.terms, self.omitted, self.omitted_logs)
 
     def coefficient(self, exponent: object) -> sp.Expr:
         """That of s to this power, written out. At infinity, 1 means the term in 1/control.
@@ -97,7 +98,9 @@ class Expansion(Record, TakesTurns):
 
     @cached_property
     def _writing(self) -> Writing:
-        return Writing(self.observable, self.centre, self.terms, self.omitted, self.further)
+        return Writing(
+            self.observable, self.centre, self.terms, self.omitted, self.further, self.omitted_logs
+        )
 
     @property
     def definitions(self) -> dict[sp.Expr, sp.Basic]:
@@ -207,6 +210,7 @@ class Expansion(Record, TakesTurns):
             "text": self._writing.text(),
             "latex": self.latex(),
             "centre": place(self.centre, self.omitted),
+            "omitted_logs": self.omitted_logs,
             # Lists, since the order matters and other programs sort the keys of an object.
             "terms": [[str(power), write(c)] for power, c in self.terms.items()],
             "further": [place(*entry) for entry in self.further],
@@ -243,6 +247,7 @@ class Expansion(Record, TakesTurns):
             Steps(steps, list(terms.values())),
             {formulas[s]: (formulas[a], formulas[b]) for s, a, b in document["ranges"]},
             tuple(map(place, document["further"])),
+            omitted_logs=int(_exponent(document.get("omitted_logs", 0))),
         )
 
 

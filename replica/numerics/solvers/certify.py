@@ -54,8 +54,11 @@ class FloatRoots:
         x: Reals,
         values: Reals,
         errors: Reals,
-        sound: Reals,
+        sound: Flags,
+        located: Flags,
     ) -> None:
+        self.located = located
+        """Whether doubles tell where each root is at all, if not to the digits asked for."""
         self.x, self.sound, self._digits = x, sound.tolist(), digits
         self._columns = {name: column for column, name in enumerate(names)}
         self._values, self._errors = values.tolist(), errors.tolist()
@@ -206,9 +209,10 @@ def _twice(
             [node is problem.graph.zero for node in problem.outputs.values()], dtype=bool
         )
         doubt = (np.abs(moved - x) + spread).max(axis=1, initial=0, keepdims=True)
-        sound = (good | zero).all(axis=1) & (doubt[:, 0] < _LARGEST_DOUBT)
+        located = doubt[:, 0] < _LARGEST_DOUBT
+        sound = (good | zero).all(axis=1) & located
         if names and sound.any():
             radius = np.clip(np.nan_to_num(MARGIN * doubt), *_BOX_RADII)
             sound &= _contracts(problem, first, x, residual, jacobian, radius, sound)
         values, errors = np.where(good, after, 0.0), np.where(good, errors, errors + np.abs(after))
-    return FloatRoots(list(problem.outputs), digits, moved, values, errors, sound)
+    return FloatRoots(list(problem.outputs), digits, moved, values, errors, sound, located)

@@ -285,8 +285,10 @@ def newton(
         )
         radius = np.where(turned, np.maximum(taken * _RADIUS_SHRINKAGE, _NOISE), grown)
         step *= (radius / np.maximum(size, radius))[:, None]
-        is_even = ~turned & (size > _NOISE) & (size < radius) & np.isclose(size, length, _EVEN, 0)
-        is_even &= np.abs(x + step).max(axis=1) > np.maximum(np.abs(x).max(axis=1), _OUTER)
+        is_even = np.abs(x + step).max(axis=1) > np.maximum(np.abs(x).max(axis=1), _OUTER)
+        if is_even.any():
+            is_even &= ~turned & (size > _NOISE) & (size < radius)
+            is_even &= np.isclose(size, length, _EVEN, 0)
         stride = np.where(is_even, np.minimum(2 * stride, most_steps - spent), 1)
         step, spent = step * stride[:, None], spent + stride
         # A row that has landed on no value goes half way back.

@@ -42,7 +42,9 @@ class Writing:
         terms: Terms,
         omitted: Fraction,
         further: Sequence[tuple[Centre, Fraction]],
+        omitted_logs: int = 0,
     ) -> None:
+        self._logs = omitted_logs
         self.left, self.powers = sp.Symbol(observable), list(terms)
         self.remainders = [(centre, omitted), *further]
         self.names = names = Names(
@@ -69,14 +71,16 @@ class Writing:
         except ReplicaError:
             return None
 
+    def _omitted(self) -> list[tuple[sp.Expr, Centre, Fraction]]:
+        """The logarithmic factor, the centre and the exponent of each remainder."""
+        (_, omitted), *further = self.remainders
+        own = self.centre.logarithm**self._logs, self.centre, omitted
+        return [own, *((sp.S.One, centre, power) for centre, power in further)]
+
     def text(self) -> str:
         pairs = zip(self.powers, self.names.exprs[1:], strict=True)
         terms = [_text_term(c, self.centre, power) for power, c in pairs]
-        places = [self.centre, *(centre for centre, _ in self.remainders[1:])]
-        terms += [
-            f"O({_text_term(sp.S.One, c, p, c.point.is_finite)})"
-            for c, (_, p) in zip(places, self.remainders, strict=True)
-        ]
+        terms += [f"O({_text_term(f, c, p, c.point.is_finite)})" for f, c, p in self._omitted()]
         lines = [f"{plain(self.left)} = {signed_sum(terms)}"]
         for k, (name, meaning) in enumerate(self.names.definitions.items()):
             value = self._value(name, meaning)
@@ -100,9 +104,10 @@ class Writing:
         columns.narrowed(names, column - spare)
         pairs = zip(self.powers, names.exprs[1:], strict=True)
         terms = [_latex_term(c, self.centre, power) for power, c in pairs]
-        places = [self.centre, *(centre for centre, _ in self.remainders[1:])]
-        for centre, (_, power) in zip(places, self.remainders, strict=True):
+        for factor, centre, power in self._omitted():
             written, size = _latex_power(centre, power, inverse=True)
+            if factor != 1:
+                written, size = rf"{written}\, {latex(factor)}", size + columns.width(factor)
             terms.append((rf"O\!\left({written or 1}\right)", size + 2))
         rows: list[columns.Row] = [(columns.term(self.left), terms)]
         for name, meaning in names.definitions.items():

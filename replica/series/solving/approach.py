@@ -55,7 +55,7 @@ _LIKE_SHARE, _LIKE_DISTANCE = 0.1, 0.03
 # A coordinate that moves by more than this in a decade is taken to run linearly in the depth.
 _LEAST_DRIFT = 0.2
 # Logarithms in the first omitted term may make it grow by this many decades.
-_SLACK = 1.2
+MOST_EXCESS = 1.2
 
 
 Terms = Mapping[Fraction, sp.Expr]
@@ -86,6 +86,11 @@ class Centre(NamedTuple):
         if self.point.is_infinite:
             return -self.side / self.variable
         return self.side * (self.variable - self.point)
+
+    @property
+    def logarithm(self) -> sp.Expr:
+        """The logarithm of the distance or, at infinity, of the variable's size."""
+        return sp.log(1 / self.s if self.point.is_infinite else self.s)
 
 
 def _has_cusp(stated: sp.Tuple) -> bool:
@@ -226,8 +231,11 @@ class Approach:
                 return root.estimates
             shortening = min(2 * shortening, 1)
 
-    def holds(self, observable: str, terms: Terms, omitted: Fraction) -> bool:
-        """Whether the solution differs from these terms by no more than the order s^`omitted`."""
+    def excess(self, observable: str, terms: Terms, omitted: Fraction) -> float:
+        """The decades by which the solution's difference from these terms outgrows s^`omitted`.
+
+        That is measured between two depths. A series holds if it is at most `MOST_EXCESS`.
+        """
         advance("checking against the solver")
         terms = {power: c.xreplace(self.setting.sample) for power, c in terms.items()}
         radius = max(_radius(terms), self.offset)
@@ -242,12 +250,13 @@ class Approach:
             try:
                 if not (found := self._first(radius, depths[0])):
                     break
+                least = math.inf
                 for state in (s for s in found if observable in s.phase.statement.outputs):
                     wanted = {observable: state.phase.statement.outputs[observable]}
                     solved = [self.solved(state, wanted, d, digits)[observable] for d in depths]
-                    if _falls(solved, terms, omitted, depths, digits):
-                        return True
-                return False
+                    if (least := _growth(solved, terms, omitted, depths, digits)) <= MOST_EXCESS:
+                        break
+                return least
             except ReplicaError as error:
                 failure = NoSeriesError(f"it cannot be checked ({str(error).partition(':')[0]})")
                 depth //= 2
@@ -323,10 +332,10 @@ def _ball(estimate: Estimate) -> arb:
     return from_raw(raw_of(estimate.value))
 
 
-def _falls(
+def _growth(
     solved: list[Estimate], terms: Terms, omitted: Fraction, depths: tuple[int, int], digits: int
-) -> bool:
-    """Whether the remainder shrinks between two depths as s^`omitted`, or is lost in the errors."""
+) -> float:
+    """The decades by which the remainder over s^`omitted` grows; 0 if it is lost in the errors."""
     scaled = []
     for estimate, depth in zip(solved, depths, strict=True):
         s = sp.Rational(1, 10**depth)
@@ -338,4 +347,4 @@ def _falls(
             noise += abs(_ball(estimate)) * arb(10) ** -digits
             scaled.append((log10(gap + noise) + depth * omitted, bool(gap <= 4 * noise)))
     (far, _), (near, hidden) = scaled
-    return hidden or near <= far + _SLACK
+    return 0.0 if hidden else float(near - far)

@@ -1,8 +1,9 @@
 """The series of a flow: Taylor's at small alpha, and the power law of one unit at large alpha."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from math import factorial
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -10,6 +11,7 @@ from scipy.integrate import solve_ivp
 from scipy.linalg import eigvals
 
 from replica.errors import UnsupportedError
+from replica.numerics.arithmetic.arrays import Reals
 from replica.numerics.solvers.integration import InitialValueProblem
 from replica.series.algebra.setting import NoSeriesError
 from replica.series.derivation import Derivation
@@ -47,7 +49,7 @@ def taylor(slopes: Slopes, start: Slopes, observable: sp.Expr, order: sp.Rationa
             raise NoSeriesError("the flow is singular at its start")
         terms[Fraction(k)] = (
             value if value.has(Binding) else sp.factor(sp.expand(value))
-        ) / factorial(k)
+        ) / math.factorial(k)
     kept = {power: c for power, c in terms.items() if c != 0}
     return Derivation(Centre(alpha, sp.S.Zero, 1), kept, Fraction(int(order) + 1))
 
@@ -75,33 +77,39 @@ def power_law(
     coefficients = _solved([e for e in balance if e != 0], sample, amplitudes)
     # A change of the start dies out with the eigenvalues of the balance, or moves alpha's origin.
     jacobian = sp.Matrix([[x * rate.diff(x) for x in _VARIABLES[:2]] for rate in leading])
-    numbers = jacobian.xreplace(coefficients).xreplace(sample).xreplace(amplitudes)
-    modes = eigvals(np.array(numbers, dtype=float), np.diag(is_slow))
-    decays = [
-        _fraction(-mode.real, False) for mode in modes if _RATIONAL < abs(mode) < 1 / _RATIONAL
-    ]
-    decays += filter(None, tops)
+
+    def at_the_law(formulas: sp.Matrix) -> Reals:
+        there = formulas.xreplace(coefficients).xreplace(sample).xreplace(amplitudes)
+        return np.array(there, dtype=float)
+
+    def drive(lag: sp.Expr) -> Reals:
+        """The terms of each rate that lie this far behind its leading ones."""
+        rows = zip(rates, tops, exponents, strict=False)
+        terms = [_dominant(r, exponents, top - lag)[0] - p * int(top == lag) for r, top, p in rows]
+        return at_the_law(sp.Matrix(terms))[:, 0]
+
+    matrix, inertia = at_the_law(jacobian), np.diag(is_slow)
+    own = _Lag.of([*gaps, *filter(None, tops)], matrix, inertia, drive)
     value = _in_angle(observable)
-    power = _top(value, exponents)
-    first, gap = _dominant(value, exponents, power)
+    first, gap = _dominant(value, exponents, power := _top(value, exponents))
     coefficient = sp.simplify(first.xreplace(coefficients))
     if coefficient.has(*_VARIABLES):
         raise NoSeriesError(
             "its coefficient at large alpha depends on the whole way from the start"
         )
-    behind = min(1, *gaps, *decays)
-    omitted = -power + min(gap, behind)
+    corrections = [_Lag(gap, 0).past(-power), own.past(-power)]
     if coefficient == 0 and first.diff(_LENGTH).xreplace(coefficients).simplify() == 0:
         # The length has settled where it is best, so its error counts only in the square.
-        value, square = (
-            sp.expand(value.xreplace({_LENGTH: coefficients[_LENGTH]})),
-            2 * behind - power,
-        )
+        length = own
+        if is_slow[1] and not matrix[1, 0]:
+            # The angle drives it only through the terms that were left out.
+            length = _Lag.of(gaps[1:], matrix[1:, 1:], inertia[1:, 1:], lambda k: drive(k)[1:])
+        square = _Lag(2 * length.exponent, 2 * length.logs).past(-power)
+        value = sp.expand(value.xreplace({_LENGTH: coefficients[_LENGTH]}))
         first, gap = _dominant(value, exponents, power := _top(value, exponents))
-        coefficient, omitted = (
-            sp.simplify(first.xreplace(coefficients)),
-            min(-power + min(gap, behind), square),
-        )
+        coefficient = sp.simplify(first.xreplace(coefficients))
+        corrections = [_Lag(gap, 0).past(-power), own.past(-power), square]
+    omitted, logs = min(corrections, key=lambda lag: (lag.exponent, -lag.logs))
     if coefficient == 0 or omitted <= -power:
         raise NoSeriesError("its leading terms at large alpha cancel")
     if order >= omitted:
@@ -110,7 +118,43 @@ def power_law(
             f"ask for order={max(-power, 0)}."
         )
     terms = {Fraction(-power.p, power.q): coefficient} if -power <= order else {}
-    return Derivation(Centre(alpha, sp.oo, -1), terms, Fraction(str(omitted if terms else -power)))
+    omitted, logs = (omitted, logs) if terms else (-power, 0)
+    return Derivation(Centre(alpha, sp.oo, -1), terms, Fraction(str(omitted)), None, logs)
+
+
+class _Lag(NamedTuple):
+    """A correction that falls as (ln alpha)^logs / alpha^exponent."""
+
+    exponent: sp.Expr
+    logs: int
+
+    @classmethod
+    def of(
+        cls,
+        gaps: Sequence[sp.Expr],
+        matrix: Reals,
+        inertia: Reals,
+        drive: Callable[[sp.Expr], Reals],
+    ) -> "_Lag":
+        """The slowest relative correction u of inertia·du/d(ln alpha) = matrix·u + drive.
+
+        The drive sets in at the exponents `gaps`, and a shift of alpha's origin has the exponent 1.
+        A logarithm comes from a drive that is in resonance with a mode, or from a defective mode.
+        """
+        modes = (m for m in eigvals(matrix, inertia) if _RATIONAL < abs(m) < 1 / _RATIONAL)
+        decays = [_fraction(-mode.real, False) for mode in modes]
+        slowest = min([sp.S.One, *gaps, *decays])
+        shifted = matrix + float(slowest) * inertia
+        alone, driven = (
+            np.linalg.matrix_rank(m, _RATIONAL)
+            for m in (shifted, np.column_stack([shifted, drive(slowest)]))
+        )
+        is_defective = len(matrix) - alone == 1 and decays.count(slowest) == 2
+        return cls(slowest, int(driven - alone + is_defective))
+
+    def past(self, exponent: sp.Expr) -> "_Lag":
+        """This correction, relative to a term that falls with the given exponent."""
+        return self._replace(exponent=self.exponent + exponent)
 
 
 def _in_angle(formula: sp.Expr) -> sp.Expr:
@@ -191,7 +235,8 @@ def _fraction(number: float, must_be_one: bool = True) -> sp.Rational:
         return found
     if must_be_one:
         raise NoSeriesError(
-            f"the law at large alpha has the exponent {number:.3g}, which is no simple fraction"
+            f"the law at large alpha is no simple power: like a logarithm, or an irrational "
+            f"power, it has the exponent {number:.3g} at alpha = {math.exp(_FAR):.0e}"
         )
     return sp.floor(number * _LARGEST_DENOMINATOR) / _LARGEST_DENOMINATOR
 

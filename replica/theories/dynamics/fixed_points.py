@@ -38,7 +38,10 @@ def fixed_points(flow: Flow, controls: dict[sp.Symbol, Domain]) -> Statement:
             f"Fixed points are found for up to {MOST_VARIABLES} overlaps: solve at a large alpha."
         )
     if sp.Tuple(*flow.written_slopes).has(alpha):
-        raise UnsupportedError("A rate that changes has no fixed points: ask for a series at=oo.")
+        raise UnsupportedError(
+            "A rate that changes has no fixed points: solve at a large alpha, "
+            "or where the error falls as a power, ask for a series at=oo."
+        )
     return Statement(
         given_equations=flow.written_slopes,
         order_parameters=dict.fromkeys(flow.variables, (-sp.oo, sp.oo)),
