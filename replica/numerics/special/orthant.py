@@ -13,6 +13,7 @@ from sympy.printing.latex import LatexPrinter
 
 from replica.errors import OutOfReachError
 from replica.numerics.arithmetic.arrays import Indices, Reals
+from replica.numerics.arithmetic.balls import Array, Balls
 from replica.numerics.arithmetic.floats import Floats
 from replica.numerics.arithmetic.limits import SAFE_TINY
 from replica.symbolic.functions import H, Special, phi
@@ -32,8 +33,12 @@ _NODES, _NATS = 24, 36.0
 _NEARLY_ZERO = 1e-200
 # The rate of the second tail is taken to be at least this, where a distance is divided by it.
 _LEAST_RATE = 1e-9
-# In Arb, the thresholds and the correlation must be below these, and so many terms are summed.
-_SMALL, _TERMS = (8, 8, 0.51), 80
+# In Arb, the thresholds and the correlation must be below these.
+_SMALL = (8, 8, 0.95)
+# The orders of the Gauss–Legendre rules that are tried in turn in Arb.
+_ORDERS = (3, 5, 8, 12, 18, 27, 40, 60)
+# A rule has converged if it differs from the last in no more than this share of the bits.
+_DOUBTFUL_BITS = 0.4
 
 
 class Orthant(Special):
@@ -85,8 +90,7 @@ class Orthant(Special):
                 "10 digits, and fewer beside a transition or at large alpha",
                 "move alpha away from those",
             )
-        balls: np.ndarray = np.frompyfunc(_by_hermite, 3, 1)(*args)
-        return balls
+        return _by_plackett(*args)
 
     def _latex(self, printer: LatexPrinter, exp: str | None = None) -> str:
         call = r"H_2\left({},\, {};\, {}\right)".format(*map(printer._print, self.args))
@@ -136,13 +140,27 @@ def _in_the_tail(a: Reals, b: Reals, c: Reals, width: Reals) -> tuple[Reals, Rea
     return total / np.sqrt(2 * np.pi), top - a * a / 2
 
 
-def _by_hermite(a: arb, b: arb, c: arb) -> arb:
-    """The tetrachoric series (Pearson 1900), whose rest is bounded by Cramér's inequality."""
-    tails = ((x / arb(2).sqrt()).erfc() / 2 for x in (a, b))
-    total, power, before, now = arb(0), c, (arb(0), arb(0)), (arb(1), arb(1))
-    for n in range(1, _TERMS):
-        total += power * now[0] * now[1]
-        power *= c / (n + 1)
-        before, now = now, (a * now[0] - (n - 1) * before[0], b * now[1] - (n - 1) * before[1])
-    density = (-(a * a + b * b) / 2).exp() / (2 * arb.pi())
-    return next(tails) * next(tails) + density * total + abs(c) ** _TERMS * arb(0, 1)
+def _by_plackett(a: Array, b: Array, c: Array) -> np.ndarray:
+    """The probability in Arb, by integrating its derivative in the correlation (Plackett 1954).
+
+    The change from one rule to the next, which is far more than the error, joins the radius.
+    """
+    tail, exp, sqrt = map(Balls.function, ("H", "exp", "sqrt"))
+    independent, squares, cross = tail(a) * tail(b), (a * a + b * b) / 2, a * b
+    if all(entry is c.flat[0] for entry in c.flat):
+        c = c.flat[0]
+    tolerance, before = arb(2) ** -int(Balls.bits() * (1 - _DOUBTFUL_BITS)), None
+    for order in _ORDERS:
+        total = independent
+        for node, weight in zip(*Balls.legendre(order), strict=True):
+            r = c * (1 + node) / 2
+            rest = 1 - r * r
+            total = total + exp((cross * r - squares) / rest) * (
+                c * weight / (4 * arb.pi() * sqrt(rest))
+            )
+        if before is not None:
+            change = Balls.midpoints(abs(total - before))
+            if np.all(change < tolerance * independent):
+                break
+        before = total
+    return np.asarray(Balls.widened(total, change))

@@ -19,7 +19,7 @@ from replica.series.algebra.power_series import UNIT, Series, TooShortError, com
 from replica.series.algebra.setting import LOG, NoSeriesError
 from replica.symbolic.average import Average, Integrated
 from replica.symbolic.binding import Binding, outermost
-from replica.symbolic.functions import H, phi
+from replica.symbolic.functions import H, Special, phi
 from replica.symbolic.minimum import Minimizer, Minimum, Prox
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.switch import Switch
@@ -282,6 +282,8 @@ class Expander:
         ):
             return self._from_slope(expr, slope)
         varying = [k for k, a in enumerate(expr.args) if a.free_symbols & self.symbols]
+        if isinstance(expr, Special) and not any(expr.fdiff(k + 1).has(Special) for k in varying):
+            return self._by_chain_rule(expr, varying)
         template = expr.func(
             *(_ARGUMENTS[k] if k in varying else a for k, a in enumerate(expr.args))
         )
@@ -304,6 +306,23 @@ class Expander:
             for k, power in list(enumerate(powers))[1:]
         ]
         return combination(field, parts, rest.order)
+
+    def _by_chain_rule(self, call: sp.Function, varying: list[int]) -> Series:
+        """The series of a function with elementary partial derivatives, from its derivative in s.
+
+        That is far shorter work than a Taylor series in several arguments.
+        """
+        field, heads, rate = self.field, list(call.args), Series(self.field, {})
+        for k in varying:
+            heads[k], rest = self._split(self(call.args[k]))
+            moved = {n: c * n for n, c in rest.terms.items()}
+            rate += self(call.fdiff(k + 1)) * Series(field, moved, rest.order)
+        if rate.order <= 0:
+            raise TooShortError
+        if rate.valuation <= 0 or any(field.holds(c, LOG) for c in rate.terms.values()):
+            raise NoSeriesError("a function is not smooth where it is needed")
+        terms = {n: c * Fraction(1, n) for n, c in rate.terms.items()}
+        return Series(field, {0: self._value(call.func(*heads), {}), **terms}, rate.order)
 
     def _taylor(
         self, f: sp.Expr, arguments: list[tuple[sp.Symbol, sp.Expr]], heads: dict, order: int

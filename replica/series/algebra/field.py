@@ -437,6 +437,11 @@ class Field:
         """The indices of the generators that hold any of these variables."""
         return [k for k, m in self.meanings.items() if not m.free_symbols.isdisjoint(variables)]
 
+    def holds(self, element: Element, variable: sp.Symbol) -> bool:
+        """Whether an element depends on this variable."""
+        present = {*self._present(element.numerator), *self._present(element.denominator)}
+        return not present.isdisjoint(self.depending_on(variable))
+
     def powers(self, element: Element, variable: sp.Symbol) -> Iterator[tuple[int, Element]] | None:
         """The coefficient of each power of `variable`, or None if it is no polynomial in it."""
         degrees = element.numerator.degrees(), element.denominator.degrees()

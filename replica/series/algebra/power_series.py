@@ -93,8 +93,8 @@ class Series:
         if exponent.denominator == 1 and exponent > 0:
             return self if exponent == 1 else self * self ** (exponent - 1)
         shift = self.valuation * exponent
-        if not self.terms and self.order == EXACT and exponent > 0:
-            return self
+        if not self.terms and exponent > 0:
+            return self if self.order == EXACT else Series(self.field, {}, math.floor(shift))
         lead = self.leading
         if shift.denominator != 1:
             raise UnsupportedError(f"The expansion has exponents finer than 1/{UNIT}.")

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
 from functools import cache, cmp_to_key, lru_cache
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
 import sympy as sp
@@ -142,12 +142,21 @@ class _Integral:
 
     def _centres(self, body: sp.Expr) -> Iterator[sp.Expr]:
         """The points about which a function in `body` sharpens as s → 0."""
-        for group in self._arguments(body):
+        for group in filterfalse(self._stays_bounded, self._arguments(body)):
             for polynomial in group:
                 for point in self._zeros(polynomial):
                     ambient = min(self.expand(point).valuation, 0)
                     if any(k > ambient for k, _ in self._balances(group, point)):
                         yield point
+
+    def _stays_bounded(self, group: tuple[Polynomial, ...]) -> bool:
+        """Whether an average's argument is a polynomial with bounded coefficients, and so is wide.
+
+        That is known even of a coefficient that has no term yet, whose zero could not be placed.
+        """
+        if not self.is_gaussian or len(group) != 2 or group[1] != (sp.S.One,):
+            return False
+        return all(self.expand(coefficient).valuation >= 0 for coefficient in group[0])
 
     def _zeros(self, polynomial: Polynomial) -> list[sp.Expr]:
         """The points at which a polynomial is much smaller than elsewhere."""

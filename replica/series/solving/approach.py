@@ -18,6 +18,7 @@ from flint import arb
 from replica.errors import ReplicaError
 from replica.numerics.arithmetic.balls import from_raw, log10, precision
 from replica.numerics.arithmetic.limits import E_FOLDS_PER_DIGIT, TINY
+from replica.numerics.solvers.certify import certified
 from replica.numerics.solvers.effort import CLOSED_FORM, effort_of
 from replica.numerics.solvers.estimates import Estimate, FalseRootError
 from replica.numerics.solvers.evaluate import approximately, evaluate
@@ -219,14 +220,14 @@ class Approach:
             with precision(64 + 8 * int(abs(here) + digits)):
                 start = _continued(path, here)
             asked = digits if here == depth else min(digits, 12 + int(abs(here)))
-            refinement = Refinement(problem, statement.known(self.values(here)), start, asked)
+            known, e_folds = statement.known(self.values(here)), E_FOLDS_PER_DIGIT * abs(here)
             try:
-                root = refinement.at_depth(E_FOLDS_PER_DIGIT * abs(here)).root()
+                root = certified(problem, known, start, asked, e_folds, not self.effort.affords_arb)
             except FalseRootError:
                 if here <= last or (shortening := shortening / 4) < _LEAST_SHORTENING:
                     raise
                 continue
-            path[:] = sorted({**dict(path), here: list(root.x)}.items())
+            path[:] = sorted({**dict(path), here: list(map(arb, root.x))}.items())
             if here == depth:
                 return root.estimates
             shortening = min(2 * shortening, 1)

@@ -80,7 +80,11 @@ def regular(equations: Equations, setting: Setting) -> Leading | None:
     jacobian = sp.ImmutableMatrix(residuals).jacobian(parameters).xreplace(root)
     if jacobian.has(sp.nan, sp.zoo) or jacobian.xreplace(setting.sample).det() == 0:
         return None
-    inward = {p: -1 if root[p] == statement.domains[p][1].xreplace(root) else 1 for p in parameters}
+    inward = {}
+    for p in parameters:
+        at_lower, at_upper = (root[p] == end.xreplace(root) for end in statement.domains[p])
+        # A domain may be pinched to a point, as that of q₁₂ is where q₁₁ = 0.
+        inward[p] = (0 if at_lower else -1) if at_upper else 1
     rows = dict.fromkeys(range(len(residuals)), 0)
     return Leading(root, rows, tuple(residuals), jacobian, None, inward)
 
