@@ -4,6 +4,9 @@ This is the forward mode of algorithmic differentiation (Griewank and Walther 20
 differentiated by Leibniz's rule, with a term for each end and each step that moves, and a root by
 the implicit function theorem. A convolution's derivatives in its centre and its deviation are
 convolutions with Hermite polynomials as weights.
+
+A switch is a node "select", whose arguments are a test and two *arms*. The module also reads the
+places of kinks and the degrees of polynomials, since both follow from derivatives.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +19,9 @@ from replica.numerics.arithmetic.functions import PRIMITIVES
 from replica.numerics.graph.lowering import Lowering
 from replica.numerics.graph.nodes import BINDING, Binder, Graph, Node, dependants
 from replica.symbolic.smoothed import hermite
+
+ABOVE, BELOW = ARMS = 1, 2
+"""The places among a switch's arguments of its arms: for a positive test, and for any other."""
 
 
 def partials(graph: Graph, node: Node) -> Iterator[tuple[Node, Node]]:
@@ -40,6 +46,7 @@ def partials(graph: Graph, node: Node) -> Iterator[tuple[Node, Node]]:
         yield from _partials_by_sympy(graph, node)
 
 
+# Stand-ins for a function's arguments, while SymPy differentiates it.
 _SYMBOLS = sp.symbols("x:8", cls=sp.Dummy)
 
 
@@ -64,7 +71,11 @@ def _partials_by_sympy(graph: Graph, node: Node) -> Iterator[tuple[Node, Node]]:
 
 
 def kinks(graph: Graph, body: Node, variable: int) -> dict[Node, Node]:
-    """The tests of the form t - c among the switches in `body`, each with its break point c."""
+    """The tests of the form t - c among the switches in `body`, each with its break point c.
+
+    `Lowering` has put every test that it could solve in that form, with the slope exactly 1. A test
+    that holds a deeper variable is a kink of the integral over that, and is left out.
+    """
     tests = {n.args[0] for n in dependants([body], variable) if n.op == "select"}
     if not tests:
         return {}
@@ -92,6 +103,8 @@ class Derivative:
 
     def __call__(self, node: Node) -> Node:
         if node not in self.rates:
+            # A leaf without a given rate is constant. So is, in a derivative in bound variables,
+            # whatever holds none of them.
             constant = not node.args or (self._variables and not self._variables & node.free)
             self.rates[node] = self.graph.zero if constant else self._rate(node)
         return self.rates[node]
@@ -108,6 +121,7 @@ class Derivative:
         if node.op == "smoothed":
             return self._of_convolution(node)
         if node.op == "root":
+            # The implicit function theorem: -(∂body)/slope, with the variable at the root itself.
             body, slope = node.args
             return graph.neg(graph.at(graph.div(self(body), slope), node.data.variable, node))
         if all(self(arg) is graph.zero for arg in node.args):
@@ -118,10 +132,14 @@ class Derivative:
         """The derivative of an integral, by Leibniz's rule."""
         graph, (body, *ends), binder = self.graph, node.args, node.data
         t = binder.variable
+        # A derivative has its integrand's features, so it shares that grid and does not control it.
         terms = [graph.integral(self(body), ends, binder._replace(controlled=False))]
         signs = [sign for sign, finite in zip((-1, 1), binder.ends, strict=True) if finite]
+        # Finite ends occur only without the Gaussian measure, so these terms need no density.
         for sign, end in zip(signs, ends, strict=True):
             terms.append(graph.mul(graph.number(sign), self(end), graph.at(body, t, end)))
+        # A moving kink adds no term, but a moving step does, and that needs a formula for its
+        # place.
         for switch in curved_tests(graph, body, t):
             if switch not in graph.continuous and self(switch.args[0]) is not graph.zero:
                 raise UnsupportedError(
@@ -135,11 +153,14 @@ class Derivative:
         return graph.add(*terms)
 
     def _jumps(self, body: Node, t: int) -> Iterator[tuple[Node, Node]]:
-        """The place of each kink that moves, and its term in the derivative of an integral."""
+        """The place of each kink that moves, and its term in the derivative of an integral.
+
+        As a step moves up by dc, the lower arm replaces the upper one on a length dc.
+        """
         graph = self.graph
         for test, point in kinks(graph, body, t).items():
             if self(point) is not graph.zero:
-                above, below = (graph.at(on_arm(graph, body, t, test, k), t, point) for k in (1, 2))
+                above, below = (graph.at(on_arm(graph, body, t, test, k), t, point) for k in ARMS)
                 yield point, graph.mul(graph.sub(below, above), self(point))
 
     def _of_convolution(self, node: Node) -> Node:
@@ -173,6 +194,7 @@ def convolution_partials(graph: Graph, node: Node) -> Iterator[tuple[Node, Node]
 
 def _weight(graph: Graph, z: Node, deviation: Node, order: int) -> Node:
     """The Hermite polynomial by which a derivative in the centre multiplies the Gaussian."""
+    # A negative order stands for the sizes of the terms: see `Binder.order`.
     n = max(order, -1 - order)
     powers = (
         graph.mul(graph.number(c), graph.power(z, Fraction(k))) for k, c in enumerate(hermite(n))
@@ -187,6 +209,8 @@ def as_average(
     """A convolution as an ordinary Gaussian average, about this `centre` with this `deviation`.
 
     `imports` maps the nodes that the convolution takes from outside to those that replace them.
+
+    The variable h of the convolution becomes centre + deviation·z, with z a standard Gaussian.
     """
     (body, _, _, primal), t = node.args, node.data.variable
     z, done = graph.variable(t), dict(imports)
@@ -242,7 +266,7 @@ def _chained(graph: Graph, partial: Node, rate: Node) -> Node:
 
 
 def on_arm(graph: Graph, body: Node, variable: int, test: Node, arm: int) -> Node:
-    """`body` as it is where `test` is positive (arm 1), or where it is not (arm 2)."""
+    """`body` as it is where `test` is positive (`ABOVE`), or where it is not (`BELOW`)."""
 
     def chosen(node: Node) -> Node | None:
         if node.op == "power" and node.data.denominator > 1 and not node.args[0].nonnegative:
@@ -295,6 +319,8 @@ def last_pivot(graph: Graph, rows: list[list[Node]], pivots: Sequence[tuple[int,
     """The entry that Gaussian elimination with these `pivots` leaves of a square matrix.
 
     Up to its sign, it is the determinant divided by the other pivots.
+
+    So it vanishes where the determinant does, and takes far fewer operations than its expansion.
     """
     left = {(i, j): entry for i, row in enumerate(rows) for j, entry in enumerate(row)}
     for p, q in pivots:

@@ -81,8 +81,10 @@ class Lowering:
             return graph.number(Fraction(expr.p, expr.q))
         if isinstance(expr, sp.NumberSymbol | sp.CRootOf) and expr.is_real:
             return graph.node("constant", data=expr)
+        # This wrapper only kept SymPy from simplifying across it.
         if isinstance(expr, sp.UnevaluatedExpr):
             return self._lower(expr.args[0])
+        # A constant whose terms cancel is kept whole, to be evaluated at the precision it needs.
         if expr.is_Add and expr.is_number and cancels(expr):
             return graph.node("constant", data=expr)
         if expr.is_Add:
@@ -112,11 +114,13 @@ class Lowering:
         stable = {pattern: tail for term in terms for pattern, tail in complements(term)}
         for pattern, node in {**self.sums, **stable}.items():
             wanted = pattern.as_coefficients_dict()
+            # The sum holds a multiple of the pattern if all its terms occur, in one ratio.
             ratios = {terms.get(term, 0) / coefficient for term, coefficient in wanted.items()}
             if len(ratios) == 1 and 0 not in ratios:
                 node = node if isinstance(node, Node) else self._lower(node)
                 parts.append(self.graph.mul(self._lower(ratios.pop()), node))
                 terms = {term: c for term, c in terms.items() if term not in wanted}
+        # Two tails with opposite coefficients are the probability of a window.
         tails = [term for term in terms if isinstance(term, H) and self._is_linear(term.args[0])]
         for a, b in self._neighbours_first(tails):
             if a in terms and terms[a] == -terms.get(b, 0):
@@ -145,19 +149,29 @@ class Lowering:
         return self._depth == 0 and x.has(t) and not x.diff(t).has(t)
 
     def _window(self, a: sp.Expr, b: sp.Expr) -> Node:
-        """The node of H(x) - H(y), as the difference of the two tails that are small."""
+        """The node of H(x) - H(y), as the difference of the two tails that are small.
+
+        H(x) - H(y) equals H(-y) - H(-x). The first form is taken where the window's middle is
+        positive, and the second elsewhere, so that two numbers near 1 are never subtracted.
+        """
         graph, x, y = self.graph, a.args[0], b.args[0]
         near, far = (self._lower(a), self._lower(b)), (self._lower(H(-y)), self._lower(H(-x)))
         graph.equal_arms.add(test := self._lower(x + y))
         return graph.select(test, graph.sub(*near), graph.sub(*far))
 
     def _product(self, expr: sp.Expr) -> Node:
-        """The node of a product, with scalars in front and at most one division of arrays."""
+        """The node of a product, with scalars in front and at most one division of arrays.
+
+        A scalar holds no bound variable, and an array does. Scalars in front can leave an integral.
+        """
         graph, above, below = self.graph, [], []
         for factor in expr.args:
             if factor.is_Pow and factor.exp.is_Rational and factor.exp.p < 0:
                 node = self._lower(1 / factor)
-                below.append(node) if node.free else above.append(self._lower(factor))
+                if node.free:
+                    below.append(node)
+                else:
+                    above.append(self._lower(factor))
             else:
                 above.append(self._lower(factor))
         scalars = [node for node in above if not node.free]
@@ -170,6 +184,7 @@ class Lowering:
         if kind in REWRITTEN:
             return self._lower(REWRITTEN[kind](*expr.args))
         if isinstance(expr, Abbreviation):
+            # An abbreviation is written out, in a scope that knows only its own arguments.
             own = expr.definition
             given = dict(zip(own.symbols, map(self._lower, expr.args[1:]), strict=True))
             inside = Lowering(graph, given, positive=self.positive)
@@ -179,6 +194,7 @@ class Lowering:
             indices = tuple(map(int, expr.args[: expr.indices]))
             args = list(map(self._lower, expr.args[expr.indices :]))
             return graph.node("special", *args, data=(kind, indices))
+        # An infinite constant would become NaN, and so lose its sign.
         if isinstance(expr, Switch) and expr.args[2] == -sp.oo and self._outer is None:
             expr = Switch(*expr.args[:2], sp.Integer(MINUS_INFINITY))
         args = [self._lower(argument) for argument in expr.args]
@@ -196,6 +212,7 @@ class Lowering:
         """The node of an expression that binds a variable: an integral, a mean or a minimum."""
         graph, t = self.graph, expr.variable
         if isinstance(expr, Minimum):
+            # A minimum is the body with its variable at the minimizer.
             return self._inside(t, self._lower(Minimizer(*expr.args)))._lower(expr.body)
         depth = self._depth + 1
         if isinstance(expr, Smoothed):
@@ -209,6 +226,8 @@ class Lowering:
             return graph.node("root", *parts, data=Binder(depth))
         assert isinstance(expr, Integrated)
         stated = with_explicit_poles(expr.body, t)
+        # In nested integrals every break point needs a formula. A single integral may keep some
+        # `curved` switches, whose places are found numerically.
         if depth or stated.has(Binding):
             body = inside._lower(at_breakpoints(stated, t, self.positive)[0])
         else:
@@ -221,7 +240,7 @@ class Lowering:
         finite = (not expr.lower.is_infinite, not expr.upper.is_infinite)
         if expr.lower == sp.oo or expr.upper == -sp.oo:
             raise UnsupportedError(f"Write the ends of {expr} in ascending order.")
-        # The test pays only where the nodes of one grid multiply those of another.
+        # The test of evenness pays only where the points of one grid multiply those of another.
         is_nested = isinstance(expr, Average) and (depth > 0 or stated.has(Average))
         binder = Binder(depth, isinstance(expr, Average), finite)
         return graph.integral(
@@ -235,6 +254,7 @@ class Lowering:
             self._scopes[h] = self._inside(h, graph.variable(self._depth + 1))
         node = self._scopes[h]._lower(at_breakpoints(body, h, self.positive)[0])
         places = self._lower(centre), graph.power(self._lower(variance), Fraction(1, 2))
+        # The body is its own primal, since it is no derivative yet.
         return graph.smoothed(node, *places, node, Binder(self._depth + 1, order=int(order)))
 
     def _inside(self, variable: sp.Symbol, node: Node) -> "Lowering":

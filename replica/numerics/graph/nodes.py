@@ -4,7 +4,9 @@ Nodes are made only by a `Graph`, which returns the existing node for an operati
 (hash consing). So common subexpressions are computed once, and `is` compares formulas. The graph
 also folds constants, moves signs outwards, and takes constant factors out of integrals.
 
-A bound variable is named by the depth of its integral, sum or root, counted from the outside.
+A bound variable is named by the depth of its integral, sum or root, from 0 for the outermost.
+So `max(node.free) > variable` says that a node holds a variable that is bound further in.
+docs/architecture.md lists the kinds of node.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -46,6 +48,7 @@ def _is_nonnegative(op: str, args: tuple[Node, ...], data: Any) -> bool:
     if op in ("add", "mul", "div", "hold"):
         return all(arg.nonnegative for arg in args)
     if op == "power":
+        # Every exponent but an odd integer: an even power, or a radical, which is taken positive.
         return bool(data % 2 != 1 or args[0].nonnegative)
     if op == "call":
         return data in ("abs", "exp", "cosh", "phi", "H")
@@ -76,6 +79,8 @@ class Binder(NamedTuple):
     """Whether an integrand is known to be even, so that half of a symmetric grid gives the rest."""
 
 
+# The operations that bind a variable. "smoothed" is a convolution with a Gaussian, and "root" is
+# the zero of an increasing function, such as the slope of a convex cost. A radical is a "power".
 BINDING = ("integral", "root", "smoothed", "sum")
 
 
@@ -89,6 +94,7 @@ class Graph:
         self.tables: dict[Hashable, dict[Node, Any]] = {}
         """Values that depend on a grid alone, which all kernels of this graph share."""
         self.derivatives: dict[str, Any] = {}
+        """The cache of derivatives, by the name of the input in which they are taken."""
         self.features: dict[Node | int, Any] = {}
         """The cache of `quadrature.features.closed_form`, by bound variable and by primal."""
         self.curved: set[Node] = set()
@@ -142,6 +148,7 @@ class Graph:
     def div(self, a: Node, b: Node) -> Node:
         if a is self.zero or b is self.one:
             return a
+        # A divisor with fewer variables is inverted once, outside the loop, and is then a factor.
         if b.op == "number" or len(b.free) < len(a.free):
             return self._mul(a, self.power(b, Fraction(-1)))
         return self.node("div", a, b)
@@ -157,6 +164,7 @@ class Graph:
         return self.node("power", base, data=exponent)
 
     def call(self, name: str, a: Node) -> Node:
+        # These are even, so both signs of the argument share one node.
         if name in ("phi", "abs", "cosh") and a.op == "neg":
             a = a.args[0]
         return self.node("call", a, data=name)
@@ -169,6 +177,7 @@ class Graph:
 
     def integral(self, body: Node, ends: Iterable[Node], binder: Binder) -> Node:
         """The integral of `body`, with its sign and any leading constant factor taken outside."""
+        # The Gaussian measure has the total mass 1.
         if body is self.zero or (binder.gaussian and binder.variable not in body.free):
             return body
         if body.op == "neg":
@@ -181,6 +190,8 @@ class Graph:
         self, body: Node, centre: Node, deviation: Node, primal: Node, binder: Binder
     ) -> Node:
         """The convolution of `body` with a Gaussian of this deviation, at `centre`."""
+        # A constant is its own convolution, and has no derivative. The sizes of a derivative's
+        # terms, which the orders below -1 stand for, do not vanish.
         if body is self.zero or (binder.variable not in body.free and binder.order >= -1):
             return self.zero if binder.order > 0 else body
         return self.node("smoothed", body, centre, deviation, primal, data=binder)
@@ -204,7 +215,11 @@ class Graph:
         return self.node(node.op, *args, data=node.data)
 
     def rewritten(self, root: Node, variable: int, rule: Callable[[Node], Node | None]) -> Node:
-        """`root` with `rule` applied, from the top, to the nodes that depend on `variable`."""
+        """`root` with `rule` applied, from the top, to the nodes that depend on `variable`.
+
+        The rule returns a replacement, or None to keep the operation. A replacement is rewritten in
+        turn, unless it replaces the variable itself, which it may hold again.
+        """
         done: dict[Node, Node] = {}
 
         def visit(node: Node) -> Node:
@@ -257,7 +272,11 @@ def _folded(combine: Callable[[Node, Node], Node], nodes: list[Node], unit: Node
 
 
 def _outer_first(nodes: Iterable[Node]) -> list[Node]:
-    """The nodes sorted by their innermost variable, so that scalars are combined first."""
+    """The nodes sorted by their innermost variable, so that scalars are combined first.
+
+    Their partial result is then computed outside the loop. The order also makes a + b and b + a one
+    node, and leaves the constant factor of a product as its first argument.
+    """
     return sorted(nodes, key=lambda node: (max(node.free, default=-1), node.order))
 
 

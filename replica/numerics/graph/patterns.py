@@ -23,7 +23,10 @@ def varying(node: Node, variable: int) -> list[Node]:
 
 
 def factors(node: Node, variable: int) -> Iterator[Node]:
-    """The factors of a product or a quotient that depend on `variable`, without their powers."""
+    """The factors of a product or a quotient that depend on `variable`, without their powers.
+
+    Those of a denominator are included.
+    """
     if node.op in ("mul", "div", "neg", "power", "hold"):
         for arg in varying(node, variable):
             yield from factors(arg, variable)
@@ -53,6 +56,7 @@ def tail_edges(total: Node, variable: int) -> list[Node]:
     """
 
     def edges(node: Node) -> list[Node] | None:
+        """The arguments of the tails in `node`, or None if it multiplies two tails."""
         if is_tail(node):
             return [unsigned(node.args[0])]
         if node.op not in ("add", "sub", "neg", "mul", "select"):
@@ -71,7 +75,10 @@ def log_size(graph: Graph, node: Node) -> Node:
 
 
 def exponent(graph: Graph, node: Node) -> Node | None:
-    """The x for which `node` is about exp(x), if it changes as abruptly as that."""
+    """The x for which `node` is about exp(x), if it changes as abruptly as that.
+
+    That is so for exp itself, for φ, and for a power above `_HIGH_POWER`.
+    """
     if node.op == "power" and abs(node.data) > _HIGH_POWER:
         return graph.mul(graph.number(node.data), log_size(graph, node.args[0]))
     if node.op == "call" and node.data == "phi":
@@ -84,6 +91,7 @@ def crossovers(graph: Graph, total: Node, variable: int) -> Iterator[Node]:
 
     One term overtakes the other at its zero.
     """
+    # A constant counts, as c·exp(0). Terms that are no exponentials are passed over.
     terms = [_as_exponential(graph, term, variable) for term in _terms(total, variable)]
     for (c, x), (d, y) in combinations(filter(None, terms), 2):
         gap = graph.sub(x, y)
