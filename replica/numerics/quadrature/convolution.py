@@ -8,6 +8,9 @@ derivative in the centre multiplies the weights by a Hermite polynomial, and nee
 The windows widen until the terms at their ends are negligible, and the table is refined until
 `grids.defect` is small. Both tests look only at the *primal* functions: those of which the other
 tabulated functions are derivatives.
+
+A *block* is a run of neighbouring centres that share a band. The *rim* of a window is its outermost
+half deviation. If a term there still matters, the window is too short.
 """
 
 import math
@@ -48,6 +51,8 @@ _SEPARATE_WINDOWS = 2.5
 _BAND_SPARE_DIGITS = 2.5
 # The defect is measured in doubles, which show no more digits of it than this.
 _MOST_DEFECT_DIGITS = 12.0
+# Before a table is built, it is taken to need a node in each deviation for every so many digits.
+_DIGITS_PER_NODE = 8
 
 
 @dataclass
@@ -128,6 +133,7 @@ class Convolution:
                 )
                 needs.margins = tuple(grown)  # type: ignore[assignment]
                 if max(needs.margins) * self._spec.reach > _WIDEST:
+                    # Back to the defaults, so that other parameters do not inherit the failure.
                     needs.margins = TableRequirements.margins
                     raise NoTableError
                 continue
@@ -146,11 +152,14 @@ class Convolution:
         apart = np.flatnonzero(np.diff(places) > _SEPARATE_WINDOWS * between)
         lower = np.append(places[0] - below, places[apart + 1] - between)
         upper = np.append(places[apart] + between, places[-1] + above)
-        if (upper - lower).sum() * density * self._digits / 8 > _MOST_NODES * self._width:
+        length = (upper - lower).sum()
+        if length * density * self._digits / _DIGITS_PER_NODE > _MOST_NODES * self._width:
             raise NoTableError
+        # A copy, since `grid_over` sets its mesh.
         spec = replace(self._spec)
         table = grid_over(spec, lower, upper, self._width, self._digits, density, self._staggered)
         x = self._arithmetic.floats(table.nodes)
+        # A node is inside if more windows, less their rims, begin below it than end there.
         inside = np.searchsorted(lower + self._width / 2, x) > np.searchsorted(
             upper - self._width / 2, x
         )
@@ -175,6 +184,7 @@ class Convolution:
         starts = np.union1d(np.flatnonzero(np.diff(spacing)) + 1, [0])
         stops = np.append(starts[1:], len(places))
         ends = places[np.stack([starts, stops - 1])][:, :, None]
+        # Indexed by the end of the block, the block, and the node.
         log_kernel = -0.5 * ((x - ends) / self._width) ** 2
         matters, floors = np.zeros(log_kernel.shape[1:], dtype=bool), {}
         peaks = {k: (log_kernel + log).max(axis=2, keepdims=True) for k, log in logs.items()}
@@ -184,10 +194,12 @@ class Convolution:
                 axis=0
             )
             floors[k] = level.min(axis=0)[:, 0]
+        # A block for which nothing matters keeps one node, so that no band is empty.
         matters[:, np.abs(x - places[0]).argmin()] |= ~matters.any(axis=1)
         first, last = matters.argmax(axis=1), len(x) - matters[:, ::-1].argmax(axis=1)
         rim = x[gaps & matters.any(axis=0)]
         truncated = [rim < places[0], (places[0] <= rim) & (rim <= places[-1]), rim > places[-1]]
+        # Bands hold whole panels, or whole pairs of the trapezoid rule's nodes, as `defect` needs.
         whole = table.per_panel or 2
         first, last = first // whole * whole, -(-last // whole) * whole
         bounds = zip(starts, stops, first, last, strict=True)
@@ -207,6 +219,7 @@ class Convolution:
         rows = np.array([[band.centres.start, band.centres.stop - 1] for band in bands])
         wanted, x = min(wanted, _MOST_DEFECT_DIGITS), arithmetic.floats(table.nodes)
         first, last = np.array([[band.nodes.start, band.nodes.stop] for band in bands]).T
+        # All bands are padded to the longest. Nodes past the end of the table get no weight.
         columns = first[:, None, None] + np.arange((last - first).max())
         weights = np.append(arithmetic.floats(table.weights), 0)[np.minimum(columns, len(x))]
         columns = np.minimum(columns, len(x) - 1)
@@ -216,6 +229,7 @@ class Convolution:
             signs = (arithmetic.signs(values[k]) + np.zeros(len(x)))[columns]
             tops = np.maximum(heights.max(axis=2), floors[k][:, None])[:, :, None]
             terms = np.nan_to_num(np.exp(heights - tops)) * (weights * signs)
+            # A sum below its floor is measured against the floor, which is 1 times a width here.
             size = np.maximum(
                 np.abs(terms).sum(axis=2), self._width * (heights.max(axis=2) < tops[..., 0])
             )
@@ -231,7 +245,11 @@ class Convolution:
         logs: dict[int, Reals],
         members: Sequence[Member],
     ) -> list[Array]:
-        """Each member's averages in floats, by one matrix product for each band and order."""
+        """Each member's averages in floats, by one matrix product for each band and order.
+
+        The n-th derivative in the centre has the weight Heₙ(z)·φ(z)/deviation^(n + 1), where z is
+        the distance from the centre in deviations.
+        """
         arithmetic, deviation = Floats, self._deviation
         found: list[Array] = [None] * len(members)
         weights = table.weights * arithmetic.function("phi")(arithmetic.lift(0.0)) / deviation
@@ -269,6 +287,9 @@ class Convolution:
 
         An entry of the Gaussian kernel is dear in Arb and cancellation is not, so one kernel serves
         every order of derivative.
+
+        In units of the deviation, φ(u - c) = φ(u)·exp(c·u)·exp(-c²/2), so the kernel is exp(c·u).
+        Hermite's weight follows from the moments of u, by Heₙ(u - c) = Σ C(n, j)·uʲ·Heₙ₋ⱼ(-c).
         """
         deviation, exp = self._deviation, Balls.function("exp")
         u, c = table.nodes / deviation, self._centres / deviation
@@ -302,7 +323,11 @@ class Convolution:
     def _by_scale(
         self, values: list[Array], logs: dict[int, Reals], members: Sequence[Member]
     ) -> Iterator[tuple[Reals | None, list[int]]]:
-        """The groups of members that share a kernel, each with the logarithm of its scale."""
+        """The groups of members that share a kernel, each with the logarithm of its scale.
+
+        A primal beyond the range of doubles is a `Scaled`. Its logarithm is moved into the kernel's
+        exponent, so it needs a kernel of its own. All others share one, with the scale None.
+        """
         groups: dict[int | None, list[int]] = {}
         for k, member in enumerate(members):
             extreme = isinstance(values[member.primal], Scaled)
@@ -333,6 +358,7 @@ def _weighted(gaussian: Array, z: Array, order: int) -> Array:
     """The Gaussian kernel times the Hermite polynomial for a derivative of this `Member.order`."""
     if order in (0, -1):
         return gaussian
+    # Horner's rule, for a polynomial whose leading coefficient is 1.
     *lower, _ = hermite(max(order, -1 - order))
     polynomial = z
     for power in range(len(lower) - 1, -1, -1):

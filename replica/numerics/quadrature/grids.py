@@ -8,6 +8,12 @@ estimates the error of either rule from its own terms.
 
 Arrays have the nodes on their first axis and the enclosing integrals' axes after it, so that one
 grid serves a whole batch, each member with break points of its own.
+
+A result is computed in two passes, whose difference measures its error. The second is *staggered*:
+its nodes differ from the first one's, and it is slightly finer and longer. A *cusp* is a point at
+which the integrand may be singular, as √x and ln x are at 0. An arithmetic that `tabulates` is Arb,
+in which functions are dear enough to be kept in tables. A quadrature point is a "node" here, unless
+it is said to be one of the graph.
 """
 
 import math
@@ -63,6 +69,12 @@ _LEAST_DEFECT_DIGITS = 0.5
 # A refinement overshoots the predicted density by the first factor, and grows by at most the
 # second.
 _SAFETY, _MOST_GROWTH = 1.12, 3.0
+# Panels stop halving towards a cusp this many bits short of the precision, so that ends differ.
+_CUSP_GUARD_BITS = 10
+# The equal panels into which a finite range is divided.
+_FINITE_PANELS = 4
+# Beyond so many widths from a feature, panels under the Gaussian measure triple and do not double.
+_TRIPLING_FROM = 16
 
 
 Arithmetic = Any
@@ -159,19 +171,27 @@ def cusp_feature(
     many.
     """
     scale = 1 + _largest(abs(arithmetic.floats(point)))
-    halvings = max(min(arithmetic.bits() - 10, halvings, MOST_HALVINGS), least * (scale == 1))
+    fewest = least if scale == 1 else 0
+    halvings = max(min(arithmetic.bits() - _CUSP_GUARD_BITS, halvings, MOST_HALVINGS), fewest)
     halvings *= 1 if staggered else _UNSTAGGERED_HALVINGS
     return Feature(-point, arithmetic.lift(1.0), scale * 2.0**-halvings)
 
 
 def grid(spec: GridSpec, digits: float, density: float, staggered: bool) -> Grid:
-    """The cheaper of the two rules that should give `digits`, made `density` times as fine."""
+    """The cheaper of the two rules that should give `digits`, made `density` times as fine.
+
+    The trapezoid rule needs an analytic integrand that decays on both sides, so it is considered
+    only with the Gaussian measure and without kinks. The two rules are compared by their numbers of
+    nodes.
+    """
     per_panel = _per_panel(digits, density, staggered)
     if spec.gaussian and not spec.kinks and spec.mesh is None:
         rates = [_largest(rate * spec.width) for rate in _steepness(spec)]
         strip, step = _strip_and_step(rates, digits, density)
         length = 2 * spec.reach / _ENVELOPE_PANELS
+        # The even panels, and on either side of a feature one for each halving down to its strip.
         panels = _ENVELOPE_PANELS + 2 * max(math.log2(length / strip) + 1, 0)
+        # A table holds the functions of one argument, so it saves most if there is no other.
         tabulated = _tabulated_feature(spec, rates)
         gain = (
             _TABLE_GAIN
@@ -196,6 +216,9 @@ def grid_over(
 
     It resolves the features of `spec`, and also a Gaussian of this `width` that is centred
     anywhere.
+
+    This is the table of a convolution. Its nodes, or the ends of its panels, are multiples of one
+    spacing, so that overlapping intervals share them. If panels are chosen, `spec.mesh` is set.
     """
     per_panel, lift = _per_panel(digits, density, staggered), spec.arithmetic.lift
     rates = [_largest(rate * width) for rate in _steepness(spec)]
@@ -227,6 +250,7 @@ def _strip_and_step(rates: list[float], digits: float, density: float) -> tuple[
     `rates` are the reciprocal widths of the features. The error is exp(-2π·strip/step), times the
     growth of the Gaussian across the strip.
     """
+    # A strip wider than √(2·ln 10·digits) gains nothing: the Gaussian grows too fast across it.
     strip = 1 / max([*rates, 1 / math.sqrt(2 * LN10 * digits)])
     return strip, 2 * math.pi * strip / (LN10 * (digits + _SPARE_DIGITS) + strip**2 / 2) / density
 
@@ -243,7 +267,11 @@ def _largest(values: Array) -> float:
 
 
 def _tabulated_feature(spec: GridSpec, rates: list[float]) -> Feature | None:
-    """The steepest feature, if the functions of its argument can be kept in a table."""
+    """The steepest feature, if the functions of its argument can be kept in a table.
+
+    The argument then takes the same values at the nodes whatever its slope is, so the table
+    outlives a change of the parameters. That needs a single integral, and an offset of zero.
+    """
     if not spec.arithmetic.tabulates or spec.ndim or not rates:
         return None
     feature = spec.features[rates.index(max(rates))]
@@ -298,6 +326,8 @@ def _panels(spec: GridSpec, per_panel: int) -> Grid:
     points, first, last = proposed_edges(spec)
     ends = np.sort(np.minimum(np.maximum(points, first), last), axis=0)
     lower, upper = ends[:-1], ends[1:]
+    # Ends outside the range were clipped to it. A panel that is empty for the whole batch is
+    # dropped, but one is always kept.
     used: Array = np.asarray(upper != lower).reshape(len(lower), -1).any(axis=1)
     used[0] |= not used.any()
     lower, upper = lower[used][:, None], upper[used][:, None]
@@ -305,6 +335,7 @@ def _panels(spec: GridSpec, per_panel: int) -> Grid:
     half = (upper - lower) / 2
     if spec.cusped:
         # Breakpoints that coincide, to rounding, would put nodes on the cusp itself.
+        # So a panel of a few roundings is moved to a generic point, with no weight.
         slack = abs(arithmetic.floats(lower)) * 2.0 ** (3 - min(arithmetic.bits(), 1000))
         empty = arithmetic.floats(half) <= slack
         lower = np.where(empty, ends[0] + (ends[-1] - ends[0]) * GENERIC_POINT, lower)
@@ -315,6 +346,7 @@ def _panels(spec: GridSpec, per_panel: int) -> Grid:
     if spec.gaussian:
         weights = arithmetic.function("phi")(nodes) * weights
     elif spec.lower is not None and spec.upper is not None:
+        # Ends that descend change the sign.
         weights = arithmetic.select(spec.upper - spec.lower, weights, -weights)
     is_single = spec.cusped and arithmetic.tabulates and not spec.ndim
     innermost = _innermost(spec, lower.ravel(), half.ravel()) if is_single else ()
@@ -327,6 +359,8 @@ def _innermost(spec: GridSpec, lower: Array, half: Array) -> list[tuple[int, int
     lengths = 2 * floats(half)
     for feature in (feature for feature in spec.features if feature.strip < CUSP_STRIP):
         above = int(np.abs(floats(lower + feature.offset / feature.slope)).argmin())
+        # The panel above the cusp, that below, and the last, for a cusp at the upper end. One
+        # counts only if it and its next two have the lengths 1, 1 and 2 that halving gives.
         beside = [(above, 1), (above - 1, -1), (len(lengths) - 1, -1)]
         for panel, side in dict.fromkeys(beside):
             row = [k for k in (panel, panel + side, panel + 2 * side) if 0 <= k < len(lengths)]
@@ -345,7 +379,9 @@ def with_remainders(terms: Array, nodes: Grid, arithmetic: Arithmetic) -> Array:
     panels = terms.reshape(-1, nodes.per_panel).copy()
     for panel, side in nodes.innermost:
         near, far = (panels[panel + k * side].sum() for k in (1, 2))
+        # A milder singularity needs no extrapolation, and a ratio of 1 or more diverges.
         if _LEAST_SINGULAR < near / far < 1:
+            # The series sums to near²/(far - near), and Legendre's weights to 2.
             panels[panel] = arithmetic.legendre(nodes.per_panel)[1] * (near**2 / (far - near) / 2)
     return panels.ravel()
 
@@ -365,11 +401,13 @@ def proposed_edges(spec: GridSpec) -> tuple[Array, Array, Array]:
     if len(given) == 2:
         first, last = np.minimum(*given), np.maximum(*given)
         longest = _largest(arithmetic.floats(last - first)) / 2
-        bulk = first + (last - first) * spec.column(lift(np.linspace(0, 1, 5)))
+        bulk = first + (last - first) * spec.column(lift(np.linspace(0, 1, _FINITE_PANELS + 1)))
     elif spec.gaussian:
         first, last, longest = lift(-reach), lift(reach), 2 * reach / _ENVELOPE_PANELS
         bulk = spec.column(lift(np.linspace(-reach, reach, _ENVELOPE_PANELS + 1)))
     else:
+        # With neither a measure nor a second end, panels double away from the finite end, or from
+        # 0.
         origin, longest = (given or [zero])[0], 2 * reach
         first = origin - reach if spec.lower is None else origin
         last = origin + reach if spec.upper is None else origin
@@ -385,6 +423,7 @@ def proposed_edges(spec: GridSpec) -> tuple[Array, Array, Array]:
         if len(offsets) > 1:
             rows.append(centre + lift(np.clip(offsets * width, -longest, longest)))
     points = midpoints(stacked(rows))
+    # Balls cannot be sorted with a NaN among them.
     if points.dtype == object:
         points = np.where(np.isnan(arithmetic.floats(points)), zero, points)
         first, last = midpoints(first), midpoints(last)
@@ -405,6 +444,7 @@ def _centres_and_widths(spec: GridSpec) -> list[tuple[Array, Array]]:
             or not width.all()
             or not np.isfinite(arithmetic.floats(centre)).all()
         ):
+            # A member of the batch that lacks this feature gets a harmless one of width 1 at 0.
             sound = np.isfinite(width) & (width > 0) & np.isfinite(arithmetic.floats(centre))
             centre, width = (
                 np.where(sound, centre, arithmetic.lift(0.0)),
@@ -427,7 +467,7 @@ def _geometric_offsets(top: float, gaussian: bool) -> Array:
     steps, step = [], 1.0
     while step < min(top, HUGE) * (_LAST_GRADING if gaussian else 1):
         steps.append(step)
-        step *= 2 if step < 16 or not gaussian else 3
+        step *= 2 if step < _TRIPLING_FROM or not gaussian else 3
     return np.array([0.0, *steps, *(-step for step in steps)])
 
 
@@ -449,6 +489,7 @@ def defect(per_panel: int, terms: Array, arithmetic: Arithmetic) -> Array:
     Relative to the sum, it is about the square root of this rule's own error.
     """
     if not per_panel:
+        # The even and the odd nodes each make a trapezoid rule of twice the step.
         return abs(terms[::2].sum(axis=0) - terms[1::2].sum(axis=0))
     # The last Legendre coefficients of the integrand on each panel, of either parity.
     panels = terms.reshape(-1, per_panel, *terms.shape[1:])

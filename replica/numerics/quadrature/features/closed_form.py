@@ -6,6 +6,10 @@ variable, the place and the width follow in closed form. So do those of a *cross
 term of a sum overtakes another, and the logarithm or reciprocal of the sum turns sharply.
 
 The results are nodes of the graph, so they are derived once and evaluated for any parameters.
+
+A `Feature` lies where offset + slope·t is zero, and its *strip* is the distance to the nearest
+singularity, in the same units. Where a feature exists only for some parameters, a switch gives it
+the slope 0 for the others, and the grid then ignores it.
 """
 
 from collections.abc import Iterator
@@ -34,6 +38,8 @@ _CONSTANT_PLUS_TAIL_STRIP = 2.8
 _WIDENING = 3
 # Until ε lies this many e-folds below 1, the grid for H(x) resolves ε + H(x) as well.
 _SMALL_CONSTANT = 8
+# 4π as a whole number, in the asymptotic inverse of H.
+_ABOUT_FOUR_PI = 13
 # The slope of a root's function is compared at 0 and this far out. If it falls by fewer e-folds
 # than the second number, the root has no corner.
 _FAR_ROOT, _LEAST_FALL = 40, 1
@@ -62,7 +68,7 @@ def closed_form_features(graph: Graph, bodies: list[Node], variable: int) -> Fea
             if key not in found or feature.strip < found[key].strip:
                 found[key] = feature
     points = [point for body in bodies for point in kinks(graph, body, variable).values()]
-    points += corners(graph, restrictions, variable)[0]
+    points += corners(graph, restrictions, variable).points
     return FeaturesAndKinks(tuple(found.values()), tuple(dict.fromkeys(points)))
 
 
@@ -75,6 +81,7 @@ def convolution_features(graph: Graph, primals: list[Node], variable: int) -> Fe
         if primal not in graph.features:
             graph.features[primal] = closed_form_features(graph, [primal], variable)
     found = [graph.features[primal] for primal in primals]
+    # Offset, slope and strip. A convolution's grid has no use for the `argument`.
     features = {f[:3]: Feature(*f[:3]) for each in found for f in each.features}
     points = (point for each in found for point in each.kinks)
     return FeaturesAndKinks(tuple(features.values()), tuple(dict.fromkeys(points)))
@@ -110,6 +117,7 @@ class _FeatureReader(Polynomials):
             return self._of_zeros(node.args[0])
         if node.op == "call" and node.data != "abs":
             return self._of_argument(node.args[0], _STRIPS.get(node.data, _OTHER_STRIP))
+        # An inner average smooths this kink into a feature like that of H.
         if node.op == "select" and max(node.args[0].free, default=-1) > self.variable:
             return self._of_argument(node.args[0], _STRIPS["H"])
         if node.op == "integral":
@@ -120,6 +128,7 @@ class _FeatureReader(Polynomials):
             return self._of_root(node)
         if node.op == "special":
             kind, indices = node.data
+            # A special function names the arguments at whose zeros it turns: none, one or several.
             symbols = [sp.Dummy() for _ in node.args]
             argument = kind(*indices, *symbols).transition_argument()
             lower = Lowering(self.graph, dict(zip(symbols, node.args, strict=True)))
@@ -139,11 +148,13 @@ class _FeatureReader(Polynomials):
         graph, depth = self.graph, root.data.variable
 
         def passing(h: Node, is_present: Node = graph.one) -> list[Feature[Node]]:
+            """The feature where the zero passes h, whose distance from it is a Newton step."""
             value, slope = (graph.at(part, depth, h) for part in root.args)
             step = graph.select(is_present, graph.one, graph.zero)
             return self._of_argument(graph.mul(step, graph.div(value, slope)), _OTHER_STRIP)
 
         found, slope = passing(graph.zero), root.args[1]
+        # Only if the slope holds no other variable and no integral, so that its fall is a constant.
         if slope.free == {depth} and not slope.height:
             for side in (1, -1):
                 near, far = (graph.at(slope, depth, graph.number(side * h)) for h in (0, _FAR_ROOT))
@@ -157,6 +168,7 @@ class _FeatureReader(Polynomials):
         graph, (_, centre, deviation, primal) = self.graph, node.args
         if (key := (centre, deviation, primal)) not in self._convolved:
             features, points = convolution_features(graph, [primal], node.data.variable)
+            # A kink becomes a feature like that of H, one deviation wide.
             places = [(graph.div(graph.sub(centre, p), deviation), _STRIPS["H"]) for p in points]
             for offset, slope, strip, _ in features:
                 spread = graph.mul(graph.number(_WIDENING / Fraction(strip) ** 2), slope, slope)
@@ -194,13 +206,19 @@ class _FeatureReader(Polynomials):
         """The feature of H(x) + H(y) between the two edges, where one tail overtakes the other.
 
         The smaller both tails are there, the narrower it is.
+
+        An edge is the zero of a tail's argument. With x = a + b·t and y = c + d·t, the tails are
+        equal where |x| = |y|, which is at t = -shift. Their logarithms -x²/2 and -y²/2 part there
+        at the rate |a·d - b·c|.
         """
         graph, found = self.graph, []
         if total.op != "add" or max(total.free) > self.variable:
             return []
         sides = (dict.fromkeys(tail_edges(part, self.variable)) for part in total.args)
         for x, y in product(*sides):
-            edges = [f for z in {x: 0, y: 0} for f in self._of_argument(z, 0) if f.argument]
+            both = dict.fromkeys((x, y))
+            # Only a linear feature has an `argument`. Its strip is not used.
+            edges = [f for z in both for f in self._of_argument(z, 0) if f.argument]
             if len(edges) == 2:
                 (a, b, *_), (c, d, *_) = edges
                 rate = graph.call("abs", graph.sub(graph.mul(a, d), graph.mul(b, c)))
@@ -221,6 +239,8 @@ class _FeatureReader(Polynomials):
         x = unsigned(tail.args[0])
 
         def far_value(side: Node) -> Node:
+            """The size of the sum as `side`, which is x or -x, goes to +∞."""
+
             def vanishing(node: Node) -> Node | None:
                 return graph.number(node.args[0] is not side) if node.data == "H" else None
 
@@ -228,11 +248,13 @@ class _FeatureReader(Polynomials):
 
         fall = graph.call("log", graph.div(far_value(graph.neg(x)), far_value(x)))
         depth = graph.call("abs", fall)
-        # ln H(x₀) = -depth, solved to well within the feature's width.
-        spread = graph.call("log", graph.mul(graph.number(13), depth))
+        # ln H(x₀) = -depth, solved to well within the feature's width. As H(x) ≈ φ(x)/x, that is
+        # x₀² ≈ 2·depth - ln(4π·depth).
+        spread = graph.call("log", graph.mul(graph.number(_ABOUT_FOUR_PI), depth))
         square = graph.sub(graph.add(depth, depth), spread)
         steep = graph.sub(depth, graph.number(_SMALL_CONSTANT))
         rate = graph.select(steep, graph.power(square, Fraction(1, 2)), graph.zero)
+        # The sign of `fall` tells on which side the sum is small.
         place = graph.select(fall, rate, graph.neg(rate))
         return [
             Feature(
@@ -265,6 +287,7 @@ class _FeatureReader(Polynomials):
         degree, inner = self.degree(x), [depth for depth in x.free if depth > self.variable]
         if degree not in (1, 2):
             return []
+        # Inner variables are set to 0, the centre of their Gaussian measure.
         whole = x
         for depth in inner:
             x = graph.at(x, depth, graph.zero)
@@ -292,7 +315,10 @@ class _FeatureReader(Polynomials):
         return [Feature(graph.mul(vertex, rate), rate, strip)]
 
     def _inner_spread(self, x: Node, inner: list[int]) -> Node:
-        """The factor by which averaging over the `inner` variables widens a feature in `x`."""
+        """The factor by which averaging over the `inner` variables widens a feature in `x`.
+
+        It is √(1 + Σ slope²/4), with the slope of `x` in each of them: widths add in quadrature.
+        """
         graph, squares = self.graph, []
         for depth in inner:
             slope = Derivative(graph, {graph.variable(depth): graph.one})(x)

@@ -71,6 +71,7 @@ class FeatureLocator:
     ) -> None:
         self._binder, self._ends = integrals[0].data, integrals[0].args[1:]
         bodies, variable = [node.args[0] for node in integrals], self._binder.variable
+        # Derivatives and error bounds are not `controlled`: they only share the others' grid.
         controlled = [node.args[0] for node in integrals if node.data.controlled] or bodies
         self._features, self._kinks = closed_form_features(graph, bodies, variable)
         edges = [*self._kinks, *self._ends]
@@ -91,6 +92,7 @@ class FeatureLocator:
         self.even = self._width is not graph.one and len(self._features) == 1
         """Whether the grid has as few nodes for a narrow integrand as for a wide one."""
         centres = {feature[:2] for feature in self._features}
+        # For `GridSpec.is_plain`. Two features share a centre if they share offset and slope.
         has_one_centre = at_zero or len(centres) == 1
         self._has_plain_form = (
             self._binder.gaussian
@@ -100,11 +102,12 @@ class FeatureLocator:
             and grows_as_a_power(controlled, variable)
         )
         self._is_curved = any(curved_tests(graph, body, variable) for body in bodies)
+        # A standalone integral lies in no other, and holds only elementary functions.
         self._is_standalone = not integrals[0].free and not any(
             node.op in (*BINDING, "special", "foreign") for node in dependants(bodies, variable)
         )
         places = tuple(node for feature in self._features for node in feature[:2])
-        self.key = (self._binder[:3], places)
+        self.key = ((variable, self._binder.gaussian, self._binder.ends), places)
         self.imports = [self._width, *places, *edges, *self._cusps, *self._scan_imports]
 
     def grid_spec(self, values: Values, ndim: int, rule: Rule) -> GridSpec:
@@ -112,6 +115,7 @@ class FeatureLocator:
         arithmetic, floats = rule.arithmetic, rule.arithmetic.floats
 
         def plain(node: Node) -> Array:
+            """The value of a node: a ball in Arb, and otherwise a double without a scale."""
             return values[node] if arithmetic.tabulates else floats(values[node])
 
         given, gaussian = iter(self._ends), self._binder.gaussian
@@ -120,6 +124,7 @@ class FeatureLocator:
         cusps = list(map(plain, self._cusps))
         kinks = [*map(plain, self._kinks), *cusps]
         depth = max(rule.digits, rule.tail_digits)
+        # Without the measure, the reach is where exp(-|t|/2) has become negligible.
         reach = gaussian_reach(depth) if gaussian else 2 * LN10 * (depth + TAIL_SPARE_DIGITS)
         # A width that overflow has made 0 or NaN would hide the failure in a sum of zeros.
         width = floats(values[self._width])
@@ -142,6 +147,7 @@ class FeatureLocator:
                     partial(sample, known), role, spec, list(map(floats, cusps))
                 )
             except UnlocatedFeatureError:
+                # A standalone integral goes on, marked as having features that are not located.
                 if not self._is_standalone:
                     raise
                 found, spec.has_unlocated_features = [], True
@@ -149,6 +155,7 @@ class FeatureLocator:
                 np.any(floats(feature.slope) > _NARROW_RATE) for feature in found
             )
             spec.features += found
+        # Two narrow features may meet at a value of an outer variable that its grid cannot know.
         if narrow > 1:
             raise UnlocatedFeatureError(
                 "An inner average has narrow features in two curved arguments, and where they "
@@ -160,6 +167,7 @@ class FeatureLocator:
         spec.cusped, spec.divides = bool(cusps), self._divides
         spec.is_plain = self._has_plain_form and (
             self._centred
+            # The one centre must lie within the grid's reach.
             or all(np.all(abs(floats(f.offset)) <= reach * abs(floats(f.slope))) for f in features)
         )
         return spec
@@ -189,7 +197,8 @@ def _extent(spec: GridSpec) -> float:
 def _break_point_error(corners: Sequence[Array], arithmetic: Arithmetic) -> Array:
     """A relative error for an integral whose kinks or ends are rounded, and close together.
 
-    It is NaN where rounding hides whether anything lies between two of them.
+    It is the sum, over all pairs, of the relative rounding error of their distance. It is NaN where
+    rounding hides whether anything lies between two of them.
     """
     total = arithmetic.lift(0.0)
     for a, b in combinations(corners, 2):

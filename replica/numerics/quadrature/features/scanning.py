@@ -6,6 +6,10 @@ subdivided until the argument changes by less than 1 across it, which gives the 
 width. The argument is smooth where the integrand is not, so a coarse scan is enough.
 
 All is done in floats, for every member of a batch at once.
+
+The *level* is what must change by about 1 for the integrand to change appreciably: the argument
+itself, or its logarithm if the integrand is singular at its zero. Arrays have the sample points on
+their first axis, and the batch on the others.
 """
 
 from collections.abc import Callable
@@ -38,7 +42,8 @@ _NEARING = np.linspace(0, 1, 120)
 _NEAREST, _LEAST_APPROACH = 1e-15, 0.5
 # A feature that spans half a step of the scan, or 1/12 of its surroundings, hides no other.
 _RESOLVED = 12
-# An argument that varies by less than this cannot hide anything.
+# An argument whose range over the whole scan is below this spans only a few widths of its function,
+# so it is taken to hide nothing. This does not apply to singular roles.
 _LEAST_VARIATION = 6.0
 # An argument with more features than this is refused.
 _MOST_FEATURES = 64
@@ -79,8 +84,12 @@ def scanned_features(
     features, lift = [], spec.arithmetic.lift
     for real, centre, width, *_ in found:
         for cusp in cusps:
+            # The grid is graded towards a cusp already.
             real = real & (abs(centre - cusp) > _AT_CUSP * (1 + abs(cusp)))
-        # A pole on the real axis either cancels, or makes two grids disagree: it needs no error.
+        # The width 0 means that subdivision never settled. For the other roles that is expected,
+        # and the feature is dropped. A pole on the real axis either cancels or makes two grids
+        # disagree; an `EXPONENT` falls to -∞ where the integrand merely vanishes; and a `GAP` may
+        # jump.
         if role in (Role.STEEP, Role.BRANCH) and np.any(real & (width == 0)):
             raise UnlocatedFeatureError(
                 "An integrand has a singularity, or a feature too narrow to locate: write its "
@@ -103,6 +112,8 @@ def _features(
     size = np.abs(values)
     with np.errstate(invalid="ignore"):
         rise, crossing = np.diff(size, axis=0), values[1:-1] * values[2:] < 0
+        # A minimum of |argument| may be a near miss of zero. A maximum matters only to a steep
+        # function, as at the peak of an exponential.
         turning = (rise[:-1] < 0) & (rise[1:] >= 0)
         if not role.is_singular:
             turning |= (rise[:-1] > 0) & (rise[1:] <= 0)
@@ -117,8 +128,10 @@ def _features(
     if count > _MOST_FEATURES:
         raise UnlocatedFeatureError("An integrand has too many narrow features: make it smoother.")
     found = []
+    # Pass k takes the k-th mark of each member. Mark i brackets the points from i to i + 2.
     for index in np.argsort(~marked, axis=0, kind="stable")[:count]:
         centre, width = _narrowed(argument, role, _at(points, index), _at(points, index + 2), spec)
+        # Two points further out on each side: the surroundings that `_close_pairs` searches.
         beyond = np.maximum(index - 2, 0), np.minimum(index + 4, len(points) - 1)
         lower, upper = (_at(points, k) for k in beyond)
         crosses = _at(values, beyond[0]) * _at(values, beyond[1]) < 0
@@ -134,11 +147,14 @@ def _close_pairs(
     They are sought at points that approach it geometrically from either side.
     """
     _, centre, width, lower, upper, crosses = feature
+    # One zero explains a change of sign across the surroundings. Without such a change zeros come
+    # in pairs, and subdivision has followed only one of them.
     doubtful = feature.real & ~crosses & (width > 0) & (_RESOLVED * width < upper - lower)
     if not doubtful.any():
         return []
     found, shares = [], spec.column(_NEARING)
     for end in (lower, upper):
+        # The points stop two widths short of the centre, so as not to find `feature` again.
         nearest = np.clip(
             2 * width / np.maximum(abs(end - centre), TINY), _NEAREST, _LEAST_APPROACH
         )
@@ -153,6 +169,7 @@ def _scan(spec: GridSpec) -> Array:
     ends = [None if end is None else floats(end) for end in (spec.lower, spec.upper)]
     given = [end for end in ends if end is not None]
     reach = GAUSSIAN_UNDERFLOW if spec.gaussian else spec.reach
+    # An infinite end is replaced by one at `reach` from the finite end, or else from 0.
     lower = ends[0] if ends[0] is not None else (given or [0])[0] - reach
     upper = ends[1] if ends[1] is not None else (given or [0])[0] + reach
     rows = [(lower + upper) / 2 + (upper - lower) / 2 * spec.column(_SCAN)]
@@ -171,6 +188,8 @@ def _scan(spec: GridSpec) -> Array:
         around = spec.column(_AROUND + _JITTER * (k * _GOLDEN % 1))
         rows.append((around - floats(feature.offset)) / floats(feature.slope))
     points = stacked(rows)
+    # All members need equally many points. So one that lies outside the range, or is not finite for
+    # a slope of 0, is replaced by a spare point inside. The spare points are all distinct.
     spare = lower + (upper - lower) * spec.column(np.arange(1, len(points) + 1) * _GOLDEN % 1)
     inside = np.where((points - lower) * (upper - points) > 0, points, spare)
     return np.sort(stacked([inside, *(end + spec.column(np.zeros(1)) for end in given)]), axis=0)
@@ -190,7 +209,14 @@ def _at(array: Array, index: Array) -> Array:
 def _narrowed(
     argument: Function, role: Role, lower: Array, upper: Array, spec: GridSpec
 ) -> tuple[Array, Array]:
-    """The centre and the width of the feature in a bracket; the width is 0 if it is too narrow."""
+    """The centre and the width of the feature in a bracket; the width is 0 if it is too narrow.
+
+    Each round keeps the part of the bracket about a change of sign, or else about the extremum,
+    until the level changes by less than 1 across it. Near an extremum the level is a parabola, so
+    it would change by 1 across bracket/√change, which is taken as the width. At a simple zero the
+    level is linear, and that formula errs on the narrow side, which is safe.
+    """
+    # No width exceeds 1, which is that of the Gaussian measure and is resolved by every grid.
     widest = np.ones(np.shape(lower))
     for _ in range(_MOST_SUBDIVISIONS):
         points = lower + (upper - lower) * spec.column(_SHARES)
