@@ -65,9 +65,11 @@ def with_explicit_poles(body: sp.Expr, t: sp.Symbol) -> sp.Expr:
     """
 
     def shown(call: sp.Expr) -> sp.Expr:
+        """A tangent as a quotient, or a gamma or polygamma with its reflection for x ≤ 0."""
         kind, x = type(call), call.args[-1]
         if kind in (sp.tan, sp.cot):
             return (sp.sin(x) / sp.cos(x)) ** (1 if kind is sp.tan else -1)
+        # The switch at x = 0 is added only for a linear argument, whose break point has a formula.
         if x.diff(t).has(t):
             return call
         if kind is sp.gamma:
@@ -77,12 +79,14 @@ def with_explicit_poles(body: sp.Expr, t: sp.Symbol) -> sp.Expr:
         return Switch(x, call, (-1) ** n * sp.polygamma(n, 1 - x) - poles)
 
     def divided(call: sp.Expr) -> sp.Expr:
+        """The call f as (f·d)/d, kept from cancelling, where d vanishes at its singular point."""
         distance = _SINGULAR_POINTS[type(call)](*call.args)
         return sp.UnevaluatedExpr(call * distance) / distance if distance.has(t) else call
 
     body = body.replace(lambda part: isinstance(part, sp.beta | sp.harmonic), _in_gamma)
     body = body.xreplace({call: divided(call) for call in body.atoms(*_SINGULAR_POINTS)})
     calls = body.atoms(sp.tan, sp.cot, sp.gamma, sp.polygamma)
+    # The reflection formula of polygamma differentiates as often as its order, which must be whole.
     whole = (call for call in calls if all(n.is_Integer for n in call.args[:-1]))
     return body.xreplace({call: shown(call) for call in whole if t in call.free_symbols})
 
@@ -120,6 +124,7 @@ def in_mpmath(kind: sp.FunctionClass, context: mpmath.MPContext) -> Callable[...
     def guarded(*args: mpmath.mpf) -> mpmath.mpf:
         try:
             return function(*args)
+        # mpmath's function of this name takes other arguments, so it is another function.
         except TypeError:
             raise unknown from None
         except (ArithmeticError, ValueError, NotImplementedError, context.NoConvergence):

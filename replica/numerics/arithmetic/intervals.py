@@ -42,6 +42,7 @@ class Interval:
     def __mul__(self, other: "Interval") -> "Interval":
         a, b = self.lower * other.lower, self.lower * other.upper
         c, d = self.upper * other.lower, self.upper * other.upper
+        # fmin and fmax pass over the NaN of 0·∞.
         least, most = (pick(pick(a, b), pick(c, d)) for pick in (np.fmin, np.fmax))
         return Interval(least, most, self.void | other.void)
 
@@ -65,7 +66,10 @@ def _size(x: Interval) -> Interval:
 def _rising(
     function: Callable[[Reals], Reals], start: float = -np.inf, stop: float = np.inf
 ) -> Callable[[Interval], Interval]:
-    """The interval extension of a function that increases on its domain, from `start` to `stop`."""
+    """The interval extension of a function that increases on its domain, from `start` to `stop`.
+
+    An interval is clipped to the domain, and is void only if it lies wholly outside.
+    """
 
     def apply(x: Interval) -> Interval:
         lower, upper = (function(np.clip(end, start, stop)) for end in (x.lower, x.upper))
@@ -79,6 +83,7 @@ def _wave(function: Callable[[Reals], Reals], crest: float) -> Callable[[Interva
 
     def apply(x: Interval) -> Interval:
         def passes(phase: float) -> Flags:
+            """Whether the interval holds `phase`, or a point whole periods away from it."""
             first, last = (np.floor((end - phase) / (2 * np.pi)) for end in (x.lower, x.upper))
             return np.asarray(first != last)
 
@@ -89,6 +94,7 @@ def _wave(function: Callable[[Reals], Reals], crest: float) -> Callable[[Interva
     return apply
 
 
+# A function that falls, or that is even, is an increasing one of -x or of ±|x|.
 FUNCTIONS: dict[str, Callable[[Interval], Interval]] = {
     **{f.__name__: _rising(f) for f in (np.exp, np.sinh, np.tanh, special.erf, np.floor)},
     "abs": _size,
@@ -139,6 +145,9 @@ class Intervals:
 
     @staticmethod
     def power(exponent: Fraction) -> Callable[[Interval], Interval]:
+        """An even power is taken of |x|, so that x² is never negative, as x·x could be. A
+        fractional one has no value below 0.
+        """
         size, whole = float(abs(exponent)), exponent.denominator == 1
         raised = _rising(lambda x: np.copysign(np.abs(x) ** size, x), -np.inf if whole else 0)
 

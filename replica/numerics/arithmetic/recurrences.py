@@ -30,7 +30,11 @@ def spacing_of(x: np.ndarray) -> arb | None:
 
 
 def densities(x: np.ndarray, scale: arb | np.ndarray | int = 1) -> np.ndarray:
-    """The values scale·φ(x), for points that are evenly spaced along the first axis."""
+    """The values scale·φ(x), for points that are evenly spaced along the first axis.
+
+    With the step h, φ(x + h)/φ(x) = exp(-h·(x + h/2)), and each such ratio is exp(-h²) times the
+    last. One running product gives the ratios, and a second the values.
+    """
     step = x[1] - x[0]
     ratios = np.full(x.shape, _exp(-step * step), dtype=object)
     ratios[1] = _exp(-step * (x[0] + step / 2))
@@ -40,7 +44,11 @@ def densities(x: np.ndarray, scale: arb | np.ndarray | int = 1) -> np.ndarray:
 
 
 def exponentials(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The matrix exp(a_i·b_j), with one exponential for each distinct step along `a` or `b`."""
+    """The matrix exp(a_i·b_j), with one exponential for each distinct step along `a` or `b`.
+
+    Each row is the one before times exp(step·b), so equal steps share their exponentials. The
+    recurrence runs along `a` if fewer than half of its steps are distinct, and otherwise along `b`.
+    """
     steps, which = _steps(a)
     if 2 * len(steps) < len(a):
         return np.multiply.accumulate(_exp(np.multiply.outer(steps, b))[which])
@@ -49,7 +57,10 @@ def exponentials(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _steps(x: np.ndarray) -> tuple[np.ndarray, list[int]]:
-    """Balls that hold the first point and each step after it, and which of them holds each."""
+    """Balls that hold the first point and each step after it, and which of them holds each.
+
+    Steps that differ only by rounding share one ball, which holds them all.
+    """
     found: list[arb] = []
     which, nearest = [], dict[float, int]()
     for step in np.diff(x, prepend=arb(0)):
@@ -70,9 +81,12 @@ def tails(x: np.ndarray, step: arb) -> np.ndarray:
     for all points, whose few bits make it cheap to sum.
     """
     reach, count = step * x[-1], 2
+    # By Stirling's formula, until the first term left out, reach^count/count!, is below the
+    # precision.
     while count * math.log2(count / (math.e * float(reach))) < ctx.prec:
         count += 2
     # The moments of exp(-s²/2) over the step, downwards from two that are known only roughly.
+    # Integration by parts gives the recurrence, and each step down divides the error by k + 1.
     top, edge = 2 * count, (-step * step / 2).exp()
     moments = {k: step ** (k + 1) * arb(0, 1) for k in (top, top + 1)}
     for k in reversed(range(top)):
@@ -80,5 +94,6 @@ def tails(x: np.ndarray, step: arb) -> np.ndarray:
     series = arb_poly([(-1) ** k * moments[k] / arb.fac_ui(k) for k in range(count)])
     rest = step * reach**count / arb.fac_ui(count) * arb(0, 1)
     slabs = densities(x) * (np.array(list(map(series, x))) + rest)
+    # The last entry is the whole tail beyond the grid. All are positive, so no sum cancels.
     slabs[-1] = (x[-1] * arb(2).rsqrt()).erfc() / 2
     return np.add.accumulate(slabs[::-1])[::-1]

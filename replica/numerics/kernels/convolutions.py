@@ -4,6 +4,11 @@
 table, and checks the result. A table's grid is not verified by interval bounds, so the staggered
 pass also computes ordinary averages, which are, at a few of the centres. If no finer table agrees
 with those, or a table would be too large, ordinary averages replace it.
+
+A convolution is the graph's node "smoothed". Its *primal* is the function of which its body is a
+derivative, and only primals control the table. A loop's *imports* are the nodes that it takes from
+outside, and a *block* is its compiled body. The staggered pass is the second of the two by which
+every result is computed.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -35,6 +40,7 @@ _CHECK_SLACK_DIGITS = 1.5
 _FARTHEST = 1e10
 
 
+# A body with one of these operations on top may hold the variable as a term of its own.
 _LINEAR = ("variable", "add", "sub", "neg", "hold")
 
 
@@ -61,6 +67,7 @@ class Convolutions:
         self._features, self._kinks = convolution_features(
             graph, self._primals, self._variable.data
         )
+        # The imports on which the grid depends. Those of the derivatives alone do not count.
         self._shaping = [self._deviation, *self._kinks, *(n for f in self._features for n in f[:2])]
         self._shaping += _imports(self._primals, self._variable.data)
         self.imports = [self._centre, *self._shaping, *self._block.imports]
@@ -80,6 +87,8 @@ class Convolutions:
         vary, along one axis, that axis is carried through a single table.
         """
         given = {node: values[node] for node in self.imports}
+        # The batch's shapes: `rows` of what shapes the grid, `shape` of all imports, and `along` of
+        # all but the centre.
         rows = np.broadcast_shapes(*(shape_of(given[node]) for node in self._shaping))
         shape = np.broadcast_shapes(*map(shape_of, given.values()))
         along = np.broadcast_shapes(
@@ -88,6 +97,7 @@ class Convolutions:
         centres = (1,) * (len(shape) - len(shape_of(given[self._centre]))) + shape_of(
             given[self._centre]
         )
+        # One grid suits the whole batch, and the other imports vary on an axis of their own.
         if not rows and len(along) == 1 and centres[-1] == 1:
             found = self._row(given, rule, 1)
             values.update(
@@ -95,12 +105,14 @@ class Convolutions:
                 for m, v in zip(self.members, found, strict=True)
             )
             return
+        # Only the centres vary.
         if not along:
             found = self._row(given, rule, 0)
             values.update(
                 (m, _reshaped(v, shape)) for m, v in zip(self.members, found, strict=True)
             )
             return
+        # Otherwise each value of the other imports gets a table, for the centres that go with it.
         along = (1,) * (len(shape) - len(along)) + along
         index, results, places = np.arange(np.prod(shape)).reshape(shape), [], []
         for row in np.ndindex(along):
@@ -142,6 +154,7 @@ class Convolutions:
             rule.charge(len(nodes) * len(self._block.steps))
             field = nodes[:, None] if carried else nodes
             found = self._block.run({**outer, self._variable: field}, rule)
+            # The primals come first, and do not vary along a carried axis.
             primals = len(self._primals) * carried
             return [v[:, 0] if k < primals and shape_of(v) else v for k, v in enumerate(found)]
 
@@ -149,6 +162,7 @@ class Convolutions:
             spec, centres[order], deviation, rule.digits, rule.staggered, rule.charge
         )
         is_checked = rule.staggered and self._needs_check
+        # For the check: each primal's convolution (order 0), and the sum of its terms' sizes (-1).
         checks = [Member(k, k, n) for k in range(len(self._primals) * is_checked) for n in (0, -1)]
         members = self._members + checks
         for attempt in range(_MOST_CHECKS):
@@ -158,6 +172,7 @@ class Convolutions:
                 )
             except NoTableError:
                 return self._ordinary(self._member_averages, given, centres, rule, carried)
+            # The check is refined too, since a disagreement may be its fault.
             finer = replace(rule, follows=False, effort=rule.effort * _REFINEMENT ** (attempt + 1))
             check = self._direct_averages(given, centres[order], finer) if is_checked else None
             rule.work = finer.work
@@ -231,7 +246,11 @@ class Convolutions:
 
 
 class _Averages:
-    """Convolutions as ordinary integrals, in a block whose inputs are what they import."""
+    """Convolutions as ordinary integrals, in a block whose inputs are what they import.
+
+    The centre, the deviation and each import become inputs, so that the block can be run on any
+    selection of the centres.
+    """
 
     def __init__(
         self,
@@ -271,7 +290,10 @@ def _imports(bodies: Sequence[Node], variable: int) -> list[Node]:
 
 
 def _has_own_features(bodies: Sequence[Node], variable: int) -> bool:
-    """Whether `bodies` use the variable other than as the centre of further convolutions."""
+    """Whether `bodies` use the variable other than as the centre of further convolutions.
+
+    If not, they only combine inner convolutions, which are smooth and have checks of their own.
+    """
     for node in dependants(bodies, variable):
         if node.op != "smoothed" and any(arg.op == "variable" for arg in node.args):
             return True

@@ -23,6 +23,8 @@ from replica.symbolic.functions import Special
 _LIBRARY_ROUNDING = 4 * UNIT_ROUNDOFF
 # The bound on a value of which nothing is known. It is finite, so that zero times it is zero.
 _UNKNOWN = 10**250
+# An argument is lost once this many times its error exceeds the room in which it may move.
+_LOST_FACTOR = 4
 
 
 class _Bound(NamedTuple):
@@ -78,12 +80,14 @@ class RoundingError:
             above, below = map(self._bound, args[1:])
             rest = graph.select(args[0], above.rest, below.rest)
             if args[0].free <= self._discrete:
-                # Rounding may have chosen the wrong arm. Inside an integral that moves a kink.
+                # If the test's error exceeds its size, the wrong arm may have been chosen. Inside
+                # an integral that only moves a kink: see `_of_kinks`.
                 doubt = graph.sub(self(args[0]), self._size(args[0]))
                 gap = self._size(graph.sub(*args[1:]))
                 rest = graph.add(rest, graph.select(doubt, gap, graph.zero))
             return _Bound(max(above.share, below.share), rest)
         if node.op == "call" and node.data in ("floor", "ceiling"):
+            # The value is exact, unless a step lies within the argument's error.
             error = self(args[0], 2 * UNIT_ROUNDOFF)
             ends = (graph.call(node.data, f(args[0], error)) for f in (graph.add, graph.sub))
             return _Bound(0, graph.sub(*ends))
@@ -92,6 +96,7 @@ class RoundingError:
             spread = graph.add(spread, graph.mul(self._size(args[0]), self._of_kinks(node)))
             return _Bound(0, graph.call("abs", graph.integral(spread, args[1:], binder)))
         if node.op == "companion":
+            # An entry of a table, which is rounded once.
             return _Bound(UNIT_ROUNDOFF, graph.zero)
         if node.op == "sum":
             inside = RoundingError(graph, self.exact, self._discrete | {node.data.variable})
@@ -100,6 +105,7 @@ class RoundingError:
                 0, graph.call("abs", graph.sum(spread, node.data._replace(controlled=False)))
             )
         if node.op == "smoothed":
+            # The body's bound under the weight's size, and then the errors of centre and deviation.
             sizes = node.data._replace(order=-1 - node.data.order)
             own = graph.smoothed(
                 self(args[0], 2 * _LIBRARY_ROUNDING), args[1], args[2], args[3], sizes
@@ -118,11 +124,14 @@ class RoundingError:
         own = graph.zero
         if node.op == "special":
             kind, indices = node.data
+            # A special function declares a relative error, and may measure a further one.
             share = kind.float_error
             if kind.measured_error is not None:
                 own = graph.node("special", *args, data=(_error_of(kind), indices))
         if node.op in ("mul", "div", "power"):
-            share += abs(float(node.data or 1)) * sum(self._bound(arg).share for arg in args)
+            # Relative errors add in a product or a quotient, and a power multiplies them.
+            factor = abs(float(node.data)) if node.op == "power" else 1.0
+            share += factor * sum(self._bound(arg).share for arg in args)
             errors = {arg: self._bound(arg).rest for arg in args}
         else:
             errors = {arg: self(arg) for arg in args}
@@ -132,7 +141,11 @@ class RoundingError:
         return _Bound(share, graph.add(own, *inherited, self._beyond_first_order(node)))
 
     def _of_kinks(self, integral: Node) -> Node:
-        """The relative change of a Gaussian average that the rounding of its kinks may cause."""
+        """The relative change of a Gaussian average that the rounding of its kinks may cause.
+
+        A Gaussian tail that begins at a kink c changes by a share of about δ·(1 + |c|) if that
+        moves by δ. A kink so far out that the density underflows changes nothing.
+        """
         graph, shares = self.graph, []
         for kink in closed_form_features(graph, [integral.args[0]], integral.data.variable).kinks:
             if integral.data.gaussian and not kink.free:
@@ -154,11 +167,13 @@ class RoundingError:
             return graph.zero
         if node.op == "power" and node.data > 0:
             return graph.power(rests[0], node.data) if node.data > 1 else graph.zero
+        # A reciprocal or a logarithm is singular at 0, so its argument has its own size as room.
+        # Any other function gets 1 more, and a second derivative as large as its value.
         room, curvature = self._size(node.args[-1]), graph.zero
         if node.op not in ("div", "power") and node.data != "log":
             room = graph.add(room, graph.one)
             curvature = graph.mul(self._size(node), rests[-1], rests[-1])
-        lost = graph.sub(graph.mul(graph.number(4), rests[-1]), room)
+        lost = graph.sub(graph.mul(graph.number(_LOST_FACTOR), rests[-1]), room)
         return graph.select(lost, graph.number(_UNKNOWN), curvature)
 
 

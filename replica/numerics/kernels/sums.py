@@ -2,6 +2,11 @@
 
 The nodes and weights come from `quadrature.rows`. The rows are taken in pieces, whose sums are
 added pairwise, which keeps the rounding error small (Higham 2002).
+
+A smooth function is first averaged by a *condensed* rule, whose few points stand for all the rows.
+The second, staggered pass takes every row, and so measures that rule's error. A *companion* is a
+second column of the table, which the condensed rule cannot carry. The same loop sums over all whole
+numbers, as for the values of a count.
 """
 
 import math
@@ -65,6 +70,8 @@ class Sums:
         columns = {self._variable: x}
         if self._companion is not None:
             columns[self._companion] = entries(rows.companions, arithmetic)
+        # The values that one row takes, with inner integrals. A piece must fit in a chunk of
+        # memory.
         batch = math.prod(shape) * TYPICAL_NODES**self.nesting
         rule.expect(len(x) * batch * len(self._block.steps))
         size, totals = max(1, min(_MOST_ADDED, arithmetic.chunk // 2 // batch)), []
@@ -97,6 +104,8 @@ class Sums:
             )
             largest = np.fmax(largest, logs.max(axis=1))
             floor = largest - (max(rule.digits, rule.tail_digits) + _SPARE_DIGITS) * math.log(10)
+            # Done once the later half of a block is negligible. The first block never decides,
+            # since the terms may not have begun to rise.
             if start and not (logs[:, size // 2 :].max(axis=1) > floor).any():
                 return list(map(_added, zip(*pieces, strict=True)))
             start, size = start + size, max(size, start // 2)
@@ -107,6 +116,7 @@ class Sums:
 
 def _weighted(terms: Array, weights: Array, axes: tuple[int, ...], rule: Rule) -> Array:
     """The weighted sum of `terms` over their first axis."""
+    # A plain matrix of doubles needs no scaling, and one product does it.
     if type(terms) is np.ndarray and terms.ndim == len(axes) == 2 and terms.dtype == float:
         return weights @ np.broadcast_to(terms, (len(weights), terms.shape[1]))
     terms, scale = rule.arithmetic.normalised(terms * weights.reshape(axes))

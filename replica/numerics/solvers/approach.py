@@ -35,9 +35,11 @@ _LEAST_SHRINKAGE = 0.95
 
 Sample = dict[sp.Symbol, sp.Expr]
 
-# A symbol is tried in the middle of its domain and towards both ends.
+# A symbol is tried in the middle of its domain and towards both ends. These are the ratios of its
+# distances from the two ends, or its distance from the only one.
 _ODDS = (Fraction(7, 11), Fraction(1, 23), Fraction(19, 2), Fraction(13, 6))
-# The nearer step is 10 to the minus this, by how deeply averages nest.
+# The nearer step is 10 to the minus one of these, tried in turn. The rows are for formulas with no
+# average, with single ones and with nested ones.
 _DEPTHS = ((120, 40, 12), (30, 12), (8, 4))
 
 
@@ -65,13 +67,18 @@ def _amended(
     domains: Domains,
     attained: Collection[sp.Symbol],
 ) -> sp.Expr:
-    """The limit with a case wherever it is not the general one, as for tanh(h/T) at h = 0."""
+    """The limit with a case wherever it is not the general one, as for tanh(h/T) at h = 0.
+
+    Each exceptional value comes as a `test` that vanishes there, the substitution `rule`, and
+    whether it is an end of the domain. The limit is taken again with that value put in first.
+    """
     amended = limit
     for test, rule, is_end in exceptional(expr, step, domains, attained):
         there, usual = expr.subs(rule), limit.subs(rule)
         if there == expr or there.has(*UNDEFINED, sp.I):
             continue
         rest = {s: (a.subs(rule), b.subs(rule)) for s, (a, b) in domains.items() if s not in rule}
+        # If the general limit is seen to hold here too, only its own exceptions remain to be found.
         if not (is_continuous(there, step) or usual.has(*UNDEFINED)) and _is_approached(
             there, usual, step, rest
         ):
@@ -84,6 +91,8 @@ def _amended(
                 continue
             special = sp.nan
         if sp.expand(special - usual) != 0:
+            # A switch takes its second arm where the test is not positive. Inside a domain, it
+            # takes two to single out test = 0.
             amended = Switch(test, amended, special if is_end else Switch(-test, amended, special))
     return amended
 
@@ -96,6 +105,7 @@ def leading_term(expr: sp.Expr, step: sp.Symbol, domains: Domains) -> sp.Expr | 
     for sample in samples(domains):
         if sizes := next(filter(all, _sizes(expr.xreplace(sample), step)), None):
             depth, far, near = sizes
+            # The two steps lie depth/2 decades apart. Only simple fractions are tried for k.
             power = Fraction((log10(far) - log10(near)) * 2 / depth).limit_denominator(4)
             found = limit_of(expr / step ** sp.Rational(power), step, domains)
             return None if found is None or found == 0 or found.is_infinite else found
@@ -108,9 +118,12 @@ def samples(domains: Domains) -> Iterator[Sample]:
         sample: Sample = {}
         for k, (symbol, ends) in enumerate(domains.items()):
             lower, upper = (end.xreplace(sample) for end in ends)
+            # Symbols run through the odds in different orders, and each has a factor of its own. So
+            # no two are equal, which could make a difference vanish.
             odds = sp.Rational(_ODDS[(turn * (1 + 2 * (k % 2)) + k // 2) % len(_ODDS)])
             odds *= sp.Rational(17 + 2 * k, 17 + k)
             if lower.is_infinite:
+                # odds - 1/odds maps the positive numbers onto the whole line.
                 sample[symbol] = odds - 1 / odds if upper.is_infinite else upper - odds
             else:
                 sample[symbol] = lower + odds * (

@@ -2,6 +2,8 @@
 
 An expression is a root problem without unknowns, so `certify` measures its error. Numbers that are
 only defined implicitly are replaced by ever closer rationals, until two results agree.
+
+Such an *implicit number* is a `symbolic.binding.Implicit`, and the rational is its *stand-in*.
 """
 
 from collections.abc import Mapping, Sequence
@@ -39,6 +41,8 @@ def evaluate(
         return _closing_in(exprs, digits, names)
     if all(sp.S(expr).is_Rational for expr in exprs):
         with precision(4 * digits + 64):
+            # Rationals need no graph. Four bits to a digit, and a word more, leave their rounding
+            # unseen.
             balls = [arb(fmpq(int(expr.p), int(expr.q))) for expr in map(sp.S, exprs)]
             return [Estimate.of(ball.mid(), ball.rad(), digits) for ball in balls]
     problem = valuation(dict(zip(names, exprs, strict=True)))
@@ -52,6 +56,7 @@ def approximately(expr: sp.Expr, digits: int) -> sp.Rational:
 
 def explicitly(expr: sp.Expr, digits: int) -> sp.Expr:
     """The expression with each implicit number replaced by an approximation to `digits`."""
+    # An implicit number may hold others, which are then free of symbols in the next round.
     while parts := [part for part in expr.atoms(Implicit) if not part.free_symbols]:
         # An integral first: it is quicker to expand with names in it than with long numbers.
         parts = [part for part in parts if isinstance(part, Binding)] or parts
@@ -65,6 +70,8 @@ def _closing_in(exprs: Sequence[sp.Expr], digits: int, names: Sequence[str]) -> 
     for guard in _GUARDS:
         now = evaluate([explicitly(expr, digits + guard) for expr in exprs], digits + 2, names)
         with precision(4 * digits + 64):
+            # The first round has nothing to compare with. Only from the third may a value count as
+            # 0.
             pairs = zip(now, before, strict=False)
             found = [_settled(new, old, digits, guard > _GUARDS[1]) for new, old in pairs]
         if found and all(found):
@@ -77,7 +84,10 @@ def _closing_in(exprs: Sequence[sp.Expr], digits: int, names: Sequence[str]) -> 
 
 
 def _settled(new: Estimate, old: Estimate, digits: int, may_vanish: bool) -> Estimate | None:
-    """The estimate that two successive rounds give, or None if they do not yet agree."""
+    """The estimate that two successive rounds give, or None if they do not yet agree.
+
+    Its error is their difference. If `may_vanish`, a value that keeps falling may be given as 0.
+    """
     value, error, before = (from_raw(raw_of(number)) for number in (*new, old.value))
     # What is zero shrinks with the errors of the stand-ins.
     vanishes = may_vanish and _VANISHING_RATIO * abs(value) <= abs(before)

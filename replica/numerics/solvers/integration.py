@@ -25,6 +25,7 @@ from replica.numerics.solvers.estimates import Estimate
 from replica.runtime.internals import raw_of
 from replica.runtime.progress import advance
 
+# The most digits at which a solution in doubles aims.
 MOST_FLOAT_DIGITS = 11
 _TIGHTEST = 3e-14
 """The least relative tolerance that SciPy accepts."""
@@ -32,7 +33,9 @@ _SPARE_DIGITS, _SECOND_RUN = 3, 30
 """A tolerance lies so many digits past those asked for, and the second one is finer by this."""
 _ABSOLUTE = 1e-3
 """The absolute tolerance, as a share of the relative one, but no less than a few roundings."""
+# The tolerance of a first run, which only finds where the solution ends.
 _ROUGH = 1e-5
+# The steps after which a flow counts as stiff, and those after which it is given up.
 _STIFF_STEPS, _MOST_STEPS = 400, 20_000
 _RESTING = 30
 """A solution that stays within so many tolerances for hundreds of steps is at a fixed point."""
@@ -45,6 +48,9 @@ _MOST_OPERATIONS = 1.5e7
 """Of the work in Arb that one call may do, in nodes of the equations at a double's length.
 A quarter is spent on digits that doubles would usually give."""
 
+_DOUBLE_DIGITS = 15.0
+"""The digits of a double, from which those that a flow loses are counted."""
+
 Outcome = list[Estimate] | ReplicaError
 
 
@@ -55,12 +61,14 @@ class Equations(Protocol):
     """The nodes of one evaluation in Arb. It is infinite if that takes a quadrature."""
     is_autonomous: bool
 
-    def slopes(self, time: float, x: Reals) -> Reals: ...
+    def slopes(self, time: float, x: Reals) -> Reals:
+        """dx/dt, in doubles."""
 
     def outputs(self, time: float, x: Reals) -> tuple[Reals, Reals]:
         """Their values, and the sizes of the terms that make them up."""
 
-    def in_balls(self, time: arb, x: Sequence[arb], slopes: bool) -> list[arb]: ...
+    def in_balls(self, time: arb, x: Sequence[arb], slopes: bool) -> list[arb]:
+        """dx/dt if `slopes`, and otherwise the outputs, at the working precision."""
 
 
 class BlowUpError(NoSolutionError):
@@ -77,7 +85,11 @@ class InitialValueProblem:
     name: str
 
     def solved(self, times: Sequence[Callable[[], arb]], digits: int) -> list[Outcome]:
-        """The outputs at each of these ascending times, or why there are none."""
+        """The outputs at each of these ascending times, or why there are none.
+
+        Doubles are tried first. The times at which they lack digits are done again in Arb, with as
+        many more digits as doubles lost. If that costs too much, the first error stands.
+        """
         floats = [float(time()) for time in times]
         found, needed = self._in_floats(floats, min(digits, MOST_FLOAT_DIGITS), digits)
         with suppress(PrecisionError):
@@ -100,6 +112,10 @@ class InitialValueProblem:
         """The solution in doubles at as many of the times as it reaches, and what stopped it.
 
         It ends early once it moves by less than `rest` from one of the times to the next.
+
+        The integrator follows x - `origin`. With the solution's end as the origin, the relative
+        tolerance applies to the distance that is left, and so tightens as the solution comes to
+        rest.
         """
         from scipy.integrate import DOP853, LSODA
 
@@ -123,6 +139,7 @@ class InitialValueProblem:
             before = start
             for step in range(_MOST_STEPS):
                 advance("integrating")
+                # An autonomous flow that has not moved since `before` stays where it is.
                 if step and step % _STIFF_STEPS == 0:
                     allowed = _RESTING * (tolerances["atol"] + tolerance * abs(solver.y))
                     if self.equations.is_autonomous and (abs(solver.y - before) < allowed).all():
@@ -139,13 +156,8 @@ class InitialValueProblem:
                     return found, self._blow_up(solver.t, solver.y + shift)
                 if reached := [time for time in times[len(found) :] if time <= solver.t]:
                     found += list(solver.dense_output()(reached).T + shift)
-                    if (
-                        len(found) == len(times)
-                        or abs(np.diff(found[-2:], axis=0)).max(
-                            initial=rest if len(found) < 2 else 0
-                        )
-                        < rest
-                    ):
+                    rests = len(found) > 1 and abs(found[-1] - found[-2]).max(initial=0) < rest
+                    if len(found) == len(times) or rests:
                         return found, None
         return found, PrecisionError(
             f"The flow takes over {_MOST_STEPS} steps, by {self.name} = {solver.t:.4g}: stop there."
@@ -157,6 +169,7 @@ class InitialValueProblem:
         return _estimates(*self._measured(0.0, *path[-2:]), digits) if len(path) > 1 else None
 
     def _blow_up(self, time: float, x: Reals) -> ReplicaError:
+        """The error for a flow that stops at x: a blow-up if x is large, or else a singularity."""
         if abs(x).max() > _NEAR:
             return BlowUpError(
                 f"The flow blows up: its overlaps pass {abs(x).max():.0e} at {self.name} = "
@@ -170,7 +183,12 @@ class InitialValueProblem:
     def _in_floats(
         self, times: Sequence[float], aim: int, digits: int
     ) -> tuple[list[Outcome], list[float]]:
-        """The outcomes, and for each the digits that doubles lose on the way to it."""
+        """The outcomes, and for each the digits that doubles lose on the way to it.
+
+        Pairs of runs are compared at ever tighter tolerances, until they give `digits` or SciPy
+        allows no tighter one. If `digits` exceeds `aim`, one pair is run, since Arb must follow in
+        any case.
+        """
         rough, _ = self.path(times)
         origin = rough[-1] if rough and abs(rough[-1]).max() < _NEAR else None
         loose = max(10.0 ** -(aim + _SPARE_DIGITS), _TIGHTEST * _SECOND_RUN / 3)
@@ -185,7 +203,9 @@ class InitialValueProblem:
             loose, coarse, stop = tight, fine, failure
         with np.errstate(all="ignore"):
             lost = [
-                np.nan_to_num(np.log10(e / abs(v))[v != 0] + 15, posinf=15).max(initial=0)
+                np.nan_to_num(
+                    np.log10(e / abs(v))[v != 0] + _DOUBLE_DIGITS, posinf=_DOUBLE_DIGITS
+                ).max(initial=0)
                 for v, e in measured
             ]
         outcomes: list[Outcome] = [
@@ -194,16 +214,18 @@ class InitialValueProblem:
         ]
         unreached = len(times) - len(outcomes)
         outcomes += [failure or stop or PrecisionError()] * unreached
-        return outcomes, [min(loss, 15.0) for loss in lost] + [15.0] * unreached
+        return outcomes, [min(loss, _DOUBLE_DIGITS) for loss in lost] + [_DOUBLE_DIGITS] * unreached
 
     def _measured(self, time: float, coarse: Reals, fine: Reals) -> tuple[Reals, Reals]:
         """The outputs, and their errors: from the two solutions, and from rounding."""
         values, sizes = self.equations.outputs(time, fine)
+        # The signs alternate, so that the roundings do not cancel in a difference.
         nudge = 1 + 2 * UNIT_ROUNDOFF * (-1) ** np.arange(len(fine))
         others = (self.equations.outputs(time, x)[0] for x in (coarse, fine * nudge))
         return values, sum(abs(other - values) for other in others) + 2 * UNIT_ROUNDOFF * sizes
 
     def _too_few(self, time: float, digits: int, lost: float) -> PrecisionError:
+        """The error for too few digits. It suggests one fewer than doubles were seen to keep."""
         remedy = f"ask for {int(14 - lost)} or fewer" if lost <= 13 else "stop before that"
         return PrecisionError(
             f"At {self.name} = {time:.4g} doubles do not give {digits} digits of every value, and "
@@ -213,7 +235,12 @@ class InitialValueProblem:
     def _in_balls(
         self, times: Sequence[Callable[[], arb]], digits: int, lost: float
     ) -> list[list[Estimate] | None]:
-        """The outputs from two Taylor solutions, as far as the allowed work reaches."""
+        """The outputs from two Taylor solutions, as far as the allowed work reaches.
+
+        The second has three digits more. Both start with the `lost` digits to spare, and are
+        repeated with as many more as an output lacked. The runs draw on one `budget`, and raise
+        when it is spent.
+        """
         found: list[list[Estimate] | None] = [None] * len(times)
         budget = [_MOST_OPERATIONS if digits > MOST_FLOAT_DIGITS else _MOST_OPERATIONS / 4]
         spare = math.ceil(lost) + 1
@@ -223,6 +250,8 @@ class InitialValueProblem:
                 short = 0.0
                 for row, pairs in enumerate(zip(*runs, strict=True)):
                     with precision(4 * (digits + spare) + 64):
+                        # Two runs that agree by chance still have the finer one's tolerance as
+                        # error.
                         floor = arb(10) ** -(digits + spare + 2)
                         measured = [
                             (b, abs(a - b).mid() + floor * abs(b))
@@ -245,8 +274,11 @@ class InitialValueProblem:
     def _taylor(
         self, times: Sequence[Callable[[], arb]], digits: int, budget: list[float]
     ) -> Iterator[list[arb]]:
-        """Yields the outputs at each time. The variable is ln(1 + t), in which a power law is
-        smooth on the scale of a step, and that is at most 1/2."""
+        """Yields the outputs at each time, by mpmath's Taylor method.
+
+        The variable is s = ln(1 + t), so dx/ds = (1 + t)·dx/dt. In it a power law is smooth on the
+        scale of a step, which is at most 1/2.
+        """
         context = mpmath.mp.clone()
         context.dps = digits
 

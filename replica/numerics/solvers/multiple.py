@@ -3,6 +3,10 @@
 Newton's steps then shrink by a constant ratio, which the extrapolation of Aitken (1926) removes. A
 root is believed once they have shrunk far past the digits asked for: those of (x - 1)² + 10⁻³⁰
 never do.
+
+At a root of multiplicity m the ratio is r = 1 - 1/m, so the steps that remain sum to step/(1 - r).
+That leap is taken in each coordinate, and kept if the step after it is shorter. Lengths are decimal
+logarithms throughout, and a step is subtracted.
 """
 
 from collections.abc import Callable
@@ -24,6 +28,12 @@ _LEAST_RATIO = 0.2
 _LARGEST_RATIO = 0.98
 # This sets the direction in which a root is left for the last test, so that it is no special one.
 _GENERIC_OFFSET = 1.37
+# The digits to which a step is computed, beyond those that its length calls for.
+_GUARD_DIGITS = 10
+# The last step lies this many decades below the error that is allowed.
+_SPARE_DECADES = 2
+# A step back to the root is 1/m of the distance: at most so many decades shorter, or longer.
+_MOST_SHORTER, _MOST_LONGER = 3, 1
 
 
 Step = Callable[[list[arb], float], list[arb]]
@@ -39,12 +49,13 @@ def multiple_root(step_at: Step, x: list[arb], depth: float) -> list[arb]:
     def ahead(point: list[arb], step: list[arb]) -> list[arb]:
         return [(a - s).mid() for a, s in zip(point, step, strict=True)]
 
-    step, least, stalls = step_at(x, 10), 0.0, 0
-    while (length := size(step)) > -depth - 2:
+    step, least, stalls = step_at(x, _GUARD_DIGITS), 0.0, 0
+    while (length := size(step)) > -depth - _SPARE_DECADES:
         stalls, least = (0, length) if length < least - LEAST_PROGRESS else (stalls + 1, least)
+        # A step longer than 1 has left the root's neighbourhood.
         if stalls > _PATIENCE or length > 0:
             raise FalseRootError
-        digits = min(max(-_DIGITS_PER_DECADE * length, 0), depth) + 10
+        digits = min(max(-_DIGITS_PER_DECADE * length, 0), depth) + _GUARD_DIGITS
         x = ahead(x, step)
         before, step = step, step_at(x, digits)
         ratios = [(s / b).mid() for s, b in zip(step, before, strict=True)]
@@ -59,6 +70,7 @@ def multiple_root(step_at: Step, x: list[arb], depth: float) -> list[arb]:
     # Steps are also tiny for exp(-10³⁰⁰·x), or where all cancels. Beside a root they lead back.
     away = depth // 3
     beside = [(a + arb(10) ** -away / (k + _GENERIC_OFFSET)).mid() for k, a in enumerate(x)]
-    if not -away - 3 < size(step_at(beside, away + 10)) < -away + 1:
+    back = size(step_at(beside, away + _GUARD_DIGITS))
+    if not -away - _MOST_SHORTER < back < -away + _MOST_LONGER:
         raise FalseRootError
     return x
