@@ -4,6 +4,9 @@ An integral is split at its kinks, so that its integrand is analytic on each pie
 integrated by Arb's rigorous Gauss–Legendre method, which bounds the error from the integrand's size
 in the complex plane (Petras 2002; Johansson 2018). An infinite range is cut off where `tails` can
 bound the rest. Whatever this does not cover is refused.
+
+A *ball* is a midpoint with a radius. A *switch* is a node "select", which has a test and two arms.
+Between two kinks each switch keeps one arm, which is then put in its place.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -41,9 +44,14 @@ _MOST_CALLS = 60_000
 _SMALL = 2.0**-6
 # A ball narrower than this share of its piece is a node of the rule, and needs no `Scaled`.
 _THIN = 2.0**-40
+# The bits of the rough pass, and those that a small integral may lack before it is done again.
+_ROUGH_BITS, _SLACK_BITS = 8, 8
+# The search for a cut-off begins past this distance, which grows by a quarter at each try.
+_NEAREST = 4
 
 
 A_LIMIT = "a value that is a limit"
+# The operations that no proof covers, as a refusal names them.
 _UNKNOWN = {
     "smoothed": "a nested average",
     "root": "a minimizer without a closed form",
@@ -72,6 +80,7 @@ class Enclosing:
     def __init__(self, graph: Graph, inputs: Mapping[str, arb], bits: int) -> None:
         self._graph, self._inputs, self._bits = graph, inputs, bits
         self._known: dict[Node, arb] = {}
+        # The values of integrands' nodes at each point that Arb has asked for.
         self._points: dict[tuple[object, ...], dict[Node, acb | Scaled]] = {}
 
     def __call__(self, node: Node) -> arb:
@@ -137,6 +146,7 @@ class Enclosing:
             self._known[t] = value
             total += weight * self(body)
             for part in inside:
+                # What depends on the row is forgotten before the next.
                 self._known.pop(part, None)
         return total
 
@@ -161,6 +171,7 @@ class Enclosing:
         breaks, sign = _in_order([*points.values(), *limits]), 1
         if len(limits) == 2 and limits[0] > limits[1]:
             lower, upper, sign = upper, lower, -1
+        # Kinks outside the range do not divide it.
         breaks = [c for c in breaks if lower is None or not c < lower]
         breaks = [c for c in breaks if upper is None or not c > upper]
         sides = [side for side, end in ((-1, lower), (1, upper)) if end is None]
@@ -179,6 +190,7 @@ class Enclosing:
             return switch.args[1 if is_above else 2]
 
         def whole(bits: int, tolerance: arb, far: arb) -> tuple[arb, arb]:
+            """The integral up to the cut-offs, and a ball for the tails, each below `far`."""
             total, beyond, edges = arb(0), arb(0), list(breaks)
             for side in sides:
                 edge, bound = self._tail(node, breaks, side, arm, far)
@@ -191,8 +203,9 @@ class Enclosing:
 
         unit = arb(2) ** -self._bits
         found = sum(whole(self._bits, unit, unit), arb(0))
-        if abs(found) < _SMALL and found.rel_accuracy_bits() < self._bits - 8:
-            size = (whole(8, arb(0), unit)[0] if found.contains(0) else found).abs_lower()
+        if abs(found) < _SMALL and found.rel_accuracy_bits() < self._bits - _SLACK_BITS:
+            rough = whole(_ROUGH_BITS, arb(0), unit)[0] if found.contains(0) else found
+            size = rough.abs_lower()
             if size > 0:
                 return sum(whole(self._bits, size * unit, size * unit), arb(0))
         return found
@@ -205,7 +218,7 @@ class Enclosing:
         self, node: Node, breaks: list[arb], side: int, arm: Arm, tolerance: arb
     ) -> tuple[arb, arb]:
         """A point beyond which the integral is negligible, and a bound on what lies there."""
-        edge, binder = 4, node.data
+        edge, binder = _NEAREST, node.data
         start = max([0.0, *(side * float(cut) for cut in breaks)])
         while (edge := edge + edge // 4) < _FARTHEST + 2 * start:
             if all(side * cut < edge for cut in breaks):
@@ -220,11 +233,17 @@ class Enclosing:
         raise unproved("an integrand whose form shows no exponential bound on its tails")
 
     def _piece(self, node: Node, a: arb, b: arb, arm: Arm, bits: int, tolerance: arb) -> arb:
-        """The ball of an integral from a to b, between which no kink lies."""
+        """The ball of an integral from a to b, between which no kink lies.
+
+        Arb calls the integrand at the nodes of its rule, which are thin balls, and on wide complex
+        balls to bound the error. It sets `analytic` where the integrand must be holomorphic. Only
+        the wide balls need the costlier `Scaled` numbers.
+        """
         t, body = node.data.variable, node.args[0]
         steps: dict[Node, Sequence[Node]] = {}
 
         def plan(part: Node) -> None:
+            """Lists the nodes after their arguments. Of a switch, only the arm that holds."""
             if part not in steps:
                 given = () if t not in part.free else part.args
                 given = (arm(a, b, part),) if given and part.op == "select" else given
@@ -292,6 +311,7 @@ def _arb_integral(
     )
     if raised:
         raise raised[0]
+    # An imaginary part shows that the integrand is not real, as the root of a negative number.
     return found.real if found.imag.contains(0) else arb("nan")
 
 

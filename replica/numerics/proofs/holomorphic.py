@@ -36,6 +36,7 @@ def plainly(node: Node, args: list[acb], analytic: bool) -> acb:
     if node.data in ("log", "abs"):
         return x.log(analytic=analytic) if node.data == "log" else x.real_abs(analytic=analytic)
     if node.data == "atan":
+        # The cuts of atan run along the imaginary axis, outwards from ±i.
         return x.atan() if abs(x.imag) < 1 or not x.real.contains(0) else acb("nan")
     if node.data in ("H", "phi"):
         return (
@@ -65,7 +66,11 @@ def _power(x: acb, exponent: Fraction, analytic: bool) -> acb:
 
 
 class Scaled(NamedTuple):
-    """The number mantissa·exp(exponent), whose exponent is kept as a symbolic sum."""
+    """The number mantissa·exp(exponent), whose exponent is kept as a symbolic sum.
+
+    Its terms are keyed by the graph's nodes. So exp(x)/exp(x) cancels by name, however wide the
+    ball of x is, where the difference of the two balls would only be wider.
+    """
 
     mantissa: acb
     exponent: Exponent = {}
@@ -95,14 +100,17 @@ def scaled(node: Node, args: list[Scaled], analytic: bool) -> Scaled:
         return Scaled(_power(a.mantissa, node.data, analytic), _combined({}, a.exponent, node.data))
     if node.data == "log":
         return Scaled(a.mantissa.log(analytic=analytic) + a.logarithm)
+    # The key is the argument without its sign, so that exp(x) and exp(-x) cancel.
     x, inner = a.value, node.args[0]
     sign, inner = (-1, inner.args[0]) if inner.op == "neg" else (1, inner)
+    # Well to one side of 0, cosh and H are an exponential times a factor that varies slowly.
     side = 1 if x.real > 1 else -1 if x.real < -1 else 0
     if node.data == "exp":
         return Scaled(acb(1), {inner: (Fraction(sign), sign * x)})
     if node.data == "cosh" and side:
         return Scaled((1 + (-2 * side * x).exp()) / 2, {inner: (Fraction(side * sign), sign * x)})
     if node.data == "phi" or (node.data == "H" and side):
+        # The key (inner, 2) stands for x². H is φ times Mills' ratio, and on the left 1 - H(-x).
         density = acb(_constants(ctx.prec)[0]) * (1 if node.data == "phi" else _mills(side * x))
         found = Scaled(density, {(inner, 2): (Fraction(-1, 2), x * x)})
         return Scaled(1 - found.value) if node.data == "H" and side < 0 else found
@@ -116,6 +124,7 @@ def _mills(x: acb) -> acb:
     """
     centre = x.mid()
     slack = arb(0, x.rad() / x.real.lower() ** 2)
+    # The ratio is U(1/2, 1/2, x²/2)/√2, taken at the midpoint. The slope bounds the rest.
     ratio = (centre * centre / 2).hypgeom_u(0.5, 0.5) * _constants(ctx.prec)[1]
     return ratio + acb(slack, slack)
 
@@ -130,7 +139,10 @@ def _combined(a: Exponent, b: Exponent, times: int | Fraction) -> Exponent:
 
 
 def _sum(a: Scaled, b: Scaled) -> Scaled:
-    """The sum of two `Scaled` numbers, with the exponent of the larger."""
+    """The sum of two `Scaled` numbers, with the exponent of the larger.
+
+    The other term is then multiplied by a small exponential, whose wide ball does little harm.
+    """
     if not (gap := _combined(b.exponent, a.exponent, -1)):
         return Scaled(a.mantissa + b.mantissa, a.exponent)
     logarithm = Scaled(acb(1), gap).logarithm

@@ -32,13 +32,17 @@ _DEEP_BITS = 128
 _BITS_OF_AN_INPUT = 700
 # The further digits of each attempt, for outputs whose terms cancel.
 _EXTRA_DIGITS = (0, 20, 60, 180)
+# The bits of the integrals in the trial run, and in the Jacobian on the first box.
+_TRIAL_BITS, _JACOBIAN_BITS = 8, 24
+# The guard bits of any root, and those for each unit of its largest coordinate up to a limit.
+_GUARD_BITS, _BITS_PER_UNIT, _DEEPEST = 64, 3, 5000
 
 
 Enclosure = tuple[Value, Value]
 
 
 class _NotContractingError(PrecisionError):
-    pass
+    """Krawczyk's operator does not map the box into its own interior."""
 
 
 def proved(
@@ -75,11 +79,12 @@ def _proved(
         # What no proof covers is refused before any digit is computed.
         centre = dict(zip(problem.unknowns, map(arb, start), strict=True))
         inputs = _exactly(problem, known, _DEEP_BITS)
-        list(map(Enclosing(problem.graph, inputs | centre, 8), problem.residuals))
+        list(map(Enclosing(problem.graph, inputs | centre, _TRIAL_BITS), problem.residuals))
     for level in (least + extra for extra in _EXTRA_DIGITS):
         try:
             balls = _enclosed(problem, known, start, level, spare, level > least)
         except _NotContractingError:
+            # Only the first box is retried, since all later ones are far smaller already.
             if level > least:
                 raise
             continue
@@ -99,13 +104,15 @@ def _spare_bits(coordinates: list[float]) -> int:
 
     A coordinate is the logarithm of a distance, which formulas may still form by subtracting.
     """
-    return 64 + int(3 * min(max(map(abs, coordinates), default=0), 5000))
+    depth = min(max(map(abs, coordinates), default=0), _DEEPEST)
+    return _GUARD_BITS + int(_BITS_PER_UNIT * depth)
 
 
 def _enclosed(
     problem: RootProblem, known: Known, start: list[float], level: int, spare: int, fine: bool
 ) -> dict[str, arb]:
     """A ball for each output, on a box proved to hold the root, aiming at `level` digits."""
+    # The same equations with the coordinates as outputs, each to an absolute error of 10^-level.
     unknowns = {name: problem.graph.input(name) for name in problem.unknowns}
     plain = RootProblem(problem.graph, problem.unknowns, problem.residuals, unknowns)
     floors = dict.fromkeys(plain.outputs, -level)
@@ -130,13 +137,16 @@ def contracted(
 
     If that lies strictly inside the box, the box holds exactly one root, which is in the image.
     The box is far smaller if it is `fine`.
+
+    Here Y is an approximate inverse of the Jacobian J, and the image of the box X about c is c -
+    Y·F(c) + (1 - Y·J(X))·(X - c). F(c) needs all the bits, but J(X) only multiplies a small width.
     """
     if not (count := len(centre)):
         return []
     box = [entry + arb(0, arb(2) ** -(bits // 2) if fine else _BOX) for entry in centre]
     thin, wide = (
         Enclosing(problem.graph, inputs | dict(zip(problem.unknowns, x, strict=True)), wanted)
-        for x, wanted in ((centre, bits), (box, bits // 2 if fine else 24))
+        for x, wanted in ((centre, bits), (box, bits // 2 if fine else _JACOBIAN_BITS))
     )
     # The Jacobian is blind to a step or a pole of the equations, which this run is not.
     is_smooth = all(wide(residual).is_finite() for residual in problem.residuals)

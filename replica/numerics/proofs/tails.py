@@ -3,6 +3,10 @@
 With s ≥ 0 the distance from that point, each node gets quadratics in s that bound its value, or the
 logarithm of its size. Their coefficients are compared one by one, which is enough for s ≥ 0. If the
 integrand's logarithm is below a - b·s with b > 0, the integral is below exp(a)/b.
+
+For φ(t) beyond t = 5, for example, the logarithm is below -25/2 - 5·s. A `Quadratic` is its three
+coefficients, from the constant up, and a `Pair` is a lower and an upper bound. A missing bound is
+None, so `a and f(a)` is f(a) where there is one.
 """
 
 from collections.abc import Callable
@@ -71,6 +75,8 @@ def _square(a: Quadratic) -> Quadratic | None:
 def _logarithm(size: Quadratic) -> Quadratic:
     """A linear upper bound on ln(size), by 1 + x + x² ≤ exp(2x)."""
     a, b, c = (arb(entry.abs_upper()) for entry in size)
+    # Raising the constant keeps the bound, and keeps the slope below 3, for a Gaussian to outweigh.
+    # The tiny term keeps the logarithm finite.
     a = a + arb(2) ** -400 if b.is_zero() and c.is_zero() else a + b + c + arb(2) ** -400
     return a.log(), b / a + 2 * (c / a).sqrt(), arb(0)
 
@@ -105,13 +111,18 @@ def _added(a: Growth, b: Growth) -> Growth:
     """The growth of a sum. Its size has a lower bound if the signs agree, or one term dominates."""
     x, y, two = _values(a), _values(b), _constant(arb(2).log())
     value = x and y and (_sum(x[0], y[0]), _sum(x[1], y[1]))
+    # Bounds on the value are preferred if they show its sign. But for terms of one sign, a bound
+    # that `_values` made from a size would lose their rate of decay.
     if value and (a.value and b.value or not a.sign * b.sign > 0) and _floor(value)[0]:
         return _of_value(value)
+    # |a + b| is at most twice the larger.
     most = a.most and b.most and _sum(_above(a.most, b.most), two)
     floors = [part.least for part in (a, b) if part.least]
     if a.sign * b.sign > 0:
+        # Nothing cancels, so either lower bound holds. That which is larger far out is taken.
         least = max(floors, key=lambda q: [float(c) for c in q[::-1]], default=None)
         return Growth(value, most, least, a.sign)
+    # If one term is at least twice the other, the sum keeps its sign and half its size.
     for lead, rest in ((a, b), (b, a)):
         halved = lead.least and _sum(lead.least, _times(two, -1))
         if halved and rest.most and all(p >= q for p, q in zip(halved, rest.most, strict=True)):
@@ -129,6 +140,8 @@ def _multiplied(a: Growth, b: Growth) -> Growth:
     if (_vanishes(a) and b.most) or (_vanishes(b) and a.most):
         return _exactly(_constant(0))
     value, (x, y) = None, (_values(a), _values(b))
+    # The value stays between quadratics if one factor lies between constants, or if both are
+    # linear.
     for scale, other in ((x, y), (y, x)):
         if scale and other and all(c.is_zero() for end in scale for c in end[1:]):
             factor = scale[0][0].union(scale[1][0])
@@ -157,11 +170,14 @@ def _called(name: str, a: Growth) -> Growth:
     if name == "log":
         return _of_value((a.least, a.most)) if a.sign > 0 and a.least and a.most else Growth()
     if name in ("tanh", "erf", "sin", "cos", "atan"):
+        # Any bound will do, and π/2 is below 2.
         top = 2 if name == "atan" else 1
         return _of_value((_constant(-top), _constant(top)))
     if x is None:
+        # These lie between 0 and 1 whatever the argument's size is.
         is_bounded = name in ("H", "phi") or (name == "exp" and a.sign < 0)
         return Growth(None, _constant(0), None, 1) if is_bounded else Growth()
+    # These have poles, so they are bounded only where the argument stays between constants.
     if name in ("gamma", "tan") and all(c.is_zero() for end in x for c in end[1:]):
         image = getattr(x[0][0].union(x[1][0]), name)()
         return _exactly(_constant(image)) if image.is_finite() else Growth()
@@ -169,8 +185,10 @@ def _called(name: str, a: Growth) -> Growth:
     if name == "exp":
         return Growth(None, x[1], x[0], 1)
     if name in ("cosh", "sinh"):
+        # exp|x|/2 ≤ cosh x ≤ exp|x|. Only the upper bound is used for sinh, which has a zero.
         least = _sum(floor, _constant(-arb(2).log()))
         return Growth(None, size, least, 1) if name == "cosh" else Growth(None, size)
+    # -x²/2 at the least and at the greatest |x|, where those are linear in s.
     near, far = (square and _times(square, -0.5) for square in map(_square, (floor, size)))
     if name == "phi":
         return Growth(None, _sum(near or _constant(0), log_peak), far and _sum(far, log_peak), 1)
@@ -228,6 +246,7 @@ def tail(
         found = _multiplied(found, _called("phi", _exactly((start, arb(side), arb(0)))))
     if _vanishes(found):
         return arb(0)
+    # A term in s² that is not positive can be dropped, which leaves a - b·s.
     if found.most is None or not (found.most[1] < 0 and found.most[2] <= 0):
         raise UnboundedError
     return found.most[0].exp() / -found.most[1]
