@@ -3,6 +3,9 @@
 These are the functions in the free entropy of a committee machine with K hidden units. This module
 holds their symbolic side: derivatives, exact values and printing. Their numerical values come from
 `majority_values` and `majority_unequal`.
+
+A unit's *vote* is the sign of its field, and K is odd. As for any `Special`, the first `indices`
+arguments are whole numbers, and `transition_argument` tells the quadrature where the value turns.
 """
 
 import math
@@ -53,6 +56,7 @@ class Vote(Special):
             # The median field decides. That of many is Gaussian, with the variance π/2K.
             x, variance = sp.Dummy(), 1 if K == 1 else sp.pi / 2
             return H(-x / sp.sqrt(variance + v)).diff((x, n)).xreplace({x: mu})
+        # By symmetry the vote less 1/2 is odd in μ.
         if mu == 0 and n.is_even:
             return sp.S.Half if n == 0 else sp.S.Zero
         if mu == 0 and v == 0:
@@ -61,6 +65,7 @@ class Vote(Special):
             # One field is at zero, and the two others differ in sign.
             x = sp.Dummy()
             slope = 3 * sp.acos(x / (1 + 2 * x)) / (sp.pi * sp.sqrt(2 * sp.pi * (1 + x)))
+            # Two more derivatives in μ are twice one in v.
             return 2 ** (n // 2) * slope.diff((x, n // 2)).xreplace({x: v})
         return None
 
@@ -128,6 +133,7 @@ def _odd_derivative(K: sp.Expr, n: int) -> sp.Expr:
     area: PolyElement = sum(
         value * x ** (monomial[0] + 1) / (monomial[0] + 1) for monomial, value in gaussian.items()
     )
+    # The binomial series of (1 - e²)^half, with `half` a symbol, so that K may be one too.
     square, term, total = rs_mul(c * area, area, x, n), ring(1), ring(1)
     for k in range(1, n // 2 + 1):
         term = rs_mul(-term * (half - k + 1) / k, square, x, n)
@@ -216,8 +222,12 @@ UNEQUAL_VOTES = {3: (LabelEntropy, Disagreement), 5: (LabelEntropyOfFive, Disagr
 
 
 def walsh(K: int | sp.Expr, degree: int, parity: bool = False) -> sp.Expr:
-    """The Walsh coefficient of the majority of K signs, or of their parity: its mean product with
-    `degree` of them."""
+    """The mean product of the majority of K signs, or of their parity, with `degree` of those
+    signs.
+
+    These Walsh coefficients expand the answer as a polynomial in the signs. A parity is the single
+    product of all K. A majority is odd, and so has only odd degrees.
+    """
     K = sp.S(K)
     if parity or degree % 2 == 0 or (K.is_Integer and degree > K):
         return sp.S(int(parity and degree == K))

@@ -4,6 +4,11 @@ The means share one grid, and only ascending choices are visited. Given the part
 have in common, the units below the middle one and those above it vote independently, so the
 values on the whole grid are matrix products. Every argument enters through Gaussian weights
 alone, which makes derivatives cheap.
+
+Z is the probability that most of the fields are positive, given their means. The means have the
+variance `along` in the direction (1, …, 1), and `across` in the others. The fields' covariance v is
+negative, so their common part √v·z is imaginary. A *choice* puts each unit on a node of the grid,
+and a *side* is the K//2 units below the middle one, or above it. n *nats* are a factor exp(-n).
 """
 
 import math
@@ -59,6 +64,7 @@ def _converged(
         return failed
     nats = _SPARE_NATS - math.log(error)
     step = min((_RATE / math.log(error)) ** 2, _GAUSSIAN_STEP * math.sqrt(across / nats))
+    # ((K - 1)·across + along)/K is the variance of a single mean.
     reach = math.sqrt(2 * nats * ((K - 1) * across + along) / K)
     for attempt in range(_MOST_GRIDS):
         means, widths = _grid(step * _REFINEMENT**-attempt, reach)
@@ -66,6 +72,7 @@ def _converged(
         choices = math.comb(len(means) + K - 1, K)
         if len(means) > _MOST_MEANS or choices > _MOST_CHOICES or len(shared) > _MOST_SHARED:
             break
+        # The first grid is only compared with, and needs no higher derivatives.
         order = _ORDER if attempt else 1
         with np.errstate(all="ignore"):
             blocks = _blocks(K, order, (across, along, v), means, widths, shared, nats + 6)
@@ -101,7 +108,10 @@ def _shared(total: float, nats: float) -> Array:
 
 @lru_cache(maxsize=16)
 def _sides(size: int, units: int) -> tuple[Array, Array]:
-    """The ascending choices of `units` nodes, and how many orderings of each are the same."""
+    """The ascending choices of `units` nodes, and how many orderings of each are the same.
+
+    The second is the product of the factorials of the nodes' multiplicities.
+    """
     chosen = np.array(list(combinations_with_replacement(range(size), units)))
     earlier = np.tril(chosen[:, :, None] == chosen[:, None, :]).sum(axis=-1)
     return chosen, earlier.prod(axis=-1)
@@ -152,6 +162,8 @@ def _blocks(
         axial = (total + K * means[middle]) / math.sqrt(K * along)
         exponent = radial + axial**2 / 2
 
+        # The chances that exactly n of the lower side and the middle unit vote +1. Each is paired
+        # with the chance that enough of the upper side do, and summed over z.
         exactly = -np.diff(tails[:, low], axis=0, append=0)
         with_middle = exactly * yes[middle]
         with_middle[:-1] += exactly[1:] * (1 - yes[middle])
@@ -165,6 +177,8 @@ def _blocks(
         kept = np.flatnonzero(~((exponent.ravel() > nats) | (votes[0] < _NEGLIGIBLE)))
         row, column = np.divmod(kept, len(above))
         a, b = np.arange(side + 1)[:, None], np.arange(side + 1)
+        # The orderings of the K means, twice for the mirror image. If a lower and b upper units
+        # share the middle node, one group of a + b + 1 replaces the two that `repeats` counted.
         copies = 2 * factorial(K) * factorial(a) * factorial(b) / factorial(a + b + 1)
         weight = copies[(below == 0).sum(axis=-1)[row], (above == 0).sum(axis=-1)[column]]
         weight *= sizes[low][row] * sizes[high][column] * np.exp(-exponent.ravel()[kept])
@@ -187,7 +201,11 @@ def _derivatives(
     axial: Array,
     weight: Array,
 ) -> Array:
-    """One block's share of the average's derivatives, indexed by their three orders."""
+    """One block's share of the average's derivatives, indexed by their three orders.
+
+    `across` and `along` enter only the Gaussian weight. Its derivatives are itself times a Laguerre
+    polynomial in the radial coordinate, and a Hermite polynomial in the axial one. Only v enters Z.
+    """
     counts = range(len(votes))
     in_across = np.array(
         [eval_genlaguerre(n, K // 2 - 1, radial) * factorial(n) / (-across) ** n for n in counts]

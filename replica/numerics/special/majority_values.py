@@ -7,6 +7,10 @@ along a line parallel to the imaginary axis, and the trapezoid rule converges ge
 
 For μ < 0, B falls as exp(-k·x²/2) with k = (K + 1)/2. The line is moved to the saddle point
 x₀ = μ/(1 + k·v), where nothing cancels. Positive μ follow by symmetry.
+
+Accuracy is counted in *nats*, or e-folds: n of them are an error of exp(-n). A *jet* is a list of
+derivatives. In Arb, a `_Family` holds all that belongs to one v, and a `_Line` one path of
+integration, which many μ share.
 """
 
 import itertools
@@ -51,7 +55,12 @@ _UNIT_BALL = arb(0, 1)
 
 
 def _rule(K: int, v: Array, nats: float, shift: float = 0.0) -> tuple[Array, Array]:
-    """The step in z, and the number of steps to either side, that leave an error exp(-nats)."""
+    """The step in z, and the number of steps to either side, that leave an error exp(-nats).
+
+    The integrand is a Gaussian in z whose inverse variance lies between 1 and 1 + K·v. The step
+    resolves the narrowest of those, and the reach covers the widest. `shift` allows for a μ that
+    lies so many deviations off the line.
+    """
     step = 2 * np.pi / (shift + np.sqrt(2 * nats * (1 + K * abs(v))))
     reach = np.sqrt(2 * nats / (1 + K * np.minimum(v, 0))) + shift * (v > 0)
     return step, np.ceil(reach / step)
@@ -63,6 +72,7 @@ def on_floats(K: int, n: int, mu: Array, v: Array) -> tuple[Array, Array]:
     It is NaN where v is out of reach, which turns a search back.
     """
     mantissa, _, exponent = _lower_tail(K, n, mu, v, _FLOAT_NATS)
+    # Vote(μ) = 1 - Vote(-μ), which gives the values for μ > 0.
     if n:
         return np.where(mu > 0, (-1) ** (n + 1) * mantissa, mantissa), exponent
     return np.where(mu > 0, 1 - mantissa * np.exp(exponent), mantissa), exponent * (mu <= 0)
@@ -95,6 +105,7 @@ def _lower_tails(
     A kernel asks for one derivative after another at the same arguments.
     """
     # Grids are symmetric about μ = 0, so most arguments come twice.
+    # Each pair is viewed as one complex number, for `np.unique` to compare.
     both = np.column_stack([np.frombuffer(means), np.frombuffer(covariances)]).view(complex)[:, 0]
     pairs, back = np.unique(both, return_inverse=True)
     mu, v = pairs.real, pairs.imag
@@ -103,6 +114,7 @@ def _lower_tails(
         step, count = _rule(K, v, nats)
         within = count <= _MOST_NODES * nats / _FLOAT_NATS
         rows = np.flatnonzero(within & (v < _LARGEST_COVARIANCE) & np.isfinite(mu))
+        # Arguments that need about as many nodes go in one chunk.
         rows = rows[np.argsort(-count[rows], kind="stable")]
         while len(rows):
             most = int(count[rows[0]])
@@ -116,7 +128,13 @@ def _lower_tails(
 def _on_lines(
     K: int, orders: int, mu: Array, v: Array, step: Array, count: int
 ) -> tuple[Array, Array]:
-    """The derivatives and their terms' sizes, and their exponent, by the trapezoid rule."""
+    """The derivatives and their terms' sizes, and their exponent, by the trapezoid rule.
+
+    With Φ the chance of one vote, B is the sum of C(K, j)·Φ^(K - j)·(1 - Φ)^j over j ≤ `half`. Its
+    slope is the single term K·C(K - 1, half)·(Φ·(1 - Φ))^half·φ, whose Taylor series gives all
+    higher derivatives. `yes`, `no` and `density` are the series of Φ, 1 - Φ and φ, without their
+    exponentials.
+    """
     half, k = (K - 1) // 2, (K + 1) // 2
     # For v < 0 the two halves of the line are complex conjugates.
     folded = bool((v <= 0).all())
@@ -134,6 +152,7 @@ def _on_lines(
     yes = [erfcx(-x * 0.5**0.5) * (size / 2), *(density[j] / (j + 1) for j in range(orders - 1))]
     no = [np.exp(-growth) - scale * yes[0], *(-scale * term for term in yes[1:])]
 
+    # Horner's rule for B/Φᵏ.
     votes, power, odds = np.ones_like(x), np.ones_like(x), scale * yes[0]
     for j in range(1, half + 1):
         power = power * no[0]
@@ -220,6 +239,7 @@ class _Line:
                     self._polynomials.append(acb_poly(list(next(self._pending))))
                 sums.append(self._polynomials[m](ratio))
             total = acb(0)
+            # Hermite's weight at z - η, from Heₙ(z - η) = Σ C(n, m)·Heₘ(z)·(-η)^(n - m).
             for m in range(n + 1):
                 total = math.comb(n, m) * sums[m] - eta * total
             return (total * factor / self.root**n).real
@@ -228,7 +248,10 @@ class _Line:
 
 
 class _Family:
-    """The vote for μ ≤ 0 at one covariance, with a relative error below 2^-bits."""
+    """The vote for μ ≤ 0 at one covariance, with a relative error below 2^-bits.
+
+    `v` is given as its binary mantissa and exponent, so that it can be the key of a cache.
+    """
 
     def __init__(self, K: int, v: tuple[int, int], bits: int, orders: int) -> None:
         self.K, self.k, self.error = K, (K + 1) // 2, arb((1, -bits))
@@ -274,10 +297,12 @@ class _Family:
         """A function that gives the n-th derivative at `mu`, by the series or the nearest line."""
         if -mu < self.near:
             return lambda n: self._near_zero(n)(mu)
+        # Lines serve the μ about 0, -2·width, -4·width and so on.
         index = int((0.5 - mu / (2 * self.width)).mid().floor().unique_fmpz())
         return self._line(index).derivatives(mu)
 
     def _line(self, index: int) -> _Line:
+        """The line through the saddle point for μ = -2·index·width."""
         if index not in self._lines:
             centre = (-2 * index * self.width / (1 + self.k * self.v)).mid()
             self._lines[index] = _Line(self.K, self.v, centre, self.step, self.count)
@@ -291,6 +316,7 @@ class _Family:
         if not self._taylor:
             line, coefficients = self._line(0), [arb(0.5)]
             negligible, scale = arb(-self.nats + _SHARED**2 / 2).exp(), 1 / line.root
+            # The vote less 1/2 is odd in μ, so every other coefficient is 0.
             for column in itertools.islice(line.columns(), 1, None, 2):
                 m = len(coefficients)
                 coefficients += [(column.sum() * scale).real, arb(0)]

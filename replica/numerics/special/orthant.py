@@ -32,6 +32,8 @@ _NODES, _NATS = 24, 36.0
 _NEARLY_ZERO = 1e-200
 # The rate of the second tail is taken to be at least this, where a distance is divided by it.
 _LEAST_RATE = 1e-9
+# The second tail is 1 until its argument is this far below 0, and negligible this far above.
+_BEFORE_ONSET, _AFTER_ONSET = 8, 9
 # In Arb, the thresholds and the correlation must be below these, and so many terms are summed.
 _SMALL, _TERMS = (8, 8, 0.51), 80
 
@@ -95,6 +97,8 @@ class Orthant(Special):
 
 def _by_owen(a: Reals, b: Reals, c: Reals, width: Reals) -> Reals:
     """The probability for a ≥ b by the formula of Owen (1956), or 0 where its terms cancel."""
+    # For thresholds of opposite signs the formula subtracts 1/2, which is merged into H(b) - 1 =
+    # -H(-b).
     is_mixed = (a > 0) & (b < 0)
     first, second = special.ndtr(-a), special.ndtr(np.where(is_mixed, b, -b))
     wedges = sum(special.owens_t(x, (y - c * x) / (x * width)) for x, y in ((a, b), (b, a)))
@@ -106,6 +110,11 @@ def _in_the_tail(a: Reals, b: Reals, c: Reals, width: Reals) -> tuple[Reals, Rea
     """The probability, as a mantissa and an exponent, from ∫ φ(u)·P(v > b | u) du over u > a.
 
     That function is log-concave, and falls from a or soon after. `width` is √(1 - c²).
+
+    With u = a + s, the *second tail* P(v > b | u) is H(start + rate·s). The integrand is divided by
+    its value at s = 0, which becomes the exponent. Its logarithm falls with the `slope` and the
+    curvature `bend` there, and a parabola with those gives the `reach`. If the slope dominates, the
+    integrand is nearly an exponential, for which Gauss–Laguerre's rule is made.
     """
     start, rate = (b - c * a) / width, -c / width
     top = special.log_ndtr(-start)
@@ -116,8 +125,10 @@ def _in_the_tail(a: Reals, b: Reals, c: Reals, width: Reals) -> tuple[Reals, Rea
     # Where the second tail sets in only further out, it gets a panel of its own.
     falling = rate > 0
     onset = np.where(falling, -start / np.where(falling, rate, 1), 0)
-    reach = np.where(falling, np.minimum(reach, np.maximum(onset, 0) + 9 / abs(rate)), reach)
-    cut = np.clip(onset - 8 / np.maximum(abs(rate), _LEAST_RATE), 0, reach)
+    reach = np.where(
+        falling, np.minimum(reach, np.maximum(onset, 0) + _AFTER_ONSET / abs(rate)), reach
+    )
+    cut = np.clip(onset - _BEFORE_ONSET / np.maximum(abs(rate), _LEAST_RATE), 0, reach)
     middle = np.where(onset > 0, np.clip(onset, cut, reach), cut)
 
     def integrand(s: Reals, rows: Indices) -> Reals:
@@ -137,7 +148,10 @@ def _in_the_tail(a: Reals, b: Reals, c: Reals, width: Reals) -> tuple[Reals, Rea
 
 
 def _by_hermite(a: arb, b: arb, c: arb) -> arb:
-    """The tetrachoric series (Pearson 1900), whose rest is bounded by Cramér's inequality."""
+    """The tetrachoric series (Pearson 1900), whose rest is bounded by Cramér's inequality.
+
+    It is H(a)·H(b) + φ(a)·φ(b)·Σ cⁿ·Heₙ₋₁(a)·Heₙ₋₁(b)/n!, over n ≥ 1.
+    """
     tails = ((x / arb(2).sqrt()).erfc() / 2 for x in (a, b))
     total, power, before, now = arb(0), c, (arb(0), arb(0)), (arb(1), arb(1))
     for n in range(1, _TERMS):

@@ -3,6 +3,11 @@
 On a fixed grid of means the entropy is a table that never changes, and the variance enters through
 the weights alone. Far from zero a unit's vote is certain, so one node stands for all such means.
 Each value is found on two grids, whose difference is its error.
+
+A *tree* has K hidden units on separate inputs, and answers with the majority or the parity of their
+*votes*, the signs of their fields. A field of mean m has the mean vote e = erf(m/√2). The mean
+answer M is a polynomial in the e, whose coefficients are the *spectrum*. A *jet* is a list of
+Taylor coefficients in the variance A. The weights are even, so grids hold only positive means.
 """
 
 import math
@@ -50,6 +55,10 @@ _TINY = 1e-4
 _TERMS, _SERIES_TOLERANCE = 8, 1e-20
 # The largest double below 1, at which ln(1 - x) is still finite.
 _BELOW_ONE = 1 - UNIT_ROUNDOFF
+# The positive nodes of the coarse and the fine Gauss–Hermite rule.
+_HERMITE_NODES = (10, 12)
+# The rows of a table that are computed at once.
+_ROWS = 8
 
 
 Array = np.ndarray
@@ -113,6 +122,7 @@ class TreeEntropy(Special):
                     "move alpha away from a transition",
                 )
             coarse, fine = _three_units(a.mid().man_exp())
+            # The error is the grids' difference, and what the radius of A does to the value.
             return fine[n] + arb(0, 1) * (abs(fine[n] - coarse[n]) + 2 * abs(fine[n + 1]) * a.rad())
 
         return np.frompyfunc(value, 1, 1)(A)
@@ -126,6 +136,7 @@ class ParityEntropy(TreeEntropy):
 
 @cache
 def _spectrum(K: int, parity: bool) -> Spectrum:
+    """The Walsh coefficients of the majority of K votes, or of their parity."""
     return tuple(walsh(K, degree, parity) for degree in range(K + 1))
 
 
@@ -152,6 +163,8 @@ def _tree_derivative(spectrum: Spectrum, n: int) -> sp.Expr:
     for _ in range(n):
         power = rs_mul(power, c * area**2, x, 2 * n + 1)
         moments.append(ring({m: value * sp.factorial2(m[0] - 1) for m, value in power.items()}))
+    # Each e is of order √A, so degrees above 2n are dropped. An odd power of any e averages to 0.
+    # The units are alike, so monomials with the same exponents are gathered.
     shares: dict[tuple[int, ...], sp.Rational] = defaultdict(int)
     power = units(1)
     for j in range(1, 2 * n + 1):
@@ -172,9 +185,10 @@ def _converged(spectrum: Spectrum, A: float, error: float) -> Array:
     if not _LEAST_VARIANCE < A < _MOST_VARIANCE:
         return np.full(_ORDERS, np.nan)
     if A < _NARROW:
-        coarse, fine = (_scaled(spectrum, A, count) for count in (10, 12))
+        coarse, fine = (_scaled(spectrum, A, count) for count in _HERMITE_NODES)
     else:
         coarse, fine = (_fixed(spectrum, A, step) for step in _STEPS[len(spectrum) - 1])
+    # Only the value and its slope are compared.
     agree = (abs(fine - coarse) <= _GAIN * error * abs(fine))[:2].all()
     return fine if agree else np.full(_ORDERS, np.nan)
 
@@ -182,6 +196,8 @@ def _converged(spectrum: Spectrum, A: float, error: float) -> Array:
 def _scaled(spectrum: Spectrum, A: float, count: int) -> Array:
     """The entropy and its derivatives by a Gauss–Hermite rule with `count` positive nodes."""
     z, weights = (column[count:] for column in roots_hermitenorm(2 * count))
+    # At small A the entropy is near ln 2, which is added last so that the derivatives keep their
+    # digits.
     table = _table(spectrum, erf(z * math.sqrt(A / 2)), 0.0)
     found = _contracted(spectrum, table, _jets(z, weights / weights.sum(), A))
     return found + math.log(2) * (np.arange(_ORDERS) == 0)
@@ -192,6 +208,7 @@ def _fixed(spectrum: Spectrum, A: float, step: float) -> Array:
     means, table = _fixed_table(spectrum, step)
     z = means / math.sqrt(A)
     jets = _jets(z, step * np.exp(-z * z / 2) * math.sqrt(2 / (math.pi * A)), A)
+    # The last node, for all certain votes, gets the weight that is left of the total 1.
     rest = (np.arange(_ORDERS) == 0) - jets.sum(axis=1)
     return _contracted(spectrum, table, np.column_stack([jets, rest]))
 
@@ -229,6 +246,7 @@ def _table(spectrum: Spectrum, votes: Array, offset: float) -> Array:
     """
 
     def symmetric_sums(units: int) -> Array:
+        """The elementary symmetric polynomials of some votes: by signs, placement and degree."""
         signed = np.array(list(product((1, -1), repeat=units))).T[:, :, None]
         sums = [np.ones((2**units, 1))]
         for e in signed * votes[_groups(len(votes), units)[0]][:, None]:
@@ -238,18 +256,20 @@ def _table(spectrum: Spectrum, votes: Array, offset: float) -> Array:
     K = len(spectrum) - 1
     # Reversing all votes changes no entropy, so the first stays positive.
     left, right = symmetric_sums(K // 2)[: 2 ** (K // 2 - 1)], symmetric_sums(K - K // 2)
+    # That of degree d in all votes is a sum of products of the two groups' own, whose degrees add
+    # to d. So the mean answer is a matrix product.
     degrees = np.add.outer(np.arange(left.shape[-1]), np.arange(right.shape[-1]))
     left = left @ np.array(spectrum, dtype=float)[degrees]
     table = np.zeros((left.shape[1], right.shape[1]))
-    for start, a, b in product(range(0, len(table), 8), left, right):
-        mean = np.minimum(abs(a[start : start + 8] @ b.T), 1)
+    for start, a, b in product(range(0, len(table), _ROWS), left, right):
+        mean = np.minimum(abs(a[start : start + _ROWS] @ b.T), 1)
         if mean.max() < 0.5:
             # The two logarithms below would cancel.
             known = mean * np.arctanh(mean) + np.log1p(-mean * mean) / 2
         else:
             doubt = (1 - mean) * np.log1p(-np.minimum(mean, _BELOW_ONE))
             known = ((1 + mean) * np.log1p(mean) + doubt) / 2
-        table[start : start + 8] += offset - known
+        table[start : start + _ROWS] += offset - known
     return table / (len(left) * len(right))
 
 
@@ -257,6 +277,7 @@ def _contracted(spectrum: Spectrum, table: Array, jets: Array) -> Array:
     """The average of a table and its derivatives, from the Taylor coefficients of the weights."""
 
     def of_groups(units: int) -> Array:
+        """The jet of the weight of each placement of a group: the product of its units' jets."""
         (first, *others), orderings = _groups(jets.shape[1], units)
         total = jets[:, first] * orderings
         for factor in (jets[:, nodes] for nodes in others):
@@ -306,6 +327,7 @@ def _on_grid(A: arb, step: arb, count: int, bits: int) -> list[arb]:
         weight = step * (-z * z / 2).exp() * (2 / (arb.pi() * A)).sqrt()
         hermite = ((z / arb(2).sqrt()).hermite_h(2 * n) / (4 * A) ** n for n in range(_ORDERS + 1))
         rows.append([weight * h / math.factorial(n) for n, h in enumerate(hermite)])
+    # The last node, for all certain votes, gets the weight that is left of the total 1.
     rows.append([int(n == 0) - sum(column) for n, column in enumerate(zip(*rows, strict=True))])
     weights = list(map(arb_poly, rows))
     inner = (_ball_table(step.man_exp(), count, bits) * arb_mat(rows)).tolist()
@@ -338,4 +360,5 @@ def _fill(table: arb_mat, row: int, yes: list[arb], i: int, j: int) -> None:
                 rest = 1 - Z
                 if Z > 0 and rest > 0:
                     total -= Z * Z.log() + rest * rest.log()
+        # The orderings of the triple, over the four choices of signs that were summed.
         table[row, k] = total * ((6, 3, 1)[(i == j) + (j == k)] / 4)

@@ -4,6 +4,11 @@ The integrand is a table over the means of the student's fields, which depends o
 Those enter through the weights of single units, since the teacher's answer is linear in each of its
 votes. The nodes are those of the trapezoid rule in asinh(m), which converges geometrically
 (Trefethen and Weideman 2014). The error is the difference from a coarser grid.
+
+The arguments are those of `TreeMean`: A is the variance of the means m, u is their covariance with
+the teacher's fields, and i, j and k count derivatives in A, u and the odds. Z is the chance that
+the student answers +1, and a unit's *vote* is the sign of its field. The grid is m = core·sinh(s)
+at even steps of s, and a *length* is a range of s. A *jet* holds Taylor coefficients in A and u.
 """
 
 import math
@@ -35,6 +40,7 @@ _LONGEST = (5.0, 3.5)
 _COLD, _SMOOTH_LENGTH, _FINER = 1e-4, 2.0, 0.6
 """Below these odds, two units that are equally wrong make a ridge, which narrows as their means
 grow. A grid that reaches beyond this length then has steps that are shorter by this factor."""
+# The roundings that are allowed for in each term of a sum.
 _ROUNDINGS = 8
 
 Votes = Sequence[tuple[Reals, Reals]]
@@ -59,8 +65,11 @@ def on_grid(
         return np.nan, np.nan
     # The teacher's vote turns over within this range of the student's mean.
     turn = math.sqrt(A * (A - u * u)) / abs(u) if u else np.inf
+    # The core is rounded to a power of 3, and lengths to halves, so that nearby arguments share a
+    # table.
     core = _WIDEST_CORE / 3 ** max(math.ceil(-math.log(min(2 * math.sqrt(A), 4 * turn, 1), 3)), 0)
     length = math.ceil(2 * math.asinh(_DEVIATIONS * math.sqrt(A) / core)) / 2
+    # Beyond this mean a tail is negligible beside the odds, so the integrand no longer changes.
     flat = math.hypot(_CERTAIN, math.sqrt(2 * max(-math.log(odds), 0))) if odds else np.inf
     tabulated = min(length, math.ceil(2 * math.asinh(flat / core)) / 2 if odds else np.inf)
     if tabulated > _LONGEST[odds < _COLD]:
@@ -76,7 +85,10 @@ def on_grid(
             for vote in (False, True)
         )
         centre, tables = _tables(integrand, k, bool(parity), K, odds, core, step, count)
+        # The constant that the tables leave out has no derivative, and no mean against the teacher.
         total = size = centre * (not (taught or i or j))
+        # The teacher's answer is a sum of products of d votes. The weight of each of those d units
+        # is odd in its mean, and that of any other is even.
         for d in range(K + 1) if taught else [0]:
             if coefficient := float(walsh(K, d, bool(parity))) * math.comb(K, d) if taught else 1:
                 factors = [odd] * d + [even] * (K - d)
@@ -159,6 +171,8 @@ def _integrand(integrand: int, k: int, parity: bool, odds: float, means: Sequenc
     slopes, total = [slope(n) for n in range(len(means))], np.zeros(())
     second, third, fourth = (math.perm(degree + k - 1, k) for degree in (2, 3, 4))
     for n, other in combinations_with_replacement(range(len(means)), 2):
+        # The second derivative of ln(odds + Z) in two means is a - b, with a ∝ x and b ∝ x². So its
+        # square has terms in x², x³ and x⁴.
         a, b = -means[n] * slopes[n] if n == other else slope(n, other), slopes[n] * slopes[other]
         square = second * a * a - 2 * third * a * b + fourth * b * b if k else (a - b) ** 2
         total = total + (1 + (n != other)) * square
@@ -166,7 +180,10 @@ def _integrand(integrand: int, k: int, parity: bool, odds: float, means: Sequenc
 
 
 def _chance(votes: Votes, parity: bool) -> Reals:
-    """That of the answer +1, as a sum in which nothing cancels."""
+    """That of the answer +1, as a sum in which nothing cancels.
+
+    `against[n]` is the chance that n of the units so far vote -1.
+    """
     *first, (yes, no) = votes
     against: list[Reals | float] = [1.0]
     for agrees, differs in first:
@@ -174,6 +191,7 @@ def _chance(votes: Votes, parity: bool) -> Reals:
         against = [same * agrees + one_more * differs for same, one_more in pairs]
 
     def carried(more: int) -> Reals | float:
+        """The chance of the answer +1, if the last unit adds `more` votes against."""
         counts = ((n + more, chance) for n, chance in enumerate(against))
         return sum(p for n, p in counts if (n % 2 == 0 if parity else 2 * n < len(votes)))
 

@@ -4,6 +4,10 @@ The answer is the majority or the parity of the votes. Its mean M is a polynomia
 e = erf(m/√2), with the Walsh coefficients of the answer (O'Donnell 2014, chapters 1 and 5). About
 the origin that gives exact Taylor coefficients for any K, even a symbol. Values come from
 `tree_grid`.
+
+A unit's *vote* is the sign of its field, whose mean is m. The *origin* is A = u = 0, where all
+those means vanish. The student says +1 with the chance Z = (1 + M)/2. So ln(odds + Z) is ln(odds +
+1/2) + ln(1 + τ·M), with τ = 1/(2·odds + 1), and its series needs only the means of the powers of M.
 """
 
 import math
@@ -27,6 +31,7 @@ from replica.symbolic.functions import Special
 MOST_UNITS = 3
 """`TreeMean` has values for up to so many units."""
 MOST_DIGITS = 10
+"""The most digits that the grid gives."""
 _NEAR_ORIGIN, _TAYLOR_ORDER, _SAFETY = 2e-3, 7, 10
 """Up to this A a parity's series is summed, to this order in A and u². Each order is taken to be
 less than _SAFETY·A times the one before."""
@@ -66,6 +71,8 @@ class TreeMean(Special):
     @classmethod
     def eval(cls, *args: sp.Expr) -> sp.Expr | None:
         i, j, k, integrand, taught, parity, K, A, u, odds = args
+        # Reversing the teacher's fields reverses u and its answer, so the mean is odd in u. An even
+        # parity keeps its answer.
         if taught and u == 0 and j % 2 == 0 and not (parity and K % 2 == 0):
             return sp.S.Zero
         if A != 0 or u != 0 or (integrand == CURVATURE and i + j):
@@ -116,6 +123,7 @@ class TreeMean(Special):
         return balls
 
     def _shown(self, show: Callable[[sp.Basic], str]) -> tuple[str, str, str]:
+        """The subscript, the orders of the derivatives and the arguments, as `show` prints them."""
         *orders, integrand, taught, _, K = self.args[: self.indices]
         name = ("L", "S")[integrand] + "T" * int(taught)
         marks = f"({', '.join(map(str, orders))})" if any(orders) else ""
@@ -134,6 +142,7 @@ def truncated(expr: sp.Expr, order: int) -> sp.Expr:
     """With each `TreeMean` and `Agreement` as its Taylor polynomial about the origin."""
 
     def polynomial(call: Special) -> sp.Expr:
+        # The positions of the small arguments: A and u, or the x of `Agreement`.
         places = (7, 8) if isinstance(call, TreeMean) else (2,)
         small = {k: sp.Dummy() for k in places}
         template = call.func(*(small.get(k, argument) for k, argument in enumerate(call.args)))
@@ -183,6 +192,7 @@ def _near_origin(indices: Sequence[int], A: arb, u: arb, odds: arb) -> arb:
         slope = (-tau) ** (p + k) * (2**k * math.perm(p + k - 1, k)) / -p
         # A power of a ball about zero would be NaN.
         total += coefficient * slope * A**a * math.prod([u] * b)
+    # The first order that is left out bounds the rest. Each derivative in A, or two in u, cost one.
     return total + (_SAFETY * A) ** (_TAYLOR_ORDER + 1 - i - j // 2 - j % 2) * arb(0, 1)
 
 
@@ -201,6 +211,7 @@ def _coefficients(K: int, taught: bool, i: int, j: int, bits: int) -> dict[tuple
 
 @cache
 def _of_a_parity(K: int, power: int) -> PolyElement:
+    """The series of the mean of a power of M for a parity, which is a product over the units."""
     own = _of_one_unit(power, _TAYLOR_ORDER)
     return rs_pow(own, K, _X, 2 * _TAYLOR_ORDER + 1)
 
@@ -242,6 +253,10 @@ def agreement(K: sp.Expr, parities: tuple[bool, bool], x: sp.Expr) -> sp.Expr:
 
 
 def _curvature_at_origin(K: sp.Expr, parity: bool, odds: sp.Expr) -> sp.Expr:
+    """The sum of the squared second derivatives of ln(odds + Z), where all means are 0.
+
+    There are K equal ones on the diagonal, and K·(K - 1) off it.
+    """
     slopes, mixed = (walsh(K, d, parity) / (odds + sp.S.Half) for d in (1, 2))
     return (K * slopes**4 + K * (K - 1) * (2 * mixed - slopes**2) ** 2) / (2 * sp.pi) ** 2
 
@@ -253,7 +268,11 @@ _RING, _X, _A, _U, _C, _K = sp.ring("x, A, u, c, K", sp.QQ)
 
 @cache
 def _power_means(K: sp.Expr, parity: bool, taught: bool, i: int, j: int) -> dict[int, sp.Expr]:
-    """A derivative at the origin of the mean of Mᵖ, times the teacher's answer if `taught`."""
+    """A derivative at the origin of the mean of Mᵖ, times the teacher's answer if `taught`.
+
+    The result is by the power p. For a majority, M is written in the power sums Σₖ eₖʳ of the
+    votes, whose means are polynomials in K. That is why K may be a symbol.
+    """
     order = i + j
     if parity:
         # The answer is a product, and so is its mean.
@@ -265,6 +284,7 @@ def _power_means(K: sp.Expr, parity: bool, taught: bool, i: int, j: int) -> dict
     sums, weights = gens[: 2 * order + 1], gens[2 * order + 1 :]
 
     def degree(monomial: tuple[int, ...]) -> int:
+        """The degree in the votes, of which the r-th power sum has r."""
         return sum(r * count for r, count in enumerate(monomial[: len(sums)], start=1))
 
     # Newton's identities give the symmetric polynomials in the power sums of the votes.
@@ -282,6 +302,7 @@ def _power_means(K: sp.Expr, parity: bool, taught: bool, i: int, j: int) -> dict
             own = sp.Mul(
                 *(walsh(K, d, parity) ** n for d, n in enumerate(monomial[len(sums) :], 1))
             )
+            # The teacher's answer is a sum over the sets of `marked` units, which are all alike.
             for marked in degrees if taught else [0]:
                 value = _derivative(_mean_of_sums(factors, marked, marked, order), i, j, K)
                 sets = sp.expand_func(sp.binomial(K, marked)) * walsh(K, marked, parity)
@@ -291,6 +312,7 @@ def _power_means(K: sp.Expr, parity: bool, taught: bool, i: int, j: int) -> dict
 
 
 def _derivative(mean: PolyElement, i: int, j: int, K: sp.Expr) -> sp.Expr:
+    """The derivative at the origin of a series, i times in A and j times in u."""
     coefficient = mean.coeff_wrt(_A, i).coeff_wrt(_U, j).as_expr(sp.S.One, 0, 0, 2 / sp.pi, K)
     return coefficient * math.factorial(i) * math.factorial(j)
 
@@ -309,6 +331,8 @@ def _mean_of_sums(factors: tuple[int, ...], marked: int, used: int, order: int) 
         for same in combinations(range(len(rest)), size):
             power = first + sum(rest[k] for k in same)
             others = tuple(r for k, r in enumerate(rest) if k not in same)
+            # An even power has a mean on a unit without the teacher's vote, and an odd one only
+            # with it.
             if power % 2 == 0:
                 after = (_K - used) * _mean_of_sums(others, marked, used + 1, order)
             else:
@@ -326,6 +350,7 @@ def _of_one_unit(power: int, order: int) -> PolyElement:
     for (n,), coefficient in rs_trunc(ring(area) ** power, m, 2 * order + 1).items():
         # m = u·z + noise, where z is the teacher's field.
         for k in range(1, n + 1, 2) if power % 2 else [0]:
+            # The mean of zᵏ·sign(z) for odd k, without its factor √(2/π), which `_C` supplies.
             of_z = 2 ** (k // 2) * math.factorial(k // 2)
             noise = (_X * _A - power % 2 * (_X * _U) ** 2) ** ((n - k) // 2)
             count = math.comb(n, k) * of_z * int(sp.factorial2(n - k - 1))
