@@ -2,6 +2,10 @@
 
 A problem supplies its statements at each number of steps of the scheme of Parisi (1980). The rest
 of this package solves them, and knows nothing else of the problem.
+
+The *depth* is that number of steps. A statement's *conditions* are formulas that must not be
+negative for its solution to hold. The "complexity" is the logarithm of the number of states, for
+each site; the "room" vanishes at the capacity, where the version space closes.
 """
 
 from collections.abc import Sequence
@@ -41,6 +45,8 @@ def in_force(statements: Sequence[Statement], values: Values) -> Found | None:
     """The solution, in doubles, of the first statement that has one.
 
     That of a provisional statement counts only if it meets all its conditions.
+
+    Statements come in the order of their regimes, such as a version space before a ground state.
     """
     for statement in statements:
         found = solution(statement.unlabelled, values, plain_roots)

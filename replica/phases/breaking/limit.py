@@ -42,6 +42,10 @@ _SHIFT = 1.0
 _SAFETY = 3.0
 # The relative error of a value in doubles, which the extrapolation amplifies.
 _ROUNDING = 2e-16
+# The highest order of Richardson's table that is tried.
+_HIGHEST_ORDER = 7
+# A problem that needs more steps than this is taken to need infinitely many.
+MOST_FINITE_STEPS = 3
 
 
 Measured = Mapping[str, tuple[float, float]]
@@ -81,6 +85,9 @@ def _limit(values: np.ndarray, noise: np.ndarray) -> tuple[float, float]:
     """The limit of a sequence and its error, by Richardson extrapolation.
 
     Of the orders in Richardson's table, that is taken whose neighbours agree with it best.
+
+    Its neighbours are the same order with one depth fewer, and the next order. `noise` is the error
+    of each value, which higher orders amplify more.
     """
 
     def entry(last: int, order: int) -> tuple[float, float]:
@@ -90,7 +97,7 @@ def _limit(values: np.ndarray, noise: np.ndarray) -> tuple[float, float]:
         return values[last] + weights @ (values[rows] - values[last]), abs(weights) @ noise[rows]
 
     last, found = len(values) - 1, []
-    for order in range(1, min(last - 1, 8)):
+    for order in range(1, min(last - 1, _HIGHEST_ORDER + 1)):
         value, inherited = entry(last, order)
         # An error that falls as 1/k⁴ is k/4 times its last change.
         changes = [(entry(last - 1, order)[0], (last + 2) / 4), (entry(last, order + 1)[0], 1)]
@@ -109,7 +116,9 @@ def solutions_by_depth(hierarchy: Hierarchy, values: Values) -> Iterator[Found]:
             s for s in hierarchy.statements(depth, found and found.phase.whole) if not s.provisional
         )
         found = in_force(list(deepest), values) if depth > 1 else None
+        # The regime of the last depth came first. Failing that, all are tried.
         found = found or in_force(hierarchy.statements(depth), values)
+        # A shallower solution, or a symmetric one, means that this step gains nothing.
         if found is None or found.depth < depth or found.phase.whole.breaks is None:
             return
         yield found
@@ -149,17 +158,19 @@ def full_point(
     limit = None
     for state in solutions_by_depth(hierarchy, values):
         found.append(state)
-        if state.depth > 3:
+        if state.depth > MOST_FINITE_STEPS:
             require_reachable_digits(digits)
         if state.depth >= SHALLOWEST:
             measured += map(_measured, found[len(measured) :])
             if (limit := extrapolated(measured, digits)).held >= digits:
                 break
     else:
+        # The depths ran out. If the last is stable, finitely many steps are the answer.
         if not found or min(found[-1].conditions.values()) >= 0:
             return len(found) or 1
         require_reachable_digits(digits)
         if len(found) < SHALLOWEST:
+            # Too few to extrapolate. The symmetric solution goes in front, so that there are two.
             found[:0] = filter(None, [solution(found[0].phase.whole.breaks, values, plain_roots)])
             limit = _barely_changed(list(map(_measured, found[-2:])), digits)
         if limit is None or limit.held < digits or len(found) < 2:
@@ -193,10 +204,12 @@ def _measured(found: Found) -> Measured:
         "chi",
         *statement.conditions,
     }
+    # The entropy is a condition too, but has a limit.
     own = (own - {"entropy"}) | {conjugate.name for conjugate in statement.conjugates}
     wanted = {name: expr for name, expr in statement.outputs.items() if name not in own}
     first, second = Evaluator(found.known, MOST_FLOAT_DIGITS), Evaluator(found.known)
     second.rule = Rule(Floats, 15, staggered=True, follows=True, needs=first.rule.needs)
+    # One Newton step on each grid, so that the difference includes the shift of the root.
     residual, jacobian = first.linearised(system.saddle, found.x[None])
     x = found.x[None] - solved(jacobian, residual)
     moved = x - solved(jacobian, second(system.saddle.residual, system.names, x))

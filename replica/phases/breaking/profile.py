@@ -2,6 +2,11 @@
 
 They are read off the deepest staircase. One of half its depth tells which steps are true jumps or
 plateaus, since those do not shrink, and the difference between the two is the error.
+
+With k steps q(x) is a staircase. Each overlap is a *tread*, whose length is its weight, and each
+gap between two overlaps is a *riser*, at x equal to a block size. A *jump* is a riser that stays in
+the limit, and a *plateau* is a tread that stays. The replicon is the eigenvalue that decides
+stability against further breaking.
 """
 
 from collections.abc import Sequence
@@ -39,6 +44,7 @@ def profile(hierarchy: Hierarchy, found: Sequence[Found]) -> Parisi:
         for m in a.blocks[jumps]
         for n in b.blocks[[abs(b.blocks - m).argmin()]]
     ]
+    # So the error is measured only outside the range between the two places of each jump.
     places = np.array([at for at in [*x, *rough_x] if not any(s <= at <= t for s, t in edges)])
     error = np.abs(np.interp(places, x, q) - np.interp(places, rough_x, rough_q)).max()
     return Parisi(
@@ -54,6 +60,7 @@ def _persistent(own: Staircase, other: Staircase) -> tuple[Flags, Flags]:
     """Which gaps between overlaps, and which weights of overlaps, do not shrink with the depth."""
 
     def kept(ends: Reals, others: Reals) -> Flags:
+        """For each interval between `ends`, whether one between `others` is nearly the same."""
         shared = np.minimum(ends[1:, None], others[1:]) - np.maximum(ends[:-1, None], others[:-1])
         larger = np.maximum(np.diff(ends)[:, None], np.diff(others))
         return np.asarray((shared > _STAYS * larger).any(axis=1))
@@ -73,11 +80,15 @@ def _corners(stairs: Staircase, jumps: Flags, plateaus: Flags) -> tuple[Reals, R
     Where q(x) is continuous, the line passes through the middle of each riser.
     """
     q, m = stairs.overlaps, stairs.blocks
+    # At T = 0 the last tread has no end, and is drawn to twice the last block.
     ends = np.array([0, *m, 2 * m[-1] if stairs.is_cold else 1])
     treads, corners = np.diff(ends), []
     for level in range(len(q)):
+        # Whether q(x) is continuous below this tread, and above it.
         rising = [0 <= gap < len(m) and not jumps[gap] for gap in (level - 1, level)]
         if plateaus[level] or not all(rising):
+            # A flat piece is drawn. On a continuous side it ends half a tread early, to meet the
+            # slope.
             beside = [treads[np.clip(level + side, 0, len(m))] for side in (-1, 1)]
             inward = [min(t, treads[level]) / 2 * r for t, r in zip(beside, rising, strict=True)]
             corners += [
@@ -101,9 +112,11 @@ def _replicon(fine: Found, coarse: Found, jumps: Flags) -> Sampled:
         tables.append((found.staircase.overlaps, values))
     (q, values), (rough_q, rough) = tables
     sound = np.isfinite(rough)
+    # So are the first and the last, and those at which the coarse one cannot be interpolated.
     inner = np.append(False, np.append(~(jumps[:-1] | jumps[1:]), False))
     inner &= (rough_q[sound][0] <= q) & (q <= rough_q[sound][-1])
     change = (values - np.interp(q, rough_q[sound], rough[sound]))[inner]
+    # Richardson's step, for an error that falls as 1/(k + 1/2)².
     ratio = ((fine.depth + 0.5) / (coarse.depth + 0.5)) ** 2
     return Sampled.of(q[inner], values[inner] + change / (ratio - 1), np.abs(change))
 
@@ -118,6 +131,7 @@ def _fields(hierarchy: Hierarchy, found: Sequence[Found]) -> Sampled:
             return Sampled()
         given = state.evaluated({s.name: s for s in density.free_symbols - {FIELD_AT}})
         symbols = sorted(density.free_symbols - {FIELD_AT}, key=str)
+        # Both solutions use the first one's points, so that they can be subtracted.
         if not tables:
             at = _FIELDS * (np.sqrt(state.staircase.norm) + abs(given.get("field", 0)) / 2)
         inputs = [*(np.float64(given[symbol.name]) for symbol in symbols), at]

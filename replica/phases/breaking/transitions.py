@@ -3,10 +3,15 @@
 The symmetric solution, and one step at m = 1, are followed by continuation. Other broken solutions
 cost too much for that, so they are solved on a coarse grid. A change of sign of a condition is
 narrowed by regula falsi, and then solved by Newton's method along with the saddle-point equations.
+
+An *event* is a transition as it is found in doubles, before it is refined. The conditions are the
+replicons, which are negative where a further step is needed; the "complexity" of the states at m =
+1; and the "room" of a version space, which vanishes at the capacity.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -20,6 +25,7 @@ from replica.phases.branches.event_location import EventLocator
 from replica.phases.branches.transitions import found_events, reported
 from replica.phases.breaking.hierarchy import Hierarchy, in_force
 from replica.phases.breaking.limit import (
+    MOST_FINITE_STEPS,
     SHALLOWEST,
     Measured,
     extrapolated,
@@ -57,6 +63,14 @@ _DEEPER = "Transitions between solutions of two or more steps are not searched."
 Solve = Callable[[float], Found | None]
 
 
+class _Sample(NamedTuple):
+    """The solution at one value of the control, and a condition there, or NaN if it has none."""
+
+    value: float
+    found: Found | None
+    condition: float
+
+
 def broken_transitions(hierarchy: Hierarchy, depth: int | None, sweep: Sweep) -> Transitions:
     """The transitions in a sweep with `depth` steps of breaking, or full breaking if None."""
     statements = hierarchy.statements(1)
@@ -67,9 +81,11 @@ def broken_transitions(hierarchy: Hierarchy, depth: int | None, sweep: Sweep) ->
     events = [e for e in found_events(symmetric, search) if _is_beside_symmetry(e, one_step, sweep)]
     events += _of_threshold(hierarchy.threshold(), sweep)
     grid = _grid(sweep, [])
+    # A capacity is first located with at most two steps, and then carried to the depth asked for.
     closings = list(
         _zeros(_solver(hierarchy.jammed(min(depth or 2, 2)), sweep), grid, sweep, "room")
     )
+    # One step may be stable only in a short range beside an onset, which the even grid would miss.
     onsets = [event.value for event in (*events, *closings)]
     for name in ("replicon", "replicon_0"):
         losses = _zeros(one_step, _grid(sweep, onsets), sweep, name)
@@ -78,6 +94,7 @@ def broken_transitions(hierarchy: Hierarchy, depth: int | None, sweep: Sweep) ->
     for event in closings:
         deeper = list(_capacities_by_depth(hierarchy, event, sweep, depth))
         limits += [found for found in deeper if isinstance(found, Transition)]
+        # The extrapolated capacity replaces those of finite depth. Otherwise the deepest counts.
         events += [] if limits else [found for found in deeper if isinstance(found, Event)][-1:]
     search.places.append(f"one step at {len(grid)} values and beside each onset")
     notes = [_DEEPER] * (
@@ -94,6 +111,7 @@ def _frozen_transitions(statements: Sequence[Statement], sweep: Sweep) -> Transi
     search = Search(sweep.budget)
     events = found_events(sweep.stating(statements), search)
     if onsets := [event for event in events if _is_edge_of_blocks(event)]:
+        # An onset at the end of the blocks' domain is replaced by that zero of the entropy.
         symmetric = found_events(sweep.stating(statements[1:]), search)
         events = [event for event in events if all(event is not onset for onset in onsets)]
         events += [event for event in symmetric if event.criterion == zero_of("entropy")]
@@ -118,6 +136,7 @@ def _grid(sweep: Sweep, onsets: Sequence[float]) -> list[float]:
     if not np.isfinite(last - first):
         raise PrecisionError("Broken solutions are searched on a finite interval: give its ends.")
     inset = _BESIDE * (last - first)
+    # An end of the control's own domain may be singular, so the grid stays clear of it.
     first, last = first + inset * (first == lower), last - inset * (last == upper)
     beside = (value + side * _step(value, sweep) for value in onsets for side in (-1, 1))
     values = [*np.linspace(first, last, round(_VALUES * sweep.budget)), *beside]
@@ -146,6 +165,7 @@ def _of_threshold(statement: Statement | None, sweep: Sweep) -> Iterator[Event]:
     for event in locator.inner_events("replicon_0"):
         kind = Kind.DYNAMICAL if event.kind == Kind.SPINODAL else None
         kind = Kind.RSB if event.criterion == zero_of("complexity") else kind
+        # States that are themselves unstable mark no transition.
         if kind and _conditions_at(event)["replicon_0"] > 0:
             yield replace(event, kind=kind)
 
@@ -167,21 +187,22 @@ def _is_the_first_to_fail(event: Event) -> bool:
 def _zeros(solve: Solve, grid: Sequence[float], sweep: Sweep, name: str) -> Iterator[Event]:
     """Yields an event wherever the condition `name` changes its sign between two grid values."""
 
-    def sampled(value: float) -> tuple[float, Found | None, float]:
+    def sampled(value: float) -> _Sample:
         found = solve(value)
         is_defined = found is not None and (found.depth > 0 or name == "room")
-        return value, found, found.conditions[name] if found and is_defined else np.nan
+        return _Sample(value, found, found.conditions[name] if found and is_defined else np.nan)
 
     samples = list(map(sampled, grid))
     for before, after in zip(samples, samples[1:], strict=False):
-        if not (np.isfinite(before[2] * after[2]) and before[2] * after[2] < 0):
+        if not -np.inf < before.condition * after.condition < 0:
             continue
         for _ in range(_HALVINGS):
-            share = np.clip(before[2] / (before[2] - after[2]), *_INNER_SHARES)
-            middle = sampled(before[0] + share * (after[0] - before[0]))
-            if not np.isnan(middle[2]):
-                before, after = (middle, after) if middle[2] * before[2] > 0 else (before, middle)
-        value, found, _ = min(before, after, key=lambda sample: abs(sample[2]))
+            share = np.clip(before.condition / (before.condition - after.condition), *_INNER_SHARES)
+            middle = sampled(before.value + share * (after.value - before.value))
+            if not np.isnan(middle.condition):
+                is_before = middle.condition * before.condition > 0
+                before, after = (middle, after) if is_before else (before, middle)
+        value, found, _ = min(before, after, key=lambda sample: abs(sample.condition))
         if found is not None and found.depth:
             yield _located(found, value, sweep, name)
 
@@ -218,10 +239,11 @@ def _capacities_by_depth(
         located = _located(found, event.value, sweep, "room")
         yield located
         if depth is None and isinstance(located.place, Root):
-            if k > 3:
+            if k > MOST_FINITE_STEPS:
                 require_reachable_digits(digits)
             problem, known, x = located.place
             plain = Events.of(found.phase.statement, sweep.name, False).zero_of("room")
+            # The root is found again on finer grids, and its shift is this depth's error.
             second = Evaluator(known, MOST_FLOAT_DIGITS)
             finer = newton(plain, x[None], second, _FINE_TOLERANCE, 2).x[0, -1]
             at = float(sweep.at_coordinate(found.phase.statement, finer))
@@ -235,5 +257,6 @@ def _capacities_by_depth(
                     limit.estimates[sweep.name].value,
                 )
                 return
+    # The depths ran out, and the last capacity is still unstable, so it is not the answer.
     if (depth is None or found is None) and not _is_the_first_to_fail(located):
         raise not_converged(limit, k - (found is None))

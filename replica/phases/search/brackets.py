@@ -3,6 +3,10 @@
 The grid closes in on every change of sign and every dip. It does so for the arguments of the
 equation's functions too, since a narrow feature lies where one of those vanishes. A sign counts
 only if it exceeds the bound on its rounding, in doubles or else in Arb.
+
+A *dip* is a local minimum of |f| without a change of sign, which may hide two roots or a double
+one. The grid is in the unknown's coordinate. Values are kept as a sign and the logarithm of a size,
+so that none underflows.
 """
 
 from collections.abc import Iterator
@@ -34,6 +38,12 @@ _STEEP = 6
 _MOST_ROUNDS = 30
 # The precision of Arb, for the signs that doubles leave in doubt.
 _BITS = 640
+# A sign in doubles is believed if the value exceeds its error by this many e-folds.
+_SURE_NATS = 3
+# A sign in Arb is believed if the value is this many times its radius.
+_SURE_RATIO = 20
+# A root is told from a pole or a jump by the sizes this many widths of its bracket away.
+_SURROUNDINGS = 100
 
 
 # One side of the first grid: even while doubles keep their digits, and then geometric.
@@ -68,6 +78,7 @@ def bracketed(system: System, known: Known) -> Reals:
             )
             if not len(more):
                 break
+        # Only the equation's own factors give roots. The arguments served to refine the grid.
         found = np.concatenate([[], *(function.zeros() for function in functions[: rows.factors])])
     return np.unique(found)[::-1, None]
 
@@ -93,22 +104,29 @@ class _Rows:
         """Each row's sign at these points, NaN where unknown, and the logarithm of its size."""
         found = self._bounded({**as_floats(known), self._name: points}, Rule(Floats, 13))
         table = np.array([signed_logs(value * np.ones(len(points))) for value in found])
+        # By value or error bound, by row, by sign or logarithm, and by point.
         table = table.reshape(2, self.count, 2, len(points))
         (sign, log), noise = table[0].swapaxes(0, 1), table[1, :, 1]
-        doubtful = np.flatnonzero(~(log > noise + 3).all(axis=0))
+        doubtful = np.flatnonzero(~(log > noise + _SURE_NATS).all(axis=0))
         if len(doubtful):
             with precision(_BITS):
                 inputs = {name: as_ball(value) for name, value in known.items()}
                 inputs[self._name] = Balls.lift(points[doubtful])
                 for row, value in enumerate(self._values(inputs, Rule(Balls, 13))):
-                    sure = [x.is_zero() or (x.is_finite() and x.rad() < abs(x) / 20) for x in value]
+                    sure = [
+                        x.is_zero() or (x.is_finite() and x.rad() < abs(x) / _SURE_RATIO)
+                        for x in value
+                    ]
                     signs, log[row, doubtful] = signed_logs(in_floats(value, (len(doubtful),)))
                     sign[row, doubtful] = np.where(sure, signs, np.nan)
         return np.array([sign, log])
 
 
 def _vanishing(node: Node) -> Iterator[Node]:
-    """Yields the factors of a node that can vanish."""
+    """Yields the factors of a node that can vanish.
+
+    A denominator cannot make it vanish, nor can a positive function such as exp.
+    """
     if node.op in ("mul", "neg", "hold") or (node.op == "call" and node.data == "abs"):
         for arg in node.args:
             yield from _vanishing(arg)
@@ -119,14 +137,17 @@ def _vanishing(node: Node) -> Iterator[Node]:
 
 
 def _arguments(root: Node) -> Iterator[Node]:
-    """Yields the argument of every function, power and switch, down to the order parameter."""
+    """Yields the argument of every function, power and switch, down to the order parameter.
+
+    The order parameter is a "hold" node, below which lies only the map from its coordinate.
+    """
     seen, stack = set[Node](), [root]
     while stack:
         if (node := stack.pop()) not in seen and node.op != "hold":
             seen.add(node)
             stack.extend(node.args)
             if node.op in ("call", "power", "div", "select", "foreign"):
-                yield node.args[node.op == "div"]
+                yield node.args[1] if node.op == "div" else node.args[0]
 
 
 class _SampledFunction:
@@ -142,10 +163,11 @@ class _SampledFunction:
         self._changes = self._central(np.flatnonzero(sign[:-1] * sign[1:] < 0))
         rises = np.array([log[:-2], log[2:]]) - log[1:-1]
         dips = (rises[0] >= 0) & (rises[1] > 0) & (rises.max(axis=0) > _DIP)
-        dips &= np.abs(sign[:-2] + sign[1:-1] + sign[2:]) == 3
+        dips &= np.abs(sign[:-2] + sign[1:-1] + sign[2:]) == 3  # All three have one sign.
         self._dips = self._central(1 + np.flatnonzero(dips))
 
     def _central(self, cells: np.ndarray) -> np.ndarray:
+        """Those of these indices that lie nearest the middle of the domain: at most `CROWD`."""
         return cells[np.argsort(np.abs(self._x[cells]))[:CROWD]]
 
     def _secants(self, cells: np.ndarray) -> Reals:
@@ -156,11 +178,15 @@ class _SampledFunction:
     def closer(self) -> Reals:
         """New points for the grid, in each change of sign and each dip that is still too wide."""
         x, scale, cells, dips = self._x, self._scale, self._changes, self._dips
+        # Across a steep change the function is far from linear, so the secant is not yet to be
+        # trusted.
         steep = np.abs(self._log[cells + 1] - self._log[cells]) > _STEEP
         cells = cells[x[cells + 1] - x[cells] > np.where(steep, _BOTTOM, _BRACKET) * scale[cells]]
         dips = dips[x[dips + 1] - x[dips - 1] > _BOTTOM * scale[dips]]
         lower, upper = np.append(x[cells], x[dips - 1]), np.append(x[cells + 1], x[dips + 1])
         even = lower[:, None] + (upper - lower)[:, None] * _EVENLY
+        # Even points always shrink a bracket. Those about the secant's zero usually do so far
+        # faster.
         offsets = (x[cells + 1] - x[cells])[:, None] * _AROUND
         apart = np.abs(offsets) > _BRACKET / 20 * scale[cells, None]
         return np.append(even, (self._secants(cells)[:, None] + offsets)[apart])
@@ -171,7 +197,7 @@ class _SampledFunction:
         Beside a root the size falls towards the change of sign, unlike at a pole or a jump.
         """
         log, cells = self._log, self._changes
-        reach = 100 * (self._x[cells + 1] - self._x[cells])
+        reach = _SURROUNDINGS * (self._x[cells + 1] - self._x[cells])
         places = self._x[cells] - reach, self._x[cells + 1] + reach
         before, after = np.clip(np.searchsorted(self._x, places) - [[1], [0]], 0, len(log) - 1)
         falls = (log[before] > log[cells] + 1) | (log[after] > log[cells + 1] + 1)

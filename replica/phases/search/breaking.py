@@ -8,6 +8,11 @@ solution.
 Two orders are at work, as always when n → 0. Within one state, such as the ferromagnet, a further
 step lowers the potential, and the lowest value is right. Between different states, the highest
 potential dominates. So each symmetric state is broken by itself, and the results are compared.
+
+The *depth* is the number of steps, and a statement's `breaks` is the statement with one fewer. Its
+*conditions*, such as the replicon, are negative where it is unstable. A *mean* is a maximized
+parameter such as the magnetization. A state's *rank* is its place among the symmetric solutions,
+from 0 for the best. *Cold* means T = 0.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -54,6 +59,10 @@ _ROUGH_TOLERANCE = 1e-3
 _FINE_TOLERANCE = 1e-5
 # A mean that is zero starts at this share of the root of the least overlap.
 _NUDGE = 0.3
+# A lowest overlap of zero, or its conjugate, starts at the next one divided by this.
+_BELOW_NEXT = 5
+# The places across each gap at which a new overlap is tried: below two steps, and from there on.
+_MANY_PLACES, _FEW_PLACES = 14, 5
 
 
 Roots = Callable[[System, Known], Reals]
@@ -103,6 +112,7 @@ class Found(NamedTuple):
         }
         ends = {p.name: upper for p, (_, upper) in domains.items()}
         values, on_face = self.evaluated(stated), {p: stated.get(p.name, p) for p in domains}
+        # The norm is the parameter Q if there is one, and else the upper end of the last overlap.
         norm = values.get("Q") or self.evaluated({"": ends.get(overlaps[-1], sp.S.One)})[""]
         parts = {str(k): e.xreplace(on_face) for k, e in enumerate(self.phase.whole.projections)}
         floor = max(self.evaluated(parts).values()) if parts else 0.0
@@ -127,14 +137,18 @@ def solution(statement: Statement | None, known: Known, roots: Roots) -> Found |
     leader = _descendant(statement, known, roots, 0)
     if leader is None or leader.phase.whole.breaks is None:
         return leader
+    # The statements from the symmetric one up to the leader's depth.
     ladder = [leader.phase.whole]
     while ladder[0].breaks is not None:
         ladder.insert(0, ladder[0].breaks)
+    # Without a maximized parameter there are no different states to compete.
     if "max" not in ladder[0].extremum.values():
         return leader
     for rank in range(1, len(_solutions(ladder[0], _own(ladder[0], known), roots))):
         rival = None
         for rung in (*ladder[:-1], statement):
+            # A further step only lowers a rival, so one that has fallen behind is not broken
+            # further.
             if rival is None or rival.potential > leader.potential:
                 rival = _descendant(rung, known, roots, rank) or rival
         leader = rival if rival is not None and rival.potential > leader.potential else leader
@@ -142,12 +156,15 @@ def solution(statement: Statement | None, known: Known, roots: Roots) -> Found |
 
 
 def _own(statement: Statement, known: Known) -> Controls:
+    """The values of a statement's own controls, in a form that can be the key of a cache."""
     return tuple((control.name, sp.S(known[control.name])) for control in statement.controls)
 
 
 def _descendant(statement: Statement | None, known: Known, roots: Roots, rank: int) -> Found | None:
-    """The solution of a statement, or of its `otherwise`, that the symmetric solution of this
-    rank leads to."""
+    """The solution of a statement that the symmetric solution of this rank leads to.
+
+    Where the statement has none, its fallback `otherwise` is tried.
+    """
     while statement is not None:
         if statement.breaks is None:
             found = _solutions(statement, _own(statement, known), roots)
@@ -164,8 +181,10 @@ def _broken(statement: Statement, controls: Controls, roots: Roots, rank: int) -
     advance(f"breaking symmetry in {depth_of(statement.outputs)} steps")
     shallower = _descendant(statement.breaks, known := dict(controls), roots, rank)
     if shallower is None:
+        # With nothing to start from, the statement's guesses are tried, for the first rank alone.
         return None if rank else _deeper(interior(statement), known, None)
     means = _means(shallower)
+    # This statement lacks one of the state's means, and so cannot describe it.
     if means.keys() - {p.name for p in statement.domains}:
         return None
     found = _deeper(interior(statement), known, shallower)
@@ -223,6 +242,10 @@ def _deeper(phase: Phase, known: Known, shallower: Found | None) -> Found | None
     largest = max(overlaps, default=0)
 
     def reached(start: Reals, rough: Evaluator, sharp: Evaluator) -> Found | None:
+        """The root from one start, if its potential is no higher than `bound`.
+
+        Steered steps on rough grids find it, and a few plain ones on sharp grids confirm it.
+        """
         steer = SaddleNewton(system, rough, _eliminated(system))
         near = newton(
             system.saddle, start[None], rough, _ROUGH_TOLERANCE, 50, farthest=farthest, steer=steer
@@ -238,7 +261,7 @@ def _deeper(phase: Phase, known: Known, shallower: Found | None) -> Found | None
 
     for start in islice(starts, _MOST_TRIES):
         rough, sharp = (
-            Evaluator(known, digits, densest=4) for digits in (10 + 3 * (depth > 1), 14)
+            Evaluator(known, digits, densest=4) for digits in (13 if depth > 1 else 10, 14)
         )
         if found := reached(start, rough, sharp):
             return found
@@ -259,11 +282,14 @@ def _eliminated(system: System) -> dict[sp.Symbol, Reals]:
     statement, axes = system.statement, np.eye(len(system.symbols))
     depth, is_cold = depth_of(statement.outputs), statement.free_entropy is None
     found = {p: axes[k] for k, p in enumerate(system.symbols) if p in statement.conjugates}
+    # How each coordinate moves under a rescaling. At T = 0 the blocks shrink as the overlaps grow.
     powers = dict.fromkeys([*overlap_names(depth), "Q", "chi"], 1)
     powers |= dict.fromkeys(block_names(depth, [p.name for p in system.symbols]), -is_cold)
     rescaling = np.array([powers.get(p.name, 0) for p in system.symbols], dtype=float)
     norm = overlap_names(depth)[-1] if is_cold else "Q"
-    return found and found | {p: rescaling for p in system.symbols if p.name == norm}
+    if not found:
+        return {}
+    return found | {p: rescaling for p in system.symbols if p.name == norm}
 
 
 def _starts(system: System, known: Known, shallower: Found) -> Iterator[Reals]:
@@ -287,11 +313,16 @@ def _starts(system: System, known: Known, shallower: Found) -> Iterator[Reals]:
         return x, np.nan_to_num(potentials, nan=np.inf, posinf=np.inf)
 
     def in_order(x: Reals, potentials: Reals) -> Reals:
+        """The rows that have a potential, from the lowest, which is the most promising."""
         return x[[k for k in np.argsort(potentials) if np.isfinite(potentials[k])]]
 
     refined = in_order(*rated(stairs.refinements())) if unstable else np.zeros(0)
+    # A resampled staircase is tried before any insertion is rated.
     yield from refined[:1] if stairs.depth else []
-    count, bound, places = 14 if stairs.depth < 2 else 5, shallower.potential, []
+    # A probe of small weight shows where an overlap would help. Each local minimum of its gain
+    # across a gap gives a start, in which the overlap has a larger weight.
+    count = _MANY_PLACES if stairs.depth < 2 else _FEW_PLACES
+    bound, places = shallower.potential, []
     rows = zip(
         stairs.insertions(_PROBE_WEIGHT, count),
         stairs.insertions(_START_WEIGHT, count),
@@ -305,6 +336,7 @@ def _starts(system: System, known: Known, shallower: Found) -> Iterator[Reals]:
         lowest[[0, -1]] &= gains[[0, -1]] < -_NOISE * (1 + abs(bound))
         places += [candidates[k] for k in np.flatnonzero(lowest)]
     inserted = in_order(*rated(places)) if places else np.zeros(0)
+    # For the first step, the best split and the best insertion go in the order of their potentials.
     first = [] if stairs.depth else list(refined[:1])
     if first and len(inserted):
         both = np.array([first[0], inserted[0]])
@@ -326,9 +358,9 @@ def _coordinates(system: System, known: Known, staircase: Staircase, below: Stai
         name: _NUDGE * np.sqrt(named["q_0"]) for name in raised if abs(named.get(name, 1)) < _NOISE
     }
     # A state of zero overlap is left behind, unless the statement holds it there.
-    named["q_0"] = named["q_0"] or named["q_1"] / 5
+    named["q_0"] = named["q_0"] or named["q_1"] / _BELOW_NEXT
     if (lowest := conjugate_name("q_0")) in named and conjugate_name("q_1") in named:
-        named[lowest] = named[lowest] or named[conjugate_name("q_1")] / 5
+        named[lowest] = named[lowest] or named[conjugate_name("q_1")] / _BELOW_NEXT
     values = {p.name: sp.Rational(named[p.name]) for p in system.symbols if p.name in named}
     try:
         return system.coordinates(values, known)

@@ -4,6 +4,9 @@ This is interval branch and prune. A cell is discarded if the range of an equati
 by the test of Krawczyk (1969), and is otherwise cut across the coordinate that widens the bounds
 most. With one more coordinate than equations, such as a control, a cell has one arc of a branch
 instead of one root.
+
+An array of boxes is indexed by the box, by its lower or upper corner, and by the coordinate. The
+bounds are not rounded outwards, so the result guides a search and is no proof.
 """
 
 from typing import NamedTuple
@@ -26,6 +29,10 @@ _CELLS = 8_000
 _BATCH = 1_200
 # While there are no more cells than this, each is cut several times in a round.
 _FEW = 150
+# The most cuts of a cell in one round.
+_MOST_CUTS = 4
+# In one round of so many, cells are cut across their widest coordinate.
+_WIDEST_EVERY = 4
 # The relative width below which a cell is not divided.
 _SMALLEST = 1e-10
 # Near zero, that width is relative to this instead.
@@ -63,8 +70,9 @@ def cover(problem: RootProblem, known: Known, lower: Reals, upper: Reals, budget
     """Where roots may lie between `lower` and `upper`. The equations must have no integrals."""
     boxes, spent, rounds = np.array([[lower, upper]], dtype=float), 0, 0
     sure, tiny = [boxes[:0, 0]], [boxes[:0, 0]]
+    allowed = _CELLS * max(len(lower) - 1, 1) * budget
     with np.errstate(all="ignore"):
-        while len(boxes) and spent < _CELLS * (len(lower) - 1 or 1) * budget:
+        while len(boxes) and spent < allowed:
             advance("bounding the equations")
             order = _by_promise(boxes)
             batch, waiting = boxes[order[:_BATCH]], boxes[order[_BATCH:]]
@@ -76,7 +84,7 @@ def cover(problem: RootProblem, known: Known, lower: Reals, upper: Reals, budget
             tiny.append(middle[left & ~going])
             # By the bounds alone, a coordinate that matters little would never be cut.
             rounds, spent = rounds + 1, spent + len(batch)
-            merit = width if rounds % 4 == 0 else smear
+            merit = width if rounds % _WIDEST_EVERY == 0 else smear
             parts = _divided(batch[left & going], np.where(divisible, merit, -1)[left & going])
             boxes = np.concatenate([waiting, parts])
         left = boxes[_by_promise(boxes)].mean(axis=1)
@@ -90,6 +98,7 @@ def _by_promise(boxes: Reals) -> np.ndarray:
     the budget.
     """
     width, distance = boxes[:, 1] - boxes[:, 0], np.abs(boxes.mean(axis=1))
+    # The volume is discounted far out, where a wide cell is a sliver of the domain.
     volume = np.log(width / (1 + distance) ** 2).sum(axis=1)
     ranks = (np.argsort(np.argsort(key)) for key in (-volume, distance.sum(axis=1)))
     return np.argsort(np.minimum(*ranks), kind="stable")
@@ -97,7 +106,7 @@ def _by_promise(boxes: Reals) -> np.ndarray:
 
 def _divided(boxes: Reals, merit: Reals) -> Reals:
     """The cells cut across their coordinate of most merit; while they are few, more than once."""
-    for _ in range(4 if len(boxes) else 0):
+    for _ in range(_MOST_CUTS if len(boxes) else 0):
         rows, axis = np.arange(len(boxes)), merit.argmax(axis=1)
         cut = boxes[rows, 0, axis] + _CUT * (boxes[rows, 1, axis] - boxes[rows, 0, axis])
         below, above = boxes.copy(), boxes.copy()
@@ -124,6 +133,11 @@ def _judged(problem: RootProblem, known: Known, boxes: Reals) -> tuple[Flags, Fl
 
     Returns which cells are empty, which are all but linear, the root of each linear one, and how
     much each coordinate widens the bounds.
+
+    Coordinates are scaled so that a cell is [-1, 1] in each, and equations by their largest slope.
+    The Jacobian then lies in `mean` ± `spread`. With Y the pseudo-inverse of `mean`, a root at the
+    offset d satisfies Y·F(middle) = -Y·J·d. So there is none if a component of the Newton step Y·F
+    exceeds the most that Y·J·d can be.
     """
     count, middle, half = len(problem.residuals), boxes.mean(axis=1), np.diff(boxes, axis=1) / 2
     least, most, void = _ranges(problem.linearisation, problem, known, boxes)
@@ -144,9 +158,11 @@ def _judged(problem: RootProblem, known: Known, boxes: Reals) -> tuple[Flags, Fl
     empty |= sound & (
         np.abs(step) > _EXCLUSION_MARGIN * (np.abs(projector) + slack).sum(axis=2)
     ).any(axis=1)
+    # Y·J then varies so little that Newton's map contracts, and the rank is full.
     linear = (slack.sum(axis=2).max(axis=1) < _CONTRACTION) & (
         projector.trace(0, 1, 2) > count - _RANK_SLACK
     )
+    # A coordinate is worth cutting if the equations change much along it, or their slopes do.
     bends = slack.sum(axis=1)
     shares = (sizes / scale).sum(axis=1) + bends / (bends.max(axis=1, keepdims=True) + TINY)
     smear = np.where(sound[:, None], shares, half[:, 0])

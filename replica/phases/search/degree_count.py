@@ -3,6 +3,9 @@
 The signs of det J at all the roots in a box sum to the degree, which depends only on the equations
 on the box's boundary. It is known where each equation keeps its sign on a pair of opposite faces
 (Miranda 1940). The signs are sampled, so this is a check and no proof.
+
+In one unknown this says that a function which rises from negative to positive has one more rising
+zero than falling ones. A face here is one of the box, which is centred on 0 in the coordinates.
 """
 
 from itertools import permutations, product
@@ -36,6 +39,8 @@ def adds_up(system: System, known: Known, roots: Reals) -> bool | None:
     """Whether the signs of det J sum to the degree of the equations on a box around the roots.
 
     None if that cannot be told. A missed pair of roots does not show.
+
+    A few samples can miss a change of sign on a face, so a mismatch is checked again with many.
     """
     verdict = _adds_up(system, known, roots, _ON_A_FACE)
     return _adds_up(system, known, roots, _ALL_OVER_A_FACE) if verdict is False else verdict
@@ -56,11 +61,14 @@ def _adds_up(system: System, known: Known, roots: Reals, shares: tuple[float, ..
         return None
     values = evaluate(system.saddle.residual, system.names, points)
     signs = np.sign(np.where(np.abs(values) > _LEAST_SIZE, values, np.nan))
-    # By coordinate, side and equation.
+    # By coordinate, side and equation. A mean of ±1 says that the sign is the same all over a face.
     signs = signs.reshape(count, 2, len(across), count).mean(axis=2)
+    # Each pair of faces needs an equation of its own, and any assignment will do.
     for order in permutations(range(count)):
         lower, upper = signs[np.arange(count), :, order].T
         if (np.abs([lower, upper]) == 1).all():
+            # Each equation gives +1 if it rises, -1 if it falls, and else 0; times the order's
+            # parity.
             degree = np.prod((upper - lower) / 2) * np.linalg.det(np.eye(count)[list(order)])
             with np.errstate(all="ignore"):
                 indices = np.linalg.det(evaluate.linearised(system.saddle, roots)[1])
@@ -68,6 +76,7 @@ def _adds_up(system: System, known: Known, roots: Reals, shares: tuple[float, ..
                 continue
             if np.sign(indices).sum() == round(degree):
                 return True
+            # The mismatch is reported only if the signs on the faces survive a closer look.
             by_face = zip(np.repeat(order, 2), faces, strict=True)
             keeps = (_keeps_its_sign(system, evaluate, k, size * face) for k, face in by_face)
             return False if all(keeps) else None

@@ -2,6 +2,9 @@
 
 This is natural-parameter continuation, with a secant predictor and Newton's method as the corrector
 (Allgower and Georg 1990). It does not pass folds.
+
+The *mild* value of a control is that whose coordinate is 0, such as 1 for a positive one. A control
+at an end of its domain has no finite coordinate, and stays where it is.
 """
 
 import numpy as np
@@ -24,6 +27,10 @@ _SHORTEST = 1e-4
 _TOLERANCE = 1e-4
 # The shares of the steps add up to 1 only within this rounding.
 _ARRIVED = 1e-12
+# The factor by which the step shrinks after a failure.
+_SHRINKAGE = 3
+# A corrector that moves further than this, in coordinates, may have found another branch.
+_LARGEST_CORRECTION = 1
 
 
 class Homotopy:
@@ -44,17 +51,21 @@ class Homotopy:
         return {**self.known, **(moved if share < 1 else {})}
 
     def carried(self, x: Reals) -> Reals:
-        """The root at the far end, as one row; or none if the path folds or leaves the domain."""
+        """The root at the far end, as one row; or none if the path folds or leaves the domain.
+
+        `x` is a root at the mild values. `velocity` is its change for a unit share of the path.
+        """
         share, step, velocity = 0.0, _FIRST_STEP / max(self.length, 1), np.zeros_like(x)
         for _ in range(_MOST_STEPS):
             step = min(step, 1 - share)
-            guess, evaluate = x + step * velocity, Evaluator(self.at(share + step), 10, DEEP, 4)
+            guess = x + step * velocity
+            evaluate = Evaluator(self.at(share + step), 10, careful_beyond=DEEP, densest=4)
             reached = newton(self.system.saddle, guess[None], evaluate, _TOLERANCE, most_steps=7)
-            if reached.converged[0] and np.abs(reached.x[0] - guess).max() < 1:
+            if reached.converged[0] and np.abs(reached.x[0] - guess).max() < _LARGEST_CORRECTION:
                 velocity, x = (reached.x[0] - x) / step, reached.x[0]
                 share, step = share + step, step * _GROWTH
                 if share >= 1 - _ARRIVED:
                     return x[None]
-            elif (step := step / 3) < _SHORTEST:
+            elif (step := step / _SHRINKAGE) < _SHORTEST:
                 break
         return np.zeros((0, len(x)))

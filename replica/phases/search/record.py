@@ -25,18 +25,25 @@ class Search:
     brief: bool = False
     """Whether only the middle of a domain is tried, as it is first among convex regimes."""
     starts: int = 0
+    """How many starts Newton's method was run from."""
     cells: int = 0
+    """How many cells were bounded by interval arithmetic."""
     values: int = 0
-    """How many values of a swept control were searched for islands."""
+    """How many values of a swept control were searched for islands: closed branches."""
     signs: bool = False
+    """Whether the roots of a single equation were bracketed by its signs."""
     is_bounded: bool = True
     """False once bounds have left a part of a domain undecided."""
     is_cut_short: bool = False
     """Whether starts were given up for their cost, after a solution had been found."""
     counted: bool = False
+    """Whether the roots were seen to add up to the topological degree."""
     span: str = ""
+    """In words, the interval of a swept control that was covered."""
     places: list[str] = field(default_factory=list)
+    """In words, the parts of the domain that were searched."""
     doubts: list[str] = field(default_factory=list)
+    """The warnings that `doubt` has recorded."""
     failure: ReplicaError | None = None
     """Why an average had no value somewhere: the cause to name if nothing is found at all."""
     seen: dict[tuple[System, float], Reals] = field(default_factory=dict)
@@ -51,6 +58,7 @@ class Search:
         """The text of a result's `searched`; empty if there was nothing to search for."""
         left = "" if self.is_bounded else " (some undecided)"
         cut = " (some given up as too costly)" if self.is_cut_short else ""
+        # Each phrase is listed only if its method was used.
         means = [
             *["by signs"] * self.signs,
             *[f"by bounds on {self.cells} cells{left}"] * bool(self.cells),

@@ -3,6 +3,10 @@
 With k steps the function x(q) of Parisi (1980) is a staircase. A start with one more step comes
 from splitting the symmetric overlap, from resampling the staircase by monotone interpolation, or
 from inserting an overlap of small weight. All of this is heuristic: it only proposes starts.
+
+The heights of the staircase are the *blocks* m, the sizes of Parisi's blocks. The *weight* of an
+overlap is the rise of x there, which is its probability. A *gap* lies between two neighbouring
+overlaps, and *cold* means T = 0, where χ takes the place of the last gap.
 """
 
 from collections.abc import Iterator, Mapping
@@ -67,7 +71,11 @@ class Staircase:
         return {**self.values, **dict(zip(names, [*self.overlaps, *self.blocks], strict=True))}
 
     def conjugates(self, shallower: "Staircase") -> dict[str, float]:
-        """Starts for the conjugates: those of `shallower`, changed as a Gaussian prior's would."""
+        """Starts for the conjugates: those of `shallower`, changed as a Gaussian prior's would.
+
+        The true conjugates would take a solve. A Gaussian prior's have a formula, which is scaled
+        to match the largest conjugate of `shallower`.
+        """
         top = conjugate_name(overlap_names(shallower.depth)[-1])
         if top not in shallower.values:
             return {}
@@ -80,7 +88,11 @@ class Staircase:
         return found | ({own: self.values[own] + rise} if own in self.values else {})
 
     def _of_a_gaussian(self) -> tuple[Reals, float]:
-        """The conjugates of the overlaps, and that of the norm, for unconstrained weights."""
+        """The conjugates of the overlaps, and that of the norm, for unconstrained weights.
+
+        With λ the eigenvalues of Parisi's matrix, the conjugate rises across each gap by that gap
+        over the product of the two λ beside it. The least λ is the `width` of a single state.
+        """
         width = self.values["chi"] if self.is_cold else self.norm - self.overlaps[-1]
         rises = np.diff(self.overlaps, prepend=self.floor)
         eigenvalues = width + np.append(np.cumsum((self.blocks * rises[1:])[::-1])[::-1], 0)
@@ -112,6 +124,8 @@ class Staircase:
             lower = q - apart * room * (2 if "chi" not in self.values else 1 / (1 + chi))
             lower = max(lower, q - _WIDEST_SPLIT * room)
             return self._with([lower, q], [block * chi / (q - lower)], chi=chi * (1 - block))
+        # The lower overlap falls by less than its room, and the upper one rises by less than the
+        # width.
         width = self.norm - q
         lower = q - 2 * apart * room * width / (room + width)
         rise = min(apart * width * block, (q - lower) * block / (1 - block))
@@ -125,6 +139,8 @@ class Staircase:
         if last == self.depth and self.is_cold:
             # Towards the norm the steps shrink quickly.
             overlaps[-2] += (overlaps[-1] - overlaps[-2]) / 3
+        # Blocks are interpolated in their logarithm or logit, which keeps them in their range. They
+        # lie between the overlaps, so one more is extrapolated at each end.
         sizes = np.log(m[first:last]) if self.is_cold else -np.log(1 / m[first:last] - 1)
         rises = np.diff(sizes)[[0, -1]] if count > 1 else [_DEFAULT_RISE, _DEFAULT_RISE]
         padded = [sizes[0] - rises[0], *sizes, sizes[-1] + rises[1]]
@@ -142,6 +158,7 @@ class Staircase:
         the potential, no further step does.
         """
         shares = _SHARES[np.linspace(0, len(_SHARES) - 1, count).astype(int)]
+        # At T = 0 the last overlap is the norm, so no gap lies above it.
         ends = [self.floor, *self.overlaps, *[self.norm] * (not self.is_cold)]
         for gap, (lower, upper) in enumerate(zip(ends, ends[1:], strict=False)):
             if lower < upper:
@@ -152,8 +169,10 @@ class Staircase:
         """The staircase with a new overlap of this weight at `place`, in the gap of this index."""
         sizes = [0.0, *self.blocks, np.inf if self.is_cold else 1.0]
         if gap > self.depth:
+            # Above the last overlap, the weight comes from that one.
             block = 1 - weight * (1 - sizes[-2])
         elif np.isinf(sizes[gap + 1]):
+            # At T = 0 the last overlap has an infinite weight, so χ over the gap sets the scale.
             block = sizes[gap] + weight * self.values.get("chi", 1.0) / (self.norm - place)
         else:
             block = sizes[gap] + weight * (sizes[gap + 1] - sizes[gap])

@@ -3,6 +3,9 @@
 They come from the statement's guesses, from a scan of one unknown, from the maxima of exponential
 terms, from the symmetries of known roots, or from a Kronecker sequence, which fills a cube evenly
 (Weyl 1916). None is random, so a search gives the same result in every run.
+
+A coordinate maps a parameter's domain onto the whole line, with 0 in its middle. A *dip* is a local
+minimum of the residual's size, which may hide two roots.
 """
 
 import math
@@ -66,6 +69,9 @@ def exponent_maxima(system: System, names: Sequence[str], known: Known) -> Reals
     """Starts at the maximum of each term with exponentials, which its exponent shows from afar.
 
     The other directions are set by the equations. `names` may end in a swept control's.
+
+    A narrow bump exp(f) is invisible to Newton's method until it is close, but f is smooth. So ∇f =
+    0 is solved together with the equations, by least squares in which ∇f weighs far more.
     """
     statement, found = system.statement, [np.zeros((0, len(names)))]
     moving = [*system.symbols, *(c for c in statement.controls if coordinate_name(c.name) in names)]
@@ -98,7 +104,11 @@ def exponents(statement: Statement) -> list[sp.Expr]:
 
 
 def corners(system: System, roots: Reals) -> Reals:
-    """The fourth corners of parallelograms of roots, where roots lie if directions decouple."""
+    """The fourth corners of parallelograms of roots, where roots lie if directions decouple.
+
+    If the equations split into independent groups, then with the roots (a, b), (a′, b) and (a, b′)
+    there is also (a′, b′). The sum is formed in the parameters, so their domains must be fixed.
+    """
     domains = [system.statement.domains[p] for p in system.symbols]
     if len(roots) < 3 or sp.Tuple(*domains).free_symbols:
         return roots[:0]
@@ -122,6 +132,7 @@ def scanned(system: System, evaluate: Evaluator, budget: float = 1) -> tuple[Rea
         return evaluate(system.balanced.residual, system.names, points[:, None])[:, 0]
 
     stride = system.effort.scan_stride
+    # Costly equations get a thinner scan without its far ends. The budget then scales its density.
     grid = SCAN if stride == 1 else SCAN[5:-4:stride]
     steps = np.arange(len(grid))
     grid = np.interp(np.linspace(0, steps[-1], math.ceil(steps[-1] * budget) + 1), steps, grid)
@@ -135,12 +146,14 @@ def scanned(system: System, evaluate: Evaluator, budget: float = 1) -> tuple[Rea
         values = np.concatenate([values, residual(closer)])[order]
     left, right, changes = values[:-1], values[1:], _sign_changes(values)
     with np.errstate(all="ignore"):
+        # The zero of the secant.
         between = grid[changes] + np.diff(grid)[changes] * (left / (left - right))[changes]
     between = between[np.isfinite(between)]
     return np.concatenate([between, beside, ends])[:, None], between[:, None]
 
 
 def _sign_changes(values: Reals) -> np.ndarray:
+    """The indices after which the values change their sign."""
     return np.flatnonzero(np.sign(values[:-1]) * np.sign(values[1:]) < 0)
 
 
@@ -173,11 +186,15 @@ def central(count: int, number: int) -> Reals:
 
 
 def _stretched(uniform: Reals, scale: float, rate: float, shift: float) -> Reals:
+    """Uniform numbers as coordinates, which are densest about 0."""
     return scale * np.sinh(rate * uniform - shift)
 
 
 def images(roots: Reals) -> Reals:
-    """The images of roots under reflecting one, two or all coordinates, and exchanging two."""
+    """The images of roots under reflecting one, two or all coordinates, and exchanging two.
+
+    These are the usual symmetries. They are only starts, so a theory need not have them.
+    """
     count = roots.shape[1]
     pairs = list(map(list, combinations(range(count), 2)))
     found = [-roots]
