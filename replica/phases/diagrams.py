@@ -54,6 +54,7 @@ def phase_diagram(
                 futures = stack.enter_context(submitted(executor, tasks)) if executor else []
                 for k in progress(range(len(grid)), "phase diagram"):
                     done[k] = futures[k].result() if futures else tasks[k]()
+    # The cuts that are finished make a diagram, with the rest listed as missing.
     except KeyboardInterrupt:
         if not done:
             raise
@@ -75,7 +76,10 @@ def _cut(sweep: Sweep) -> Transitions | ReplicaError:
 
 
 def _is_costly(sweep: Sweep) -> bool:
-    """Whether a search needs averages, and is the usual one."""
+    """Whether a search needs averages, and is the usual one.
+
+    With broken symmetry it is another, which `_traced` does not make.
+    """
     try:
         statements = sweep.statements
     except ReplicaError:
@@ -99,12 +103,14 @@ def _traced(
     events: dict[int, list[Event] | None] = {}
 
     def searched(place: int) -> tuple[int, Transitions | ReplicaError]:
+        """Searches the cut at this place in the order, and keeps its events to be followed."""
         sweep, search, events[place] = sweeps[order[place]], Search(sweeps[0].budget), None
         try:
             found = distinct(found_events(sweep, search, False))
             cut = reported(found, sweep, search, detailed=False)
         except ReplicaError as error:
             return order[place], error
+        # A search that may have missed a transition is no ground for following.
         events[place] = None if search.doubts else found
         return order[place], cut
 
@@ -123,7 +129,12 @@ def _traced(
 def _followed(
     first: list[Event] | None, last: list[Event] | None, sweeps: Sequence[Sweep]
 ) -> list[Transitions] | None:
-    """The cuts between two others, if the first one's transitions become the last one's."""
+    """The cuts between two others, if the first one's transitions become the last one's.
+
+    The result is None wherever the diagram may change its shape between the two: if the theory
+    changes, if a transition is lost, if two change places, or if those carried to the last cut are
+    not those found there. Without any transition to follow, nothing shows that none appears.
+    """
     if not first or not last or any(s.statements != sweeps[0].statements for s in sweeps):
         return None
     rows = [sorted(first, key=lambda event: event.value)]

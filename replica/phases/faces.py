@@ -3,6 +3,11 @@
 In unbounded coordinates they lie at infinity, where no search arrives. So the equations are sampled
 on the way there. A parameter rests at an end if the force on it vanishes there. Where a theory has
 `walls`, it is also held at an end by a force that presses it outwards.
+
+The *force* on a parameter is the slope of the potential in it. It is sampled at several *depths*,
+which are ever larger coordinates. A parameter that is fixed is *pinned*: at an end, for which the
+coordinate ±`FACE_DEPTH` stands, or at zero. For example, q = 0 is a face of a spin glass without a
+field, but not of one with a field, whose force does not vanish there.
 """
 
 from collections.abc import Iterator, Mapping
@@ -76,6 +81,7 @@ def _faces(statement: Statement) -> tuple[list[Phase], list[str]]:
             if (pressed := _pressed(statement, pins)) is None:
                 continue
             face = face_state(statement, _sides(pins))
+            # Stability needs the Hessian in all that no wall holds: see `Phase.holder`.
             holder = face if len(pressed) == len(pins) else statement
             if 0 < len(pressed) < len(pins):
                 holder = face_state(statement, _sides({p: pins[p] for p in pressed}))
@@ -123,10 +129,15 @@ def _candidates(statement: Statement) -> Iterator[Pins]:
         rule = _rule(pins)
         free = (parameters[p] for p in parameters if p not in pins)
         collapsed = {p for p, (a, b) in parameters.items() if a.xreplace(rule) == b.xreplace(rule)}
+        at_ends = {p for p, (_, x) in pins.items() if abs(x) == FACE_DEPTH}
         if (
-            any(abs(x) == FACE_DEPTH for _, x in pins.values())
-            and all(p in pins and abs(pins[p][1]) != FACE_DEPTH for p in collapsed)
+            # Zeros alone lie in the interior.
+            at_ends
+            # A domain that has shrunk to a point is listed once, with its parameter at zero.
+            and collapsed <= pins.keys() - at_ends
+            # The free parameters must still have domains.
             and not any(end.xreplace(rule).has(sp.nan, sp.zoo) for ends in free for end in ends)
+            # A declared boundary state is a phase already.
             and not any(all(s.get(p.name) == rule.get(p) for p in parameters) for s in declared)
         ):
             yield pins
@@ -160,7 +171,13 @@ def _places(
 
 
 def _pressed(statement: Statement, pins: Pins) -> frozenset[sp.Symbol] | None:
-    """The parameters that a wall must hold; None if no state can lie on this face."""
+    """The parameters that a wall must hold; None if no state can lie on this face.
+
+    Each pinned parameter either rests, with no force on it, or is pressed. It rests if the formula
+    of its force is 0 on the face, or else if that force vanishes at all samples. A weak field could
+    pass for none, so that is confirmed at greater depths, and by an exact value. What does not rest
+    needs a wall, an end to be held at, and a potential that stays finite.
+    """
     rule, system = _rule(pins), System.of(statement)
     doubtful = [p for p in pins if _force(statement, p, rule) != 0]
     if not doubtful:
@@ -168,6 +185,7 @@ def _pressed(statement: Statement, pins: Pins) -> frozenset[sp.Symbol] | None:
     x, known = _samples(system, pins)
     ends = [p for p, (_, coordinate) in pins.items() if abs(coordinate) == FACE_DEPTH]
     floor = system.effort.least_force
+    # By depth, by sample, and then the potential followed by each force.
     table = forces(system, x, known, ends, system.effort.face_depths)
     valid = np.isfinite(table).all(axis=(0, 2))
     if not valid.any():
@@ -229,6 +247,7 @@ def _samples(system: System, pins: Pins) -> tuple[Reals, Known]:
     x = 2 * points[:, :count]
     for parameter, (_, coordinate) in pins.items():
         x[:, system.symbols.index(parameter)] = coordinate
+    # The first samples have mild controls, and later ones ever more extreme ones.
     stretch = np.linspace(2, reach, rows)
     pairs = zip(controls.items(), points.T[count:], strict=True)
     return x, {c.name: from_coordinate(stretch * u, domain) for (c, domain), u in pairs}

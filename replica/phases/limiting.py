@@ -20,7 +20,12 @@ from replica.symbolic.statement import Domain, Statement
 def boundary_state(
     statement: Statement, name: str, place: Mapping[sp.Symbol | str, sp.Expr]
 ) -> Statement:
-    """The formulas of a state on the edge of the domain, approached from inside."""
+    """The formulas of a state on the edge of the domain, approached from inside.
+
+    `place` gives each order parameter's value there, and may give outputs outright. Any other
+    output is a limit. It is left out if none is found, or if it holds a conjugate, whose value is
+    not known.
+    """
     step = sp.Dummy(positive=True)
     path: dict[sp.Symbol, sp.Expr] = {}
     for parameter, (lower, upper) in statement.order_parameters.items():
@@ -30,6 +35,7 @@ def boundary_state(
         path[parameter] = value
         for end, side in ((lower, 1), (upper, -1)):
             if value == end.xreplace({step: sp.S.Zero}):
+                # A parameter at an end is one step inside it, or at ±1/step if that is infinite.
                 path[parameter] = -side / step if end.is_infinite else end + side * step
     values = {}
     for output, expr in statement.outputs.items():
@@ -60,6 +66,7 @@ def face_state(
         path[parameter] = value.xreplace(path) + side * step
     at_face = {p: value.xreplace({step: sp.S.Zero}) for p, value in path.items()}
     name = ", ".join(f"{p} = {value}" for p, value in at_face.items())
+    # A pinned parameter's equation is dropped, so a conjugate that it gives outright is put in.
     given = {c: value for c, (key, value) in statement.explicit.items() if key in place}
     free = {
         symbol: (lower.xreplace(at_face), upper.xreplace(at_face))
@@ -68,6 +75,7 @@ def face_state(
     }
 
     def limit(expr: sp.Expr) -> sp.Expr | None:
+        """The value on the face: by substitution if that is regular, and otherwise as a limit."""
         moved = expr.xreplace(path)
         if not has_steps(moved, step) and is_regular(moved, {step: sp.S.Zero}):
             return moved.xreplace({step: sp.S.Zero})
@@ -76,6 +84,7 @@ def face_state(
     for conjugate, value in given.items():
         if (found := limit(value)) is None or found.is_infinite:
             return None
+        # A conjugate that reaches the lower end of its domain is approached from inside too.
         path[conjugate] = found + (step if found == statement.domains[conjugate][0] else 0)
     limits = {n: limit(e) for n, e in statement.outputs.items() if e not in free or n != str(e)}
     equations = [limit(statement.residuals[p]) for p in free if statement.given_equations]
@@ -117,7 +126,11 @@ def scaling_limit(
     scaling: Mapping[sp.Symbol, sp.Expr],
     new: Mapping[sp.Symbol, Domain],
 ) -> Statement:
-    """The statement as `control` → 0⁺ with some parameters traded for `new` ones."""
+    """The statement as `control` → 0⁺ with some parameters traded for `new` ones.
+
+    For example, T → 0 with q = 1 - T·χ trades q for χ. If the free entropy diverges, the potential
+    becomes the energy, which is the limit of -T times it.
+    """
     step = sp.Dummy(positive=True)
     controls = {c: ends for c, ends in statement.controls.items() if c != control}
 
@@ -133,6 +146,7 @@ def scaling_limit(
             domains[symbol] = lower, upper
 
     def finite(formulas: Mapping[str, sp.Expr]) -> dict[str, sp.Expr]:
+        """The limits of those formulas that have a finite one."""
         limits = {n: limit_of(scaled(e), step, domains, controls) for n, e in formulas.items()}
         return {n: e for n, e in limits.items() if e is not None and not e.is_infinite}
 

@@ -4,6 +4,14 @@ A phase is the interior of the domain, one of its faces, or a declared boundary 
 stable if the Hessian of the potential has the signs that `extremum` declares, once the conjugates
 are eliminated. On a face the force across it must also vanish or press outwards, as in the
 Karush–Kuhn–Tucker conditions (Nocedal and Wright 2006).
+
+The *force* on a parameter is the slope of the potential in it. A *wall* is an end of a domain at
+which a state may be held against a force. A face lies at an infinite coordinate, so it is
+approached at several *depths*: coordinates of growing size. A *boundary state* is a formula that a
+theory declares, and has no unknowns.
+
+An `Evaluator` works in doubles, and in Arb past the coordinate `careful_beyond`: so with -1,
+always.
 """
 
 from collections.abc import Iterable
@@ -46,7 +54,9 @@ class Phase:
     """The interior of a statement's domain, a face of it, or one of its boundary states."""
 
     statement: Statement
+    """The phase's own equations, without the parameters that are fixed."""
     whole: Statement
+    """The theory of which this is a phase."""
     pinned: dict[sp.Symbol, float]
     """For a face, the coordinates that stand for the parameters which are fixed on it."""
     pressed: frozenset[sp.Symbol] = frozenset()
@@ -79,7 +89,7 @@ class Phase:
                 n: v[doubtful] if isinstance(v, np.ndarray) and v.ndim else v
                 for n, v in known.items()
             }
-            careful = Evaluator(some, digits, DEEP)
+            careful = Evaluator(some, digits, careful_beyond=DEEP)
             potentials[doubtful], stabilities[doubtful] = self._ranking(x[doubtful], careful)
         if (unreal := np.isnan(potentials)).any() and self.system.is_closed_form:
             # The equations can have a root where the potential has no real value.
@@ -87,6 +97,7 @@ class Phase:
             rows, system = np.flatnonzero(unreal), self.system
             potentials[rows] = exact(system.ranking, system.names, x[rows], rows)[:, 0]
             stabilities[np.isnan(potentials)] = UNSTABLE
+        # A root at which the potential's integrals diverge is no state.
         outside = ~self.admits(x, known)
         potentials[outside], stabilities[outside] = np.nan, UNSTABLE
         return potentials, stabilities
@@ -103,6 +114,7 @@ class Phase:
     def degenerate_stability(self, x: Reals, known: Known) -> int:
         """The stability of a root with a singular Hessian, from that of the points around it."""
         shifts = _BESIDE * np.vstack([np.eye(len(x)), -np.eye(len(x))])
+        # Oblique directions too, since the axes alone can miss the one that gives way.
         if len(x) > 1:
             shifts = np.vstack(
                 [shifts, *(shifts + np.roll(shifts, k, axis=1) / 3 for k in (1, -1))]
@@ -125,7 +137,13 @@ class Phase:
         return forces(whole, self.near(x, whole), known, self.ends, at)[:, :, columns]
 
     def _ranking(self, x: Reals, evaluate: Evaluator) -> tuple[Reals, np.ndarray]:
-        """The potential and the stability at each row, as one evaluator gives them."""
+        """The potential and the stability at each row, as one evaluator gives them.
+
+        A boundary state has no Hessian, so its declared conditions judge it, if it has any. The
+        solution of a `unique` theory is stable, and without `extremum` nothing can be said. Past
+        two steps of breaking a solution is stable by how it was reached. All others are judged by a
+        Hessian and, if walls hold them, by the forces too.
+        """
         system = self.system
         table = evaluate(system.ranking, system.names, x)
         if self.is_boundary and system.instabilities is not None:
@@ -146,6 +164,7 @@ class Phase:
             held, rests = self._held(x, evaluate.known)
             stabilities = np.where((held == STABLE) | (stabilities == UNSTABLE), stabilities, held)
             if rests.any():
+                # With no force on the walls, the curvature across them decides.
                 stabilities[rests] = self._stability_in(self.whole, x, evaluate)[rests]
         return table[:, 0], stabilities
 
@@ -165,19 +184,25 @@ class Phase:
         needs no wall if the free parameters have settled where all those forces vanish.
         """
         kinds, whole = self.whole.extremum, System.of(self.whole)
+        # A maximized parameter moves up the slope, and a minimized one down.
         outwards = [np.sign(self.pinned[p]) * (-1) ** (kinds[p] == "min") for p in self.ends]
         walled, at = [p in self.pressed for p in self.ends], whole.effort.face_depths
         first, second, third = (self.forces(x, known, at) * outwards)[:, :, walled]
         noise = np.full_like(third, 0 if whole.is_closed_form else _QUADRATURE_NOISE)
+        # The noise includes what the error of the root itself does to the force.
         for shift in np.eye(x.shape[1]):
             moved = self.forces(x + shift * (_BESIDE * np.abs(x) + _LEAST_SHIFT), known, at[-1:])
             noise += np.abs((moved * outwards)[0][:, walled] - third)
         settles = converges(first, second, third)
+        # A force that settles must exceed its last change. One that does not must grow outwards.
         presses = np.where(settles, third > np.abs(third - second) + noise, third > second + noise)
+        # A force that presses outwards further in, but not in the limit, puts the state between the
+        # two. The wall's potential then bounds the state's, if all parameters are of one kind.
         leans = (first if whole.is_closed_form else third) > noise
         bounds = (presses | leans).all(axis=1) & (len(set(kinds.values())) == 1)
         held = np.where(presses.all(axis=1), STABLE, np.where(bounds, BEYOND, UNSTABLE))
         with np.errstate(all="ignore"):
+            # Aitken's estimate of how far the force still is from its limit.
             left = np.nan_to_num((third - second) ** 2 / (third - 2 * second + first))
         rests = np.minimum(np.abs(third), np.abs(third - settles * left)) < noise
         return held, rests.all(axis=1) & bool(x.shape[1])
@@ -187,7 +212,7 @@ def forces(
     system: System, x: Reals, known: Known, ends: Iterable[sp.Symbol], at: Iterable[float]
 ) -> Reals:
     """The potential and the force on each unknown: by depth towards these ends, and by row."""
-    evaluate, x = Evaluator(known, 12, DEEP + 3, 4), x.copy()
+    evaluate, x = Evaluator(known, 12, careful_beyond=DEEP + 3, densest=4), x.copy()
     columns, tables = [system.symbols.index(p) for p in ends], []
     for depth in at:
         x[:, columns] = depth * np.sign(x[:, columns])
@@ -223,6 +248,7 @@ def _stability(statement: Statement, entries: Reals) -> int:
         if not block.any():
             continue
         inner, mixed = hessian[np.ix_(block, block)], hessian[np.ix_(block, ~block)]
+        # A unit diagonal changes no sign, and takes the units out of the condition number.
         scale = np.sqrt(np.abs(np.diag(inner)))
         scale[scale == 0] = 1
         inner, mixed = inner / scale / scale[:, None], mixed / scale[:, None]
@@ -239,7 +265,11 @@ def _stability(statement: Statement, entries: Reals) -> int:
 
 
 def is_provably_nonzero(force: sp.Expr) -> bool:
-    """Whether this number is seen to differ from zero, however small it is."""
+    """Whether this number is seen to differ from zero, however small it is.
+
+    A product, a power or a logarithm is judged by its parts, and a positive function by its form.
+    So a number such as exp(-10¹⁰⁰) need not be evaluated.
+    """
     if force.is_Mul:
         return all(map(is_provably_nonzero, force.args))
     if isinstance(force, sp.log):

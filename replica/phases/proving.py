@@ -38,10 +38,12 @@ PROVED_TRANSITIONS = (
 
 
 def with_enclosures(point: Point, found: Mapping[str, Enclosure]) -> Point:
+    """The point with these enclosures, and a note of what they prove."""
     return replace(point, enclosures=dict(found), notes=(*point.notes, _PROVED))
 
 
 def zeros_of(point: Point) -> set[str]:
+    """The outputs that are reported as 0, whose enclosures need be small and not have digits."""
     return {name for name, value in point.items() if value == 0}
 
 
@@ -65,10 +67,12 @@ def _starts(system: System, point: Point, known: Values) -> Iterator[Reals]:
         start = system.coordinates(shown, known)
     except (InputError, TypeError):
         return
+    # A coordinate x is a distance of exp(-|x|) from an end, which takes about |x|/2 digits to show.
     if not len(start) or abs(start).max() < min(2 * point.digits - 6, _CLIPPED):
         yield start
     if len(start):
         found = roots(system, known, Search())
+        # The arctangent makes deep coordinates alike, since the start does not resolve those.
         yield from sorted(found, key=lambda x: abs(np.arctan(x) - np.arctan(start)).max())[:1]
 
 
@@ -84,6 +88,7 @@ def _phases_of(
         statement = _in_switches(general).at(general.degenerate(values))
         for phase in () if is_singular(statement) else phases(statement):
             own = phase.statement
+            # At an infinite control the point is a limit, and no root.
             is_inside = all(values[control.name].is_finite for control in own.controls)
             if (
                 is_inside
@@ -105,5 +110,6 @@ def _in_switches(statement: Statement) -> Statement:
 def _holds(ends: Enclosure, point: Point, name: str) -> bool:
     """Whether an enclosure agrees with the point's value, so that it is of the same solution."""
     (lower, upper), value = map(float, ends), float(point[name])
+    # The comparison is in doubles, so it allows for their rounding as well as the point's error.
     slack = 10.0 ** (1 - min(point.digits, 12)) * abs(value) + 2 * float(point.errors[name])
     return bool(lower - slack <= value <= upper + slack)

@@ -2,6 +2,9 @@
 
 The whole theory is searched at the controls of the line's point, and its best state is compared
 with the line's own.
+
+A *line* is a statement whose solution is a transition, such as a spinodal: one control is among its
+unknowns. It knows only its own state, which may be metastable in the `parent` theory.
 """
 
 from dataclasses import replace
@@ -26,9 +29,11 @@ def ranked_in(parent: Statement, point: Point, values: Values) -> Point:
 
     `values` are the line's controls. The one that the line fixes is among the point's own values.
     """
+    # Nothing is to be decided if the point has lost already, or if it can have no rival.
     if point.status not in (DOMINANT, UNRANKED) or (parent.unique and not parent.boundary):
         return point
     own = {c.name: sp.Rational(str(point[c.name])) for c in parent.controls if c.name in point}
+    # States can be ranked only if the kind of saddle is declared, and the search finds them all.
     if not (parent.extremum and parent.exhaustive):
         return replace(point, status=UNRANKED)
     try:
@@ -48,6 +53,8 @@ def _is_no_better(leader: State, point: Point, known: Values) -> bool:
     whole = leader.phase.whole
     name, sign = ("free_entropy", 1) if whole.energy is None else ("energy", -1)
     if name in point:
+        # The point's last two digits are not relied on. The merit is the potential, signed so that
+        # more is better.
         slack = max(CLOSE, 10.0 ** (2 - point.digits)) * max(abs(leader.merit), 1)
         return leader.merit <= direction(whole) * sign * float(point[name]) + slack
     outputs = leader.phase.statement.outputs

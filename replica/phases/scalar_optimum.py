@@ -15,7 +15,9 @@ from replica.phases.sweep import Sweep
 from replica.results.point import ERROR_DIGITS, Point
 from replica.results.value import Value
 
+# The evenly spaced values of the control that are compared, ends included.
 _SAMPLES = 13
+# The digits of each, which need only pick the best.
 _ROUGH_DIGITS = 4
 
 
@@ -32,13 +34,18 @@ def scalar_optimum(sweep: Sweep, observable: str, maximize: bool) -> Point:
         return sweep.model._solve(sweep.values(at), sweep.options.at(digits))
 
     def cost(at: sp.Expr) -> float:
+        """The observable, signed so that less is better; infinite where there is no solution."""
         try:
             return sign * float(solved(at, _ROUGH_DIGITS)[observable])
         except NoSolutionError:
             return np.inf
 
     def slope(at: float) -> float:
-        """Its error and its rounding are alike, with this step and half as many digits again."""
+        """The cost's central difference, up to a positive factor.
+
+        A relative step of 10^(-digits/2) leaves a truncation error of 10^-digits. The values need
+        half as many digits again, for their rounding to be as small after the division.
+        """
         step = exact(at * 10.0 ** -(digits / 2 + 1))
         ends = (
             solved(exact(at) + side * step, digits * 3 // 2 + 2)[observable] for side in (1, -1)
@@ -47,6 +54,7 @@ def scalar_optimum(sweep: Sweep, observable: str, maximize: bool) -> Point:
 
     grid = [lower + (upper - lower) * sp.Rational(k, _SAMPLES - 1) for k in range(_SAMPLES)]
     best, slack = int(np.argmin(list(map(cost, grid)))), 10.0**-digits / 4
+    # The bracket stays a little inside the interval, since a difference reaches to either side.
     inset = float(upper - lower) / _SAMPLES**3
     left, right = (
         float(grid[max(best - 1, 0)]) + inset,
@@ -56,6 +64,7 @@ def scalar_optimum(sweep: Sweep, observable: str, maximize: bool) -> Point:
         place = exact(root := brentq(slope, left, right, rtol=max(slack / 4, 1e-15)))
         if not slope(root - abs(root) * slack) < 0 < slope(root + abs(root) * slack):
             raise PrecisionError(f"The optimum is too flat for {digits} digits: ask for fewer.")
+    # No zero of the slope is bracketed, and the best sample is an end: that is the optimum.
     elif best in (0, _SAMPLES - 1):
         place, slack = grid[best], 0.0
     else:

@@ -2,6 +2,10 @@
 
 Between its points a branch is a cubic Hermite interpolant. Such a point is put back on the branch
 by the Gauss–Newton corrector, which takes the shortest steps (Allgower and Georg 1990).
+
+All is in coordinates, which map each domain onto the whole line. So a *deep* point, with a large
+coordinate, is near an *edge* of the domain. A *step* joins two neighbouring rows of the path, and a
+*strand* is a piece between folds, on which the state is a function of the control.
 """
 
 from dataclasses import dataclass
@@ -88,7 +92,12 @@ class Branch:
         return [piece if piece[-1, -1] > piece[0, -1] else piece[::-1] for piece in pieces]
 
     def holds(self, points: Reals, problem: RootProblem, evaluate: Evaluator) -> Flags:
-        """Which of these solutions lie on the branch: its nearest point then settles on them."""
+        """Which of these solutions lie on the branch: its nearest point then settles on them.
+
+        The nearest point is found on the chords about the closest vertices. If it is neither very
+        near nor far, it is corrected onto the branch. It then closes most of the gap if that was
+        only the error of interpolation, and does not if the solution is on another branch.
+        """
         # Where a branch turns back sharply, the nearest vertex can be on its other side.
         line = self.fine
         k = np.minimum(KDTree(line).query(points, _NEIGHBOURS)[1], len(line) - 1)
@@ -127,7 +136,10 @@ def swept_problem(statement: Statement, name: str) -> RootProblem:
 
 
 def directions(jacobians: Reals) -> Reals:
-    """A unit tangent for each Jacobian of the swept equations, of either sense."""
+    """A unit tangent for each Jacobian of the swept equations, of either sense.
+
+    It is the null vector: the last right singular vector, once each equation is scaled to size 1.
+    """
     with np.errstate(all="ignore"):
         scaled = np.nan_to_num(jacobians / np.abs(jacobians).max(axis=2, keepdims=True))
     return np.asarray(np.linalg.svd(scaled)[2][:, -1])

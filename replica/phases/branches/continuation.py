@@ -4,6 +4,10 @@ Each root of an independent search that lies on no known branch is the seed of a
 `tracing` follows. Those searches are made on a grid that is both linear and logarithmic, and beside
 each branch point, which takes the place of branch switching. Isolas (islands) are found by bounds
 over the unknowns and the control together, or with averages by a search at many values at once.
+
+A point holds the unknowns' coordinates and then the control's, `u`. A *junction* is a branch point,
+or a place where a branch leaves a face. A `unique` statement has at most one solution at each value
+of the control, so most of these searches are spared for it.
 """
 
 import math
@@ -60,6 +64,10 @@ _SHARED_POINTS = 0.7
 
 # From deeper points, floats could not tell which way a branch runs.
 _DEEPEST_SEED = 12.0
+# The points of the branch of a phase without unknowns, at a budget of 1.
+_LEVEL_POINTS = 25
+# An interval is wide if its coordinates span more than this: a factor of 30 in a positive control.
+_WIDE = math.log(30)
 
 
 def branches(statement: Statement, sweep: Sweep, search: Search) -> list[Branch]:
@@ -73,6 +81,7 @@ def branches(statement: Statement, sweep: Sweep, search: Search) -> list[Branch]
     for branch_set in branch_sets:
         branch_set.start_at(branch_set.grid(), brief=are_exclusive(sweep.statements))
         if not branch_set.branches:
+            # A brief search may have missed it, so the two ends are searched in full.
             branch_set.start_at(branch_set.grid()[:2])
         if branch_set.phase.system.is_closed_form and not statement.unique:
             branch_set.start_within_bounds()
@@ -80,6 +89,7 @@ def branches(statement: Statement, sweep: Sweep, search: Search) -> list[Branch]
             branch_set.start_on_isolas()
     junctions = [u for branch_set in branch_sets for u in branch_set.junctions()]
     for u in junctions:
+        # Both sides are searched, short of the next junction, unless the other branch is known.
         gap = min([_BESIDE, *(abs(v - u) / 2 for v in junctions if abs(v - u) > _SAME_JUNCTION)])
         beside = np.clip([u - gap, u + gap], lowest, highest)
         if not any(branch_set.ends_near(u, gap / 4) for branch_set in branch_sets):
@@ -97,19 +107,23 @@ class _BranchSet:
         self.known = sweep.known(phase.statement, sp.S.Zero)
         self.branches: list[Branch] = []
         self._attempts = 0
+        # Without unknowns, the branch is the interval itself.
         if not phase.system.names:
-            level = np.linspace(self.lowest, self.highest, math.ceil(25 * search.budget))[:, None]
+            level = np.linspace(
+                self.lowest, self.highest, math.ceil(_LEVEL_POINTS * search.budget)
+            )[:, None]
             self.branches.append(Branch(phase, level, np.ones_like(level), np.ones(len(level))))
 
     def grid(self) -> list[float]:
         """The coordinates of the control to search: the ends first, and then ever closer values."""
         count = math.ceil(self.phase.system.effort.seed_values * self.search.budget)
+        # The gcd is the largest power of two in k, which gives the order of repeated bisection.
         shares = sorted(range(count), key=lambda k: (0 < k < count - 1, -math.gcd(k, 1024)))
         # With averages, extreme controls are reached only by following a branch there.
         sweep = self.sweep if self.phase.system.is_closed_form else self.sweep.shallow
         lowest, highest = sweep.coordinates(self.phase.whole)
         u = [lowest + k / (count - 1) * (highest - lowest) for k in shares]
-        if highest - lowest > math.log(30) and all(end.is_finite for end in sweep.span):
+        if highest - lowest > _WIDE and all(end.is_finite for end in sweep.span):
             u += list(sweep.evenly(self.phase.whole, np.array(_LINEAR_SHARES)))
         return u
 
@@ -122,6 +136,7 @@ class _BranchSet:
                 continue
             at = sp.Rational(self.sweep.at_coordinate(statement, u))
             known = self.sweep.known(statement, at)
+            # Such a search is not kept in `seen`, which holds only full ones.
             stops_early = (
                 statement.unique and (brief or bool(self.branches)) and self.search.budget <= 1
             )
@@ -162,6 +177,7 @@ class _BranchSet:
             checked = len(self.branches)
             if len(seeds) and not self._trace(seeds[0]):
                 break
+            # The seed just used goes, with its copies, even if no branch came of it.
             seeds = seeds[np.abs(seeds - seeds[:1]).max(axis=1, initial=0) > _SEED_TOLERANCE]
 
     def _trace(self, y: Reals) -> bool:
@@ -199,7 +215,9 @@ class _BranchSet:
             return False
         if np.abs(starts - x).max(axis=1).min() < _SAME_ROOT:
             return True
-        careful = Evaluator(known, 10, EDGE if self.phase.system.is_closed_form else np.inf)
+        # The interpolant may be too rough to tell, so its states are corrected first.
+        beyond = EDGE if self.phase.system.is_closed_form else np.inf
+        careful = Evaluator(known, 10, careful_beyond=beyond)
         reached = newton(self.phase.system.saddle, starts, careful, most_steps=8)
         return bool((np.abs(reached.x - x).max(axis=1) < _SAME_ROOT).any())
 
@@ -232,6 +250,8 @@ class _BranchSet:
                         f"Two folds may lie too close to tell near {self.sweep.name} = {at:.4g}",
                         "compare `solutions` there, or rescale the order parameter",
                     )
+            # Where det J changes its sign and the control does not turn, it is no fold but a branch
+            # point.
             turning = branch.tangents[:, -1]
             for step in branch.singular_steps:
                 if turning[step] * turning[step + 1] > 0 and branch.clear_steps[step]:
@@ -255,6 +275,7 @@ def scattered_on_branches(phase: Phase, sweep: Sweep, search: Search) -> Reals:
     search.is_bounded &= covered.is_whole
     doubtful = covered.doubtful[: math.ceil(_DOUBTFUL_CELLS * search.budget)]
     starts = [covered.sure, doubtful]
+    # The bounds may have left a narrow bump undecided, which its exponent shows.
     if not covered.is_whole:
         starts.append(
             exponent_maxima(System.of(phase.statement, sweep.name), problem.unknowns, known)
@@ -285,6 +306,7 @@ def gaussian_marks(whole: Statement, sweep: Sweep) -> Reals:
             bell = sp.Poly(exponent.xreplace(fixed), control)
             if bell.degree() == 2 and (a := bell.nth(2)).is_negative:
                 centre, width = float(-bell.nth(1) / (2 * a)), float(-a) ** -0.5
+                # Every half width, out to three widths on either side.
                 marks += [centre + k * width / 2 for k in range(-6, 7)]
     with np.errstate(invalid="ignore"):
         u = to_coordinate(np.array(marks), sweep.domain(whole))

@@ -3,6 +3,11 @@
 A test function vanishes at an event (Kuznetsov 2004): it is det J, a condition of the statement,
 the force on a face, or the slope of an observable. A branch's own steps follow only its shape, so
 they are divided wherever a test function dips, turns sharply or changes its sign.
+
+An *event* is a special point, such as a fold. J is the Jacobian in the unknowns alone. A *step*
+joins two neighbouring points, and a *share* is a fraction of one. A *dip* is a local minimum of a
+size, without a change of sign. A *cusp* is where two folds merge. Steps near an edge of the domain
+are not divided, since rounding blurs them.
 """
 
 import math
@@ -59,6 +64,8 @@ _LEAST_COSINE = 0.9
 _LARGEST_SAG = 0.3
 # Among many zeros, a step may be at most this many times as long as a neighbour.
 _LONGEST_RATIO = 2.5
+# More changes of sign than this are many.
+_FEW_ZEROS = 3
 
 
 TestFunction = Callable[[Branch], Reals]
@@ -83,7 +90,8 @@ class Monitor:
         self.branch, self.sweep, self.budget, self.phase = branch, sweep, budget, branch.phase
         self.problem = swept_problem(self.phase.statement, sweep.name)
         self.known = sweep.known(self.phase.statement, sp.S.Zero)
-        self.evaluate = Evaluator(self.known, self.problem.effort.monitor_digits, DEEP, 4)
+        digits = self.problem.effort.monitor_digits
+        self.evaluate = Evaluator(self.known, digits, careful_beyond=DEEP, densest=4)
         self.is_resolved = True
         self.near_cusps: list[float] = []
         """The control's coordinates at which it stands still to rounding, and yet does not turn."""
@@ -119,6 +127,7 @@ class Monitor:
         """
 
         def stability(branch: Branch) -> Reals:
+            # ±1/2, so that a change of stability is a change of sign.
             return self.sweep.is_stable(self.phase, branch.path)[:, None] - np.float64(0.5)
 
         self.narrow(stability, self.phase.system.effort.narrowest_loss)
@@ -148,6 +157,7 @@ class Monitor:
             square = self.evaluate.linearised(self.problem, branch.path)[1][:, :, :-1]
             with np.errstate(all="ignore"):
                 found = np.linalg.det(square)[:, None]
+                # Scaled to a typical size of 1, since `_NOISE` is absolute.
                 return np.asarray(found / np.median(np.abs(found)))
 
         self.resolved(determinant)
@@ -164,6 +174,7 @@ class Monitor:
             lengths, size = np.linalg.norm(np.diff(path, axis=0), axis=1), np.abs(rates)
             dips = [k for k in _dips(rates) if np.abs(path[k, :-1]).max() < NEAR_EDGE]
             self.near_cusps = [path[k, -1] for k in dips if size[k] < _STANDSTILL]
+            # A place ahead of the dip lies in step k, and one behind it in step k - 1.
             places = [
                 (k, place / lengths[k]) if place > 0 else (k - 1, 1 + place / lengths[k - 1])
                 for k in dips
@@ -200,6 +211,8 @@ class Monitor:
             lengths = np.linalg.norm(np.diff(self.branch.path, axis=0), axis=1)[:, None]
             before, after = (table := slopes(self.branch))[:-1], table[1:]
             with np.errstate(all="ignore"):
+                # The logarithm rises and then falls, so fast that the peak is narrower than the
+                # step. Its slope is linear for a Gaussian, so the secant's zero is the top.
                 steep = (before > 0) & (after < 0) & ((before - after) * lengths > 2)
                 steps = np.nonzero(steep := steep & (lengths > _SHORTEST / 100))[0]
                 shares = np.nan_to_num(before / (before - after))[steep, None] + _AROUND
@@ -247,6 +260,7 @@ class Monitor:
         points[:, -1] = points[:, -1] if at is None else at
         chords = old.path[steps + 1] - old.path[steps]
         tangents, signs, good = np.sign(chords), np.ones(len(steps)), np.ones(len(steps), bool)
+        # A phase without unknowns has no equations, and its points need no correction.
         if count:
             tolerance = self.problem.effort.path_tolerance
             reached = onto_branch(self.problem, points, self.evaluate, tolerance)
@@ -283,6 +297,8 @@ def _about_the_bottom(heights: Reals, behind: float, ahead: float) -> Reals:
     falling, rising = np.diff(heights) / [behind, ahead]
     curvature = (rising - falling) / (behind + ahead)
     vertex = -(falling / curvature + behind) / 2
+    # Half the distance over which the parabola doubles, or more if the vertex is far, and so
+    # unsure.
     width = max(np.sqrt(heights[1] / curvature) / 2, abs(vertex) / 4)
     return np.asarray(vertex + width * np.array([-1, 0, 1]))
 
@@ -294,7 +310,12 @@ def _terms(node: Node) -> list[Node]:
 
 
 def _is_rough(table: Reals, lengths: Reals) -> Flags:
-    """The steps beside a turn that is sharp enough to hide a zero, or that dwarf such a step."""
+    """The steps beside a turn that is sharp enough to hide a zero, or that dwarf such a step.
+
+    A turn is a change of sign of the slope. Its *sag* is the second difference times the square of
+    the longer step: about how far the function may stray from its chords. It is sharp if that is a
+    fair share of the function's own distance from zero.
+    """
     with np.errstate(all="ignore"):
         slopes = np.diff(table, axis=0) / lengths[:, None]
         spans, sizes = (lengths[:-1] + lengths[1:])[:, None], np.abs(table[1:-1])
@@ -307,6 +328,6 @@ def _is_rough(table: Reals, lengths: Reals) -> Flags:
     rough = sharp[:-1] | sharp[1:]
     changes = np.pad((table[:-1] * table[1:] < 0).any(axis=1), 2)
     # Among many zeros, a long step may span whole periods and look smooth.
-    if changes.sum() > 3:
+    if changes.sum() > _FEW_ZEROS:
         rough |= lengths > _LONGEST_RATIO * np.minimum(np.roll(lengths, 1), np.roll(lengths, -1))
     return rough

@@ -3,6 +3,10 @@
 Each is an extended system: the saddle-point equations with the control as one more unknown, and a
 condition such as det J = 0 (Kuznetsov 2004). A branch point needs the larger system of Moore
 (1980). The root of each is simple, so it is refined to any digits as a saddle point is.
+
+The saddle-point equations are F, the unknowns' coordinates x and the control's u, and J is ∂F/∂x.
+In place of a determinant stands the last pivot of Gaussian elimination, which vanishes with it. The
+order of the pivots is chosen beforehand, from values near the point.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
@@ -48,7 +52,11 @@ def _pivots(before: Reals, after: Reals) -> tuple[tuple[int, int], ...]:
 
 
 def reversals(before: Reals, after: Reals) -> int:
-    """In how many directions a Jacobian has changed sign, whatever the coordinates."""
+    """In how many directions a Jacobian has changed sign, whatever the coordinates.
+
+    It is the number of negative eigenvalues of before⁻¹·after. A change of the coordinates or of
+    the equations leaves those as they are.
+    """
     finite = np.isfinite(before + after).all()
     return int((scipy.linalg.eigvals(after, before).real < 0).sum()) if finite else 0
 
@@ -98,7 +106,11 @@ class Events:
         return self._problem(("zero", condition), [self.system.outputs[condition]], zero=condition)
 
     def stationary(self, observable: str, jacobian: Reals) -> RootProblem:
-        """The equations of an extremum of an observable: its gradient is normal to the branch."""
+        """The equations of an extremum of an observable: its gradient is normal to the branch.
+
+        The gradient is then a combination of the rows of ∂F/∂(x, u), so the square matrix of both
+        is singular. `jacobian` holds those rows near the point, and chooses the pivots.
+        """
         node = self.system.outputs[observable]
         gradient = [derivative_along(self.graph, name)(node) for name in self.swept.unknowns]
         condition = last_pivot(
@@ -121,6 +133,7 @@ class Events:
         way at once, and Ψ has a column for each: `before` and `after` are ∂F/∂x on either side.
         """
         graph, count, rank = self.graph, len(before), max(reversals(before, after), 1)
+        # Real orthonormal bases of the directions that change sign, on the left and on the right.
         ratios, *sides = scipy.linalg.eig(after, before, left=True)
         flipped = np.argsort(np.nan_to_num(ratios.real))[:rank]
         left, right = (
@@ -129,6 +142,10 @@ class Events:
         )
         # So that the gaps stay a multiple of the unit matrix, and their trace changes sign.
         right = right @ (left.T @ (after - before) @ right).T
+        # The new unknowns: Ψ, a square matrix of `gaps`, and μ. With one column the gap is 0, and
+        # these are Moore's equations. With more, ΨᵀJ = 0 would be too many, and the gaps take up
+        # the excess: ΨᵀJ + gapsᵀ·borderᵀ = 0, of which only the trace of the gaps is made to
+        # vanish.
         names = [f"null vector {k}" for k in range((count + rank + 1) * rank)]
         psi, gaps, (mu,) = np.split(
             np.array(list(map(graph.input, names))).reshape(-1, rank), [count, count + rank]
@@ -148,9 +165,11 @@ class Events:
         for k, (null, gap) in enumerate(zip(psi.T, gaps.T, strict=True)):
             pairs = zip(slopes, border, strict=True)
             residuals += [graph.add(dot(null, slope), dot(gap, row)) for slope, row in pairs]
+            # Ψ is normalized against its start.
             residuals += [graph.sub(dot(null, d), graph.number(j == k)) for j, d in enumerate(dual)]
             residuals.append(dot(null, rate))
         residuals.append(graph.add(*gaps.diagonal()))
+        # At a true crossing all these are 0. Unequal weights keep a symmetry from cancelling them.
         vanishing = [*mu, *gaps.flat[1:]]
         weights = (graph.number(Fraction(1, 1 + k * k)) for k in range(len(vanishing)))
         outputs = {**self.outputs, UNFOLDING: dot(weights, vanishing)}
@@ -158,7 +177,10 @@ class Events:
         return problem, np.concatenate([y, left.ravel(), np.zeros((rank + 1) * rank)])
 
     def pinned(self, index: int) -> tuple[RootProblem, str]:
-        """The equations with one coordinate given and the control unknown, and that one's name."""
+        """The equations with one coordinate given and the control unknown, and that one's name.
+
+        This follows a branch towards an edge, where the control all but stands still.
+        """
         names = list(self.swept.unknowns)
         given = names.pop(index)
         assert names[-1] == coordinate_name(self.name)

@@ -3,6 +3,8 @@
 Averages rule out interval bounds. So the equations are solved at many values of the control at
 once, from coarse to fine, until every value has had its turn or the budget of arithmetic is spent.
 Results and the manual call these branches islands.
+
+A solution that is found is a *seed*, from which `continuation` traces a branch if it is new.
 """
 
 from collections.abc import Iterator
@@ -60,6 +62,7 @@ def solutions_across(phase: Phase, sweep: Sweep, search: Search) -> Iterator[Rea
     """Yields batches of solutions, each a row of the phase's coordinates and then the control's."""
     values, work, size = _coarse_to_fine(_values(phase, sweep, search)), 0.0, _FIRST_BATCH
     allowed = _WORK * search.budget * _share_of_work(phase, sweep)
+    # Costly equations go one value at a time, and not at all if the control enters linearly.
     if not phase.system.effort.thorough:
         allowed, size = allowed - _WORK * _LINEAR_SHARE, 1
     while len(values) and work < allowed:
@@ -78,6 +81,7 @@ def _values(phase: Phase, sweep: Sweep, search: Search) -> Reals:
     by_coordinate = np.linspace(*sweep.shallow.coordinates(phase.whole), count)
     if not all(end.is_finite for end in sweep.span):
         return by_coordinate
+    # Even in the control itself, with a few that are even in its coordinate, for the small values.
     evenly = sweep.evenly(phase.whole, (np.arange(count) + 0.5) / count)
     return np.sort(np.append(evenly, by_coordinate[1:-1:8]))
 
@@ -85,11 +89,16 @@ def _values(phase: Phase, sweep: Sweep, search: Search) -> Reals:
 def _coarse_to_fine(values: Reals) -> Reals:
     """The values in an order in which every beginning is spread over the whole."""
     places = np.arange(1, len(values) + 1)
+    # n & -n is the largest power of two that divides n. So the order is that of repeated bisection.
     return values[np.argsort(-(places & -places), kind="stable")]
 
 
 def _solved(phase: Phase, sweep: Sweep, u: Reals) -> tuple[Reals, float]:
-    """The roots at these coordinates of the control, and the work that they took."""
+    """The roots at these coordinates of the control, and the work that they took.
+
+    One unknown is scanned, and Newton's method starts in each change of sign and beside each dip.
+    Several get starts that fill a cube, different ones at each value.
+    """
     system, count, work = phase.system, len(phase.system.names), 0.0
 
     def at(rows: Reals) -> Evaluator:

@@ -3,6 +3,9 @@
 The observable's slope is a test function along each branch. Every local optimum of a dominant state
 is solved as an equation, and compared with the others and with the ends of the interval. Samples
 across the interval show a better value at a kink or a jump, which is refused.
+
+A *test function* is one whose zeros along a branch are sought. The *cost* is the observable, signed
+so that less is better, and `u` is the control's coordinate.
 """
 
 from collections.abc import Iterator
@@ -66,6 +69,7 @@ def optimum(sweep: Sweep, observable: str, maximize: bool) -> Point:
         )
     lowest = min(found, key=lambda candidate: candidate.cost)
     close = [c for c in found if c.cost <= lowest.cost + CLOSE * abs(lowest.cost) + _NOISE]
+    # Only a zero of the slope or an end can be refined. A mere sample that beats them shows a kink.
     finalists = [c for c in close if c.is_stationary or c.end is not None]
     if not finalists:
         where = sweep.at_coordinate(lowest.statement, lowest.u)
@@ -98,6 +102,7 @@ class _Objective:
         covered: list[tuple[float, float]] = []
         for statement in filter(self.sweep.moves, rescaled(self.sweep)):
             traced = branches(statement, self.sweep, self.search)
+            # Where two theories have a sample, that of the earlier one stands.
             samples = self._samples(statement, traced) | samples
             dominance = Dominance(statement, traced, self.sweep)
             for found in (c for branch in traced for c in self._basins(branch, dominance)):
@@ -119,6 +124,7 @@ class _Objective:
         leaders = [
             next(iter(best(s)), None) for s in states_on_branches(statement, traced, self.sweep, at)
         ]
+        # One branch for each phase, which serves only to evaluate that phase's cost.
         for branch in {b.phase: b for b in traced}.values():
             own = {k: s for k, s in enumerate(leaders) if s and s.phase is branch.phase}
             if own and self.observable in branch.phase.system.outputs:
@@ -137,6 +143,8 @@ class _Objective:
         events, monitor = Events.of(phase.statement, sweep.name, True), self._monitor(branch)
         node = events.outputs[self.observable]
         slope = monitor.slopes([node if self.sign > 0 else events.graph.neg(node)])
+        # Points are added until no zero of the slope can hide: at narrow peaks, between the zeros
+        # that interval bounds find if there is no integral, and wherever the slope is rough.
         monitor.visit_peaks(node)
         if phase.system.is_closed_form and not node.height:
             monitor.separate(
@@ -149,12 +157,14 @@ class _Objective:
         steps, _, starts = crossings(branch, slopes := slope(branch))
         lowest, highest = sweep.coordinates(phase.whole)
         for k, start in zip(steps, starts, strict=True):
+            # A slope that changes from positive to negative is a maximum.
             if not slopes[k, 0] < 0:
                 continue
             problem, evaluate = self._stationary(phase, start), Evaluator(monitor.known)
             for y in newton(
                 problem, start[None], evaluate, most_steps=80, first_radius=_FIRST_RADIUS
             ).roots:
+                # A root further away than the step is long belongs to another basin.
                 near = np.linalg.norm(y - start) <= np.linalg.norm(
                     np.diff(branch.path[k : k + 2], axis=0)
                 )
@@ -183,6 +193,7 @@ class _Objective:
             found = self.point(candidate, max(2 * digits, least) if least else digits)
             value, error = found[self.observable], found.errors[self.observable]
             ranges.append(sorted(self.sign * end for end in bounds(value, error)))
+        # A finalist stays if its range of error reaches below the lowest upper end.
         ceiling = min(highest for _, highest in ranges)
         return [c for c, (least, _) in zip(finalists, ranges, strict=True) if least <= ceiling]
 

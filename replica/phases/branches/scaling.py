@@ -2,6 +2,10 @@
 
 A cheap search finds some solutions of a closed form. An unbounded parameter then gets, as its unit,
 the power of ten nearest to its size where it changes steeply with the control.
+
+For example, a mean that jumps from 0 to 10⁻⁶ does so within a sliver of one step of a branch,
+unless its unit is 10⁻⁶. A parameter on the whole line is unit·sinh(x) in its coordinate x, and one
+on a half-line lies at unit·exp(±x) from its end.
 """
 
 from dataclasses import replace
@@ -49,6 +53,7 @@ def _in_units(statement: Statement, sweep: Sweep) -> Statement:
         return statement
     found = [scattered_on_branches(phase, sweep, Search(_BUDGET))]
     ends = sweep.shallow.coordinates(statement) if len(found[0]) < _FEW_POINTS else ()
+    # Some values across each narrow Gaussian in the control are searched too.
     for u in (*ends, *gaussian_marks(statement, sweep)[::3][:15]):
         known = sweep.known(statement, sp.Rational(sweep.at_coordinate(statement, u)))
         rows = roots(phase.system, known, Search(), bounded=False)
@@ -64,7 +69,10 @@ def _in_units(statement: Statement, sweep: Sweep) -> Statement:
         x, rate = (table[:, statement.unknowns.index(parameter)] for table in (points, tangents))
         whole = lower.is_infinite and upper.is_infinite
         size = np.abs(np.sinh(x)) if whole else np.exp(x if upper.is_infinite else -x)
+        # The rate of ln|sinh x| is that of x divided by tanh x.
         steep = rate > _STEEP * tangents[:, -1] * (np.abs(np.tanh(x)) if whole else 1)
+        # A parameter that is never steep, but is small throughout, takes its unit from all its
+        # sizes.
         if whole and not (steep & (size > _NOISE)).any() and size.max(initial=0) < 1:
             steep = size > _NOISE
         if (steep := steep & (size > _NOISE)).any():

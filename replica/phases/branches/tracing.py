@@ -4,6 +4,10 @@ Each step predicts along the tangent, and corrects by Newton's method in the pla
 1977). A step is shortened if the corrector fails, if the tangent turns too far, or if the control
 may turn within it. The determinant of the Jacobian bordered by the tangent changes its sign where
 branches cross (Allgower and Georg 1990), and such a step is retaken in short ones.
+
+A point y holds the coordinates of the unknowns and, last, the control's. J is the Jacobian in the
+unknowns alone. A *rate* is a component of the unit tangent. The *depth* is the size of a
+coordinate, which is large near an *edge* of the domain. A *junction* is a branch point.
 """
 
 import math
@@ -60,6 +64,14 @@ _LEAST_SPAN = 1e-3
 _CLOSING_DISTANCE = 0.1
 # The cosine between their tangents must also exceed this.
 _CLOSING_COSINE = 0.8
+# It cannot close before it has more points than this, since its first steps touch the origin.
+_FEWEST_CLOSING = 9
+# A branch ends after this many failed steps.
+_MOST_FAILURES = 60
+# The most iterations of the corrector.
+_CORRECTIONS = 7
+# A coordinate counts as moving if its rate is within this factor of the largest.
+_MOVING_RATIO = 8
 
 
 EDGE = 21.0
@@ -94,6 +106,8 @@ def is_at_edge(y: Reals, tangent: Reals) -> bool:
     """Whether a branch leaves the domain at a finite control.
 
     It does not if it only nears the edge as exp(-control) does.
+
+    The control's rate times the depth estimates how far the control has yet to move.
     """
     depth = abs(y[escaping_coordinate(y, tangent)])
     return bool(NEAR_EDGE < depth < 5 * EDGE and abs(tangent[-1]) * depth < _EDGE_RATE)
@@ -102,7 +116,7 @@ def is_at_edge(y: Reals, tangent: Reals) -> bool:
 def escaping_coordinate(y: Reals, tangent: Reals) -> int:
     """The index of the deepest of the coordinates that are moving along a branch."""
     rates = np.abs(tangent[:-1])
-    return int(np.where(rates > rates.max() / 8, np.abs(y[:-1]), -1).argmax())
+    return int(np.where(rates > rates.max() / _MOVING_RATIO, np.abs(y[:-1]), -1).argmax())
 
 
 def _passes(origin: _Step, start: _Step, end: _Step) -> bool:
@@ -130,13 +144,13 @@ class Tracer:
         # A control that may change sign is not measured by its logarithm, and can be small.
         self.still = _STILL_AT_EDGE * min(max(abs(lowest), abs(highest), _LEAST_SPAN), 1)
         # Without averages, Arb is cheap enough at any depth.
-        self.farthest = 3 * EDGE if any(r.height for r in problem.residuals) else FARTHEST
-        self.shortest = _SHORTEST_STEP / (1000 if self.farthest == FARTHEST else 1)
+        has_averages = any(residual.height for residual in problem.residuals)
+        self.farthest = 3 * EDGE if has_averages else FARTHEST
+        self.shortest = _SHORTEST_STEP if has_averages else _SHORTEST_STEP / 1000
         digits = problem.effort.trace_digits
-        self.careful = Evaluator(known, digits, DEEP, 4)
-        self.quick = (
-            self.careful if self.farthest == FARTHEST else Evaluator(known, digits, densest=4)
-        )
+        # `careful` turns to Arb at deep points. With averages that waits until a step has failed.
+        self.careful = Evaluator(known, digits, careful_beyond=DEEP, densest=4)
+        self.quick = Evaluator(known, digits, densest=4) if has_averages else self.careful
 
     def through(self, y: Reals) -> tuple[Reals, Reals, Reals]:
         """The path through a solution, its tangents, and the sign of det J along it."""
@@ -147,6 +161,7 @@ class Tracer:
             return np.zeros(0), np.zeros(0), np.zeros(0)
         tangent = np.linalg.svd(jacobian)[2][-1]
         ahead, closed = self._march(_Step.at(y, tangent, jacobian))
+        # The other direction, reversed and without the origin.
         behind = [] if closed else self._march(_Step.at(y, -tangent, jacobian))[0][:0:-1]
         steps = [*(step._replace(tangent=-step.tangent) for step in behind), *ahead]
         path, tangents, determinants, _ = map(np.array, zip(*steps, strict=True))
@@ -167,6 +182,7 @@ class Tracer:
         # The slope of the cubic through both ends.
         s = np.linspace(0, 1, 9)
         slopes = first + (last - first) * s + 3 * (2 * mean - first - last) * s * (1 - s)
+        # If it falls well below both ends' slopes, two folds may lie between them.
         return bool((slopes * np.sign(first)).min() < slowest / 2)
 
     def _linearised(self, y: Reals) -> tuple[Reals, Reals]:
@@ -180,7 +196,11 @@ class Tracer:
         """The steps to the end of the span or of the domain, and whether they came full circle."""
         steps, length, failures = [origin], _LONGEST_STEP / 2, 0
         self.evaluate = self.quick
-        while len(steps) < _MOST_STEPS * self.budget and length > self.shortest and failures < 60:
+        while (
+            len(steps) < _MOST_STEPS * self.budget
+            and length > self.shortest
+            and failures < _MOST_FAILURES
+        ):
             y, tangent = steps[-1][:2]
             depth = abs(y[index := escaping_coordinate(y, tangent)])
             leaving = y[-1] <= self.lowest if tangent[-1] < 0 else y[-1] >= self.highest
@@ -197,6 +217,7 @@ class Tracer:
                     break
                 length, failures = length / 3, failures + 1
                 continue
+            # A change of orientation is a crossing, or a jump onto a branch that passes close by.
             crossed = step.orientation != steps[-1].orientation and self._is_sharp(y)
             if crossed and (shorter := self._through_junction(steps[-1], length)):
                 steps += shorter
@@ -207,7 +228,7 @@ class Tracer:
             else:
                 steps.append(step)
             y, bend = steps[-1].y, np.linalg.norm(steps[-1].tangent - tangent)
-            if len(steps) > 9 and _passes(origin, *steps[-2:]):
+            if len(steps) > _FEWEST_CLOSING and _passes(origin, *steps[-2:]):
                 return [*steps[:-1], origin], True
             # Far out, branches are straight lines in these coordinates.
             longest = _LONGEST_STEP * max(1, np.abs(y).max() / 4)
@@ -219,6 +240,9 @@ class Tracer:
 
         Under a weak field the branches do not meet, but turn away from each other. Where they do
         meet, a fold may lie close by, and one long step over both would see neither.
+
+        So steps that keep the orientation are tried first. If they cover the distance, the branches
+        did not meet. If they shrink to nothing, the junction is real, and is stepped over.
         """
         steps, length = [start], distance / 3
         while length > _NARROWEST_GAP and len(steps) < _MOST_STEPS // 4:
@@ -235,6 +259,7 @@ class Tracer:
         gaps = [float(np.linalg.norm(step.y - steps[-1].y)) for step in steps]
         last = max(sum(gap > _CLEARANCE for gap in gaps) - 1, 0)
         steps, gap = steps[: last + 1], gaps[last]
+        # From further back, the gap is halved step by step.
         if gap > 3 * _CLEARANCE:
             for _ in range(math.floor(math.log2(gap / _CLEARANCE))):
                 if (step := self._step(steps[-1], gap := gap / 2)) is None:
@@ -248,7 +273,7 @@ class Tracer:
         y, tangent = start[:2]
         guess = trial = y + length * tangent
         previous = np.inf
-        for _ in range(7):
+        for _ in range(_CORRECTIONS):
             residual, jacobian = self._linearised(trial)
             bordered = np.vstack([jacobian, tangent])[None]
             correction = solved(bordered, np.append(residual, 0)[None])[0]
@@ -259,8 +284,10 @@ class Tracer:
                 or np.linalg.norm(trial - guess) > _LARGEST_CORRECTION * length + 10 * self.shortest
             ):
                 return None
+            # A correction that is small, but no longer halves, has reached the rounding.
             stalled, previous = previous / 2 < size < _STALLED * length, size
             if stalled or size < _TOLERANCE * min(length * 10, 1):
+                # The new tangent: a null vector of the Jacobian, in the sense of the old one.
                 ahead = solved(bordered, np.eye(len(y))[-1:])[0]
                 ahead /= np.linalg.norm(ahead)
                 # Near a fold or a junction det J is small, and its sign needs a closer point.
