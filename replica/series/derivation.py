@@ -37,6 +37,8 @@ from replica.symbolic.passes.gaussian import closed_mean
 from replica.symbolic.statement import Statement
 from replica.symbolic.switch import Switch
 
+# A broken solution is also sought so many decades further from the centre, and followed in.
+_ONSET_DECADES = (2, 3)
 # A remainder that outgrows its power by more decades than this is searched for a logarithm.
 _LOGARITHMIC_EXCESS = 0.1
 
@@ -200,7 +202,10 @@ class _Problem:
             self.leading = regular(self.equations, self.setting) if statement.domains else None
             if self.leading is not None:
                 return True
-        if (state := self.approach.leader(self.depth, search)) is None:
+        # Beside its onset, what a broken solution gains is too small for doubles to find.
+        further_out = _ONSET_DECADES if statement.breaks is not None else ()
+        leaders = (self.approach.leader(self.depth - k, search) for k in (0, *further_out))
+        if (state := next(filter(None, leaders), None)) is None:
             return False
         if not statement.domains and not statement.boundary:
             try:

@@ -43,6 +43,10 @@ _BORROWED_DIGITS = 9
 _START_DIGITS = 13.0
 # The same for a start so far out that the first attempt failed.
 _DEEP_START_DIGITS = 8.0
+# Equations are ill conditioned if they amplify an error by more digits than this.
+_LEAST_AMPLIFICATION = 6
+# The digits of the quadrature with which that is gauged, in turn.
+_GAUGING_DIGITS = (16, 36)
 # The most rounds of raising the precision or the grids.
 _MOST_ROUNDS = 9
 # The most Newton steps in a round, apart from those that many digits add.
@@ -131,19 +135,33 @@ class Refinement:
         depth = max([self._depth, *(abs(float(x)) for x in start)])
         try:
             return self._root()
-        except FalseRootError:
-            if depth < DEEP / 2:
+        except (FalseRootError, _NoContractionError) as error:
+            # Far out, averages cancel against each other, and beside a transition the equations
+            # amplify their errors. Either can lead Newton's method astray on an ordinary grid.
+            cancelled = DIGITS_PER_DEPTH * min(depth, 400) if depth >= DEEP / 2 else 0
+            if not self.problem.effort.affords_arb:
+                cancelled = max(cancelled, self._amplification(start))
+            if not cancelled and isinstance(error, FalseRootError):
                 raise
-        except _NoContractionError:
-            if depth < DEEP / 2:
+            if not cancelled:
                 return self._multiple()
-        # Far out, averages can cancel against each other, and their errors then lead Newton astray.
-        self.x, self.accuracy = start, _DEEP_START_DIGITS
-        self.cancelled = math.ceil(DIGITS_PER_DEPTH * min(max(depth, self._depth), 400))
+        self.x, self.accuracy, self.cancelled = start, _DEEP_START_DIGITS, math.ceil(cancelled)
         try:
             return self._root()
         except _NoContractionError:
             return self._multiple()
+
+    def _amplification(self, x: list[arb]) -> float:
+        """The digits by which the equations at x amplify an error, if they are many; or else 0."""
+        self._borrowed, count = None, len(x)
+        for level in _GAUGING_DIGITS:
+            with precision(self._bits(level)):
+                slopes = self._run(self.problem.linearisation, x, level)[count:]
+                inverse = arb_mat(count, count, [v.mid() for v in slopes]).inv(nonstop=True)
+                # The grid's own error could pass for an amplification by most of its digits.
+                if (digits := max(map(log10, inverse.entries()), default=0)) < level / 2:
+                    break
+        return digits if _LEAST_AMPLIFICATION < digits < math.inf else 0
 
     def _multiple(self) -> Root:
         """Refines a multiple root to a ball, and computes the outputs as if that were given."""

@@ -12,6 +12,7 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
 import sympy as sp
 from flint import arb
 
@@ -22,6 +23,7 @@ from replica.numerics.solvers.certify import certified
 from replica.numerics.solvers.effort import CLOSED_FORM, effort_of
 from replica.numerics.solvers.estimates import Estimate, FalseRootError
 from replica.numerics.solvers.evaluate import approximately, evaluate
+from replica.numerics.solvers.extrapolation import richardson_weights
 from replica.numerics.solvers.problem import RootProblem
 from replica.numerics.solvers.refinement import Refinement
 from replica.phases.phase import UNSTABLE
@@ -47,8 +49,10 @@ _CUSPED_DIGITS = 12
 _SPARE_DIGITS = 6
 # The first two steps in depth. The first is tiny, since it has no slope to extrapolate by.
 _FIRST_STRIDES = (2.0**-12, 1)
+# A polynomial is put through at most so many points of a path, within so many decades.
+_MOST_CLOSE, _CLOSE = 7, 2.0
 # Continuation gives up when its steps have been shortened to this share.
-_LEAST_SHORTENING = 0.01
+_LEAST_SHORTENING = 0.003
 # A parameter whose unbounded coordinate is larger than this is near an end of its domain.
 _NEAR_END = 3.0
 # A state resembles a point if its parameters are within this relative plus this absolute distance.
@@ -290,9 +294,16 @@ def _resembles(state: State, values: dict[str, sp.Expr], point: Point) -> bool:
 def _continued(path: list[tuple[float, list[arb]]], depth: float) -> list[arb]:
     """The coordinates at this depth, extrapolated from the nearest points of the path.
 
-    Each coordinate either runs linearly in the depth, or comes to rest as a power of s.
+    Where steps have had to be short, a polynomial through the last few predicts best. Otherwise
+    each coordinate either runs linearly in the depth, or comes to rest as a power of s.
     """
-    nearest = sorted(sorted(path, key=lambda entry: abs(entry[0] - depth))[:3])
+    by_distance = sorted(path, key=lambda entry: abs(entry[0] - depth))
+    close = [entry for entry in by_distance[:_MOST_CLOSE] if abs(entry[0] - depth) < _CLOSE]
+    if len(close) > 3 and close[0][0] != depth:
+        weights = richardson_weights([arb(at) - depth for at, _ in close])
+        rows = (np.array(x) * weight for (_, x), weight in zip(close, weights, strict=True))
+        return list(sum(rows))
+    nearest = sorted(by_distance[:3])
     depths, columns = [d for d, _ in nearest], zip(*(x for _, x in nearest), strict=True)
 
     def law(exponent: Fraction, d: float) -> float:

@@ -29,6 +29,8 @@ from replica.symbolic.passes.derivative import derivative
 
 # The rounds of elimination, or of adding a term, before singular equations are given up.
 _MOST_STAGES = 8
+# The lengths of the series with which an equation's leading term is sought, in turn.
+_REACHES = (UNIT // 2, *(k * UNIT for k in (1, 2, 3, 5, 6, 7, 9)), MOST_LOST)
 # The denominators that an exponent may have, in the order in which they are tried.
 _DENOMINATORS = (1, 2, 3, 4, 6, 8, 12)
 # The least error allowed for in a measured exponent, and the most with which it is still believed.
@@ -190,7 +192,7 @@ class Ansatz:
         trial = {x: constant(field.element(x)) for x in self.near}
         found: dict[int, tuple[int, sp.Expr]] = {}
         left, implicit = list(rows), self.equations.statement.implicit
-        for reach in (UNIT // 2, UNIT, 2 * UNIT, 3 * UNIT, 5 * UNIT, MOST_LOST):
+        for reach in _REACHES:
             with suppress(TooShortError):
                 expand = self.equations.expander(field, trial, inner, reach + 1)
                 for k in list(left):
