@@ -429,7 +429,8 @@ class Solvable(TakesTurns):
             self._numbers("evolve", controls, keywords),
             whole_number(steps, "steps", 0, MOST_STEPS),
         )
-        compute = partial(evolution, self._statements(values), values, count)
+        own = tuple(self._observables.of_examples)
+        compute = partial(evolution, self._statements(values), values, count, own)
 
         def extended(found: Curve, see: Observe) -> Curve:
             samples = (sample._replace(point=see(sample.point, values)) for sample in found.samples)
@@ -710,17 +711,23 @@ class Solvable(TakesTurns):
 
         `names` gives those of the values in a result.
         """
-        formulas = self._observables.of_values
+        formulas, means = self._observables
 
         def checked(options: Options, digits: int) -> Result:
             found = compute(options.at(digits))
-            require_known(formulas, [*names(found), *self._controls])
+            reported = list(names(found))
+            require_known(formulas, [*reported, *self._controls])
+            for name in (name for name in means if not any(n.startswith(name) for n in reported)):
+                raise UnsupportedError(
+                    f"The theory in force here has no law of (y, h), from which to take the mean "
+                    f"{name}: write the observable in the values that a point reports."
+                )
             return found
 
         def with_observables(options: Options) -> Result:
             return observed(partial(checked, options), extended, formulas, options.digits)
 
-        return with_observables if formulas else compute
+        return with_observables if formulas or means else compute
 
     def _observed_statements(self, values: Values, formulas: Formulas) -> list[Statement]:
         """The model's statements, which report these formulas too."""

@@ -244,15 +244,18 @@ def _identifiers(symbols: Sequence[sp.Symbol], taken: set[str]) -> Iterator[str]
 
 
 def _solutions(statement: Statement, defaults: Mapping[str, sp.Expr]) -> list[dict[str, float]]:
-    """The dominant state at typical controls, and with each of them made larger and smaller."""
+    """The dominant state at typical controls, and with each or all made larger and smaller."""
     ranges = {control.name: ends for control, ends in statement.controls.items()}
     usual = {name: defaults.get(name, typical(ends, 2)) for name, ends in ranges.items()}
-    trials = [usual] + [
-        {**usual, name: usual[name] * factor}
-        for factor in _FACTORS[1:]
-        for name, (lower, upper) in ranges.items()
-        if name not in defaults and lower < usual[name] * factor < upper
-    ]
+    free = [name for name in ranges if name not in defaults]
+
+    def scaled(names: Sequence[str], factor: sp.Expr) -> dict[str, sp.Expr]:
+        moved = {name: usual[name] * factor for name in names}
+        return usual | {n: v for n, v in moved.items() if ranges[n][0] < v < ranges[n][1]}
+
+    groups = [*([name] for name in free), free]
+    every = [usual, *(scaled(group, factor) for factor in _FACTORS[1:] for group in groups)]
+    trials = list({tuple(trial.items()): trial for trial in every}.values())
     found = []
     for values in trials:
         with suppress(ReplicaError):

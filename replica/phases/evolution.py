@@ -18,10 +18,13 @@ import sympy as sp
 from replica.controls import Values
 from replica.errors import NoSolutionError, PrecisionError, ReplicaError, UnsupportedError
 from replica.inputs import exact
+from replica.numerics.arithmetic.arrays import Reals
 from replica.numerics.solvers.acceptance import lacking
-from replica.numerics.solvers.estimates import Estimate
+from replica.numerics.solvers.estimates import Estimate, FalseRootError
+from replica.numerics.solvers.newton import DEEP, Evaluator, Outcome, newton
 from replica.options import Options
 from replica.phases.faces import interior
+from replica.phases.phase import Phase
 from replica.phases.search.roots import plain_roots, root_from
 from replica.phases.solutions import chosen, solutions
 from replica.phases.states import State
@@ -37,6 +40,8 @@ STEP, MOST_STEPS = "step", 10_000
 _ALPHA, _SMALL = sp.symbols("alpha _small")
 _PULL = "_pull_"
 _SPARE_DIGITS, _ROUNDS = 2, 3
+# Towards the teacher, each Newton step gains only one e-fold.
+_MOST_NEWTON_STEPS = 80
 _SETTLED = 1e-3
 """An evolution whose last relative change is less is taken to end at the nearest saddle point."""
 _OF_A_STATE = ("eps_g", "eps_bayes", "loss_g")
@@ -52,12 +57,20 @@ Estimates = dict[str, Estimate]
 
 
 def evolution(
-    statements: Sequence[Statement], values: Values, steps: int, digits: int, origin: Origin
+    statements: Sequence[Statement],
+    values: Values,
+    steps: int,
+    own: tuple[str, ...],
+    digits: int,
+    origin: Origin,
 ) -> Curve:
-    """The curve of so many steps, from the prior's mean at step 0."""
+    """The curve of so many steps, from the prior's mean at step 0.
+
+    `own` names the user's means on a new example, which are reported too.
+    """
     statement = next((s for s in statements if s.domains), statements[0])
     _require_exact(statement)
-    lagged = statement.remembered(_Lagged, lambda: _Lagged(statement))
+    lagged = statement.remembered((_Lagged, own), lambda: _Lagged(statement, own))
     rows, notes = _measured(lagged, values, steps, digits), []
     if len(rows) <= steps:
         rows += [_at_the_teacher(statements, values, rows[-1], digits)] * (steps + 1 - len(rows))
@@ -85,12 +98,13 @@ def evolution(
 
 
 def _require_exact(statement: Statement) -> None:
-    """Insists on a convex problem, or on the teacher's posterior, whose overlaps are maximized."""
-    kinds, names = set(statement.extremum.values()), {p.name[0] for p in statement.domains}
-    is_posterior = kinds == {"max"} and bool(names & {"q", "a"})
-    if not (
-        statement.domains and _ALPHA in statement.controls and (is_posterior or statement.unique)
-    ):
+    """Insists on a convex problem or on the teacher's posterior, with a load called alpha."""
+    if statement.domains and _ALPHA not in statement.controls:
+        raise UnsupportedError(
+            "Message passing needs examples whose number per weight is the symbol alpha: state it "
+            "so, and give its value to `evolve`."
+        )
+    if not (statement.domains and (statement.is_posterior or statement.unique)):
         raise UnsupportedError(
             "Message passing follows its state evolution only for students from the teacher's "
             "posterior, or for a convex loss and penalty: use loss='bayes', or such a loss with "
@@ -106,7 +120,7 @@ def _solved(statement: Statement, values: Values, digits: int) -> Estimates:
 class _Lagged:
     """A statement in which the examples pull by given amounts, and which reports the next pulls."""
 
-    def __init__(self, statement: Statement) -> None:
+    def __init__(self, statement: Statement, own: Sequence[str]) -> None:
         if statement.conjugates and len(statement.explicit) == len(statement.conjugates):
             # The conjugates are the pulls, and the weights' response to them is a formula.
             pulls = {conjugate: value for conjugate, (_, value) in statement.explicit.items()}
@@ -124,10 +138,8 @@ class _Lagged:
         self.pulls = {
             symbol.name: pull.xreplace({_ALPHA: sp.S.One}) for symbol, pull in pulls.items()
         }
-        own = statement.observables.items()
-        shown = {
-            n: e for n, e in own if (n in _OF_A_STATE or n[0] in "qR") and not sp.S(e).has(sp.oo)
-        }
+        named = (n for n in statement.observables if n in (*_OF_A_STATE, *own) or n[0] in "qR")
+        shown = {n: e for n in named if not sp.S(e := statement.observables[n]).has(sp.oo)}
         self.names = [*(p.name for p in statement.order_parameters), *shown]
         self.whole, self.outputs = statement, shown | {f"next{n}": e for n, e in self.pulls.items()}
         self.statement = Statement(
@@ -185,17 +197,51 @@ class _Lagged:
                 continue
             last = pulls
             known = self.statement.known({**values, **pulls})
-            rows = np.zeros((0, 0)) if x is None else root_from(phase.system, known, x)
-            rows = rows if len(rows) else plain_roots(phase.system, known)
-            if not len(rows):
-                if x is not None and self.whole.boundary:
-                    return
+            state = _response(phase, known, x, digits)
+            if state is None and x is not None and self.whole.boundary:
+                _require_at_the_teacher(phase, known, x, digits - _SPARE_DIGITS)
+                return
+            if state is None or state.estimates is None:
                 raise NoSolutionError(
                     "A step of message passing has no state, as where all weights stay at zero "
                     "or the iteration diverges: `solve` gives the saddle point itself."
                 )
-            state = State(phase, rows[0])
-            found, x = state.certify(known, digits), state.x
+            found, x = state.estimates, state.x
+
+
+def _response(phase: Phase, known: Values, last: Reals | None, digits: int) -> State | None:
+    """The weights' state under these pulls, refined; None if it is out of reach or there is none.
+
+    Near the teacher doubles lose the root, and Newton's method goes there from the `last` in Arb.
+    """
+
+    def candidates() -> Iterator[Reals]:
+        if last is not None:
+            yield from root_from(phase.system, known, last)
+            yield from _carefully(phase, known, last).roots
+        yield from plain_roots(phase.system, known)
+
+    for x in candidates():
+        with suppress(FalseRootError):
+            (state := State(phase, x)).certify(known, digits)
+            return state
+    return None
+
+
+def _carefully(phase: Phase, known: Values, start: Reals) -> Outcome:
+    """Newton's method from `start`, in Arb once it is near an end of the domain."""
+    evaluate = Evaluator(known, careful_beyond=DEEP)
+    return newton(phase.system.saddle, start[None], evaluate, most_steps=_MOST_NEWTON_STEPS)
+
+
+def _require_at_the_teacher(phase: Phase, known: Values, last: Reals, digits: int) -> None:
+    """Insists that Newton's method, before it gives up, comes within the digits of the teacher."""
+    problem, nearest = phase.system.saddle, _carefully(phase, known, last).x
+    row = Evaluator(known, careful_beyond=DEEP)(problem.report, problem.unknowns, nearest)[0]
+    if not abs(dict(zip(problem.outputs, row, strict=True)).get("eps_g", np.inf)) < 10.0**-digits:
+        raise PrecisionError(
+            "A step lands too near to the teacher to be resolved: ask for fewer steps or digits."
+        )
 
 
 def _measured(lagged: _Lagged, values: Values, steps: int, digits: int) -> list[Estimates]:
@@ -231,7 +277,7 @@ def _measured(lagged: _Lagged, values: Values, steps: int, digits: int) -> list[
 def _at_the_teacher(
     statements: Sequence[Statement], values: Values, last: Estimates, digits: int
 ) -> Estimates:
-    """The state of perfect learning, with the distance of the last step for its errors."""
+    """The state of perfect learning, which the steps have reached within these digits."""
     states = (state for s in statements for state in (s, *s.boundary.values()) if not state.domains)
     perfect = next((state for state in states if state.outputs.get("eps_g") == 0), None)
     if perfect is None:
@@ -240,7 +286,10 @@ def _at_the_teacher(
         )
     found = State(interior(perfect), np.zeros(0)).certify(values, digits)
     gaps = {n: abs(exact(found[n].value) - exact(e.value)) for n, e in last.items() if n in found}
-    return {n: Estimate(found[n].value, Value(float(gap), ERROR_DIGITS)) for n, gap in gaps.items()}
+    return {
+        n: Estimate(found[n].value, Value(min(float(gap), 10.0**-digits), ERROR_DIGITS))
+        for n, gap in gaps.items()
+    }
 
 
 def _is_hard(

@@ -46,7 +46,7 @@ def scalar_optimum(sweep: Sweep, observable: str, maximize: bool) -> Point:
         A relative step of 10^(-digits/2) leaves a truncation error of 10^-digits. The values need
         half as many digits again, for their rounding to be as small after the division.
         """
-        step = exact(at * 10.0 ** -(digits / 2 + 1))
+        step = exact(min(abs(at) * 10.0 ** -(digits / 2 + 1) or np.inf, inset / 2))
         ends = (
             solved(exact(at) + side * step, digits * 3 // 2 + 2)[observable] for side in (1, -1)
         )

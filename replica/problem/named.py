@@ -81,6 +81,11 @@ def as_prior(given: object, tempered: bool) -> Prior:
         return by_its_name("weights", given, WEIGHTS)
     if isinstance(given, Prior):
         return given
+    if isinstance(given, sp.Set):
+        raise InputError(
+            "Give the weights as a name, a penalty or a law such as Uniform('w', 0, 1). For a flat "
+            "measure on a set, state a Hamiltonian."
+        )
     if not is_random(given):
         return Penalty(called(given, "penalty on the weights", "w", W))
     law = Distribution.of(given)

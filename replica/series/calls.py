@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from typing import NamedTuple, Protocol
 
 import sympy as sp
 
 from replica.controls import Control, Given, Request, Values
-from replica.errors import InputError, NoSolutionError, UnsupportedError, unknown_name
+from replica.errors import InputError, NoSolutionError, ReplicaError, UnsupportedError, unknown_name
 from replica.inputs import MAX_ORDER, as_text, exact
+from replica.numerics.solvers.system import from_coordinate
 from replica.options import Options
 from replica.phases.observables import Formulas, stated
 from replica.results.criteria import Kind
@@ -19,6 +21,8 @@ from replica.series.derivation import Derivation, Place, derivation, setting_of
 from replica.symbolic.statement import Statement
 
 _SIDES = {"above": 1, "below": -1, None: None}
+# Values of a control are moderate within this coordinate: from 1/20 to 20, if it is positive.
+_MODERATE = 3.0
 _DIGITS = 12
 _SEARCHED = (Kind.FIRST_ORDER, Kind.SPINODAL, Kind.CONTINUOUS, Kind.CAPACITY)
 
@@ -173,17 +177,15 @@ def line(model: Expandable, kind: str, name: str, given: Given) -> lines.Line:
         raise unknown_name("kind of transition", kind, dict.fromkeys(kinds))
     setting = setting_of(statements[0], control)
     found = lines.of_condition(statements, control, kind)
-    for trial in () if found else _trials(setting):
+    domain = model.controls[name].lower, model.controls[name].upper
+    moderate = [sp.Rational(f"{from_coordinate(k * _MODERATE, domain):.3g}") for k in (-1, 1)]
+    # Extreme values are searched last, since they are slow and may be out of reach.
+    for span, trial in () if found else product((tuple(moderate), domain), _trials(setting)):
         numbers = {n: v.xreplace(trial.sample) for n, v in values.items() if n != name}
-        span = {name: (model.controls[name].lower, model.controls[name].upper)}
-        with suppress(NoSolutionError):
-            seen = [
-                t
-                for t in model._transitions(Request(numbers, {}, span), Options(_DIGITS))
-                if t.kind == kind
-            ]
-            if seen:
-                found = lines.through(statements, control, trial, seen[0])
+        with suppress(NoSolutionError if span == domain else ReplicaError):
+            seen = model._transitions(Request(numbers, {}, {name: span}), Options(_DIGITS))
+            if (first := next((t for t in seen if t.kind == kind), None)) is not None:
+                found = lines.through(statements, control, trial, first)
                 break
     if found is None:
         shown = ", ".join(f"{s} = {float(v):.2g}" for s, v in setting.sample.items())

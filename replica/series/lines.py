@@ -69,7 +69,9 @@ def through(
     elif form is Form.ZERO and name in own.conditions:
         line = Line(_vanishing(own, control, name), near)
     else:
-        line = _singular(own, control, near, found.kind == Kind.CONTINUOUS or _is_split(own, near))
+        # A metastable state may end in a pitchfork too, which shows as a parameter that is zero.
+        is_symmetric = found.kind == Kind.CONTINUOUS or bool(_held_at_zero(own, near))
+        line = _singular(own, control, near, is_symmetric)
     return Line(replace(line.statement, guesses=[line.near]), line.near, whole)
 
 
@@ -108,10 +110,15 @@ def _vanishing(statement: Statement, control: sp.Symbol, name: str) -> Statement
     return replace(line, faces=bool(statement.faces) and ends)
 
 
-def _is_split(statement: Statement, near: Rule) -> bool:
-    """Whether a metastable state ends in a pitchfork, which shows as a parameter that is zero."""
-    rule = {p: sp.S.Zero for p in statement.domains if near[p] == 0}
-    return any(statement.residuals[p].xreplace(rule) == 0 for p in rule)
+def _held_at_zero(statement: Statement, values: Rule) -> Rule:
+    """Those parameters, of the value zero, that a symmetry holds there, and so need no unknown.
+
+    They are tested together, since a parameter's equation may vanish only with its conjugate.
+    """
+    zeros = {p: sp.S.Zero for p in statement.domains if values[p] == 0}
+    while free := [p for p in zeros if statement.residuals[p].xreplace(zeros) != 0]:
+        zeros = {p: zero for p, zero in zeros.items() if p not in free}
+    return zeros
 
 
 def _singular(statement: Statement, control: sp.Symbol, near: Rule, is_symmetric: bool) -> Line:
@@ -158,18 +165,13 @@ def _crossing(
     if not rivals:
         raise UnsupportedError("The second state of this transition was not found again.")
     other, there = rivals[0].phase.statement, place(rivals[0])
-    # A state that a symmetry holds at zero needs no unknown.
-    still = {p: v for p, v in there.items() if v == 0 and other.residuals[p].xreplace({p: v}) == 0}
+    still = _held_at_zero(other, there)
     other, names = (
         other.restricted(still),
         {p: sp.Symbol(f"{p}_other") for p in there if p not in still},
     )
     other, there = other.renamed(names), {names[p]: there[p] for p in names}
-    held = {
-        p: near[p]
-        for p in own.domains
-        if near[p] == 0 and own.residuals[p].xreplace({p: near[p]}) == 0
-    }
+    held = _held_at_zero(own, near)
     first = own.restricted(held)
     domains, beyond = {**first.domains, **other.domains}, ""
     if rivals[0].phase.statement is own:

@@ -12,6 +12,8 @@ class Hints:
 
     guesses: Sequence[Mapping[sp.Symbol, sp.Expr]] = ()
     unique: bool = False
+    is_posterior: bool = False
+    """True if students are drawn from the teacher's own posterior, as the Bayes-optimal are."""
     searched: bool = True
     """False if the guesses suffice, and a wide search would cost too much."""
     faces: bool | Mapping[sp.Symbol, sp.Expr] = True

@@ -277,7 +277,7 @@ def newton(
         size = np.abs(step).max(axis=1)
         lost = ~np.isfinite(size)
         step[lost], size[lost] = 0, np.inf
-        turned = lost | ((step * last).sum(axis=1) < 0)
+        turned = lost | ((step / np.maximum(size, 1)[:, None] * last).sum(axis=1) < 0)
         grown = np.where(
             taken < radius * _FULL_STEP,
             radius,

@@ -87,6 +87,8 @@ class Event:
     place: Root | EdgeLimit
     status: str = DOMINANT
     slack: float = _SAME_VALUE
+    violated_by_other: tuple[str, ...] = ()
+    """At a jump, the conditions that fail in the second of its two states."""
 
     @property
     def is_edge(self) -> bool:

@@ -13,6 +13,7 @@ A point of a branch is a row that holds the state's coordinates and, last, the c
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -46,6 +47,8 @@ _SAME_STATE = 1e-3
 _STILL_RATE = 1e-3
 # A condition whose median size along a branch is below this vanishes identically.
 _VANISHING_CONDITION = 1e-11
+# A condition has failed beyond doubt if doubles put it this far below zero.
+_CLEAR_FAILURE = 1e-6
 # A change of sign between values smaller than this is rounding.
 _CONDITION_NOISE = 1e-9
 
@@ -360,5 +363,14 @@ class EventLocator:
             )
             domain = self.sweep.domain(self.statement)
             if event and abs(to_coordinate(event.value, domain) - u) <= 2 * spacing:
-                return event
+                return replace(event, violated_by_other=self._violated(event, second.phase))
         return self._required(None, Kind.FIRST_ORDER, ties[0].u)
+
+    def _violated(self, jump: Event, other: Phase) -> tuple[str, ...]:
+        """The conditions that fail in the second state of a jump, whose unknowns come last."""
+        assert isinstance(jump.place, Root)
+        count = len(jump.phase.system.names)
+        y = np.append(jump.place.x[count + 1 :], jump.place.x[count])[None]
+        conditions = self._conditions(Branch(other, y, np.ones_like(y), np.ones(1)))
+        failing = (name for name, (value,) in conditions.items() if value < -_CLEAR_FAILURE)
+        return tuple(name for name in failing if name != self.statement.outlives)

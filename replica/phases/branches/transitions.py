@@ -64,6 +64,7 @@ def found_events(sweep: Sweep, search: Search, detailed: bool = True) -> list[Ev
     """The events of all the sweep's statements in doubles, each where its statement is in force."""
     events: list[Event] = []
     covered: list[tuple[float, float]] = []
+    traced: list[bool] = []
     for statement in rescaled(sweep):
         if statement.breaks is not None:
             search.doubt("The broken solution is not followed", "ask the model for `transitions`")
@@ -80,8 +81,14 @@ def found_events(sweep: Sweep, search: Search, detailed: bool = True) -> list[Ev
             found = locator.events(earlier=events)
             events += [e for e in found if not any(a < e.value < b for a, b in covered)]
             covered += locator.dominance.coverage()
+            traced.append(bool(locator.branches))
     if search.failure is not None and not covered:
         raise search.failure
+    if traced and not any(traced) and all(s.domains for s in sweep.statements):
+        search.doubt(
+            "No solution was found to follow across this interval",
+            "see `solve` at its ends; where states are degenerate, give a small T or some noise",
+        )
     return events
 
 
@@ -123,6 +130,12 @@ def reported(
             event.is_edge and any(_are_one(value, t.value, digits) for t in found)
         ):
             where = point(state, event.status, digits, sweep.origin) if detailed else None
+            if where is not None and (others := set(event.violated_by_other) - {*where.violated}):
+                where = replace(
+                    where,
+                    violated=(*where.violated, *sorted(others)),
+                    notes=(*where.notes, f"The other state violates {', '.join(sorted(others))}."),
+                )
             if sweep.options.prove and where is not None:
                 where = with_enclosures(where, event.enclosures(digits, zeros_of(where)))
             found.append(

@@ -217,10 +217,13 @@ class Approach:
             )
         shortening = 1.0
         while True:
-            last = path[-1][0]
-            stride = max((last - self.offset) // 3, 1) if self.is_delicate else depth - last
-            stride = _FIRST_STRIDES[len(path) - 1] if len(path) < 3 else stride
-            here = min(depth, last + max(stride, 0) * shortening)
+            last = min((at for at, _ in path), key=lambda at: abs(at - depth))
+            gap = abs(depth - last)
+            stride = max((last - self.offset) // 3, 1) if self.is_delicate else gap
+            stride = (_FIRST_STRIDES[len(path) - 1] if len(path) < 3 else stride) * shortening
+            # Away from the centre a root is easier to find, so the first try goes all the way.
+            is_direct = stride >= gap or (depth < last and shortening == 1)
+            here = depth if is_direct else last + math.copysign(stride, depth - last)
             with precision(64 + 8 * int(abs(here) + digits)):
                 start = _continued(path, here)
             asked = digits if here == depth else min(digits, 12 + int(abs(here)))
@@ -228,7 +231,7 @@ class Approach:
             try:
                 root = certified(problem, known, start, asked, e_folds, not self.effort.affords_arb)
             except FalseRootError:
-                if here <= last or (shortening := shortening / 4) < _LEAST_SHORTENING:
+                if here == last or (shortening := shortening / 4) < _LEAST_SHORTENING:
                     raise
                 continue
             path[:] = sorted({**dict(path), here: list(map(arb, root.x))}.items())

@@ -8,17 +8,20 @@ import numpy as np
 import sympy as sp
 
 from replica.controls import Values, substitute
-from replica.errors import ReplicaError, UnsupportedError
+from replica.errors import PrecisionError, ReplicaError, UnsupportedError
 from replica.inputs import exact
 from replica.numerics.arithmetic.arrays import Reals
+from replica.numerics.arithmetic.balls import from_raw, precision
+from replica.numerics.solvers.acceptance import accepted
 from replica.numerics.solvers.estimates import Estimate, split
 from replica.numerics.solvers.evaluate import valuation
 from replica.numerics.solvers.newton import Evaluator
 from replica.phases.faces import interior
 from replica.phases.search.roots import root_from
 from replica.phases.states import State
-from replica.results.point import ERROR_DIGITS, Point
+from replica.results.point import Point
 from replica.results.value import Value
+from replica.runtime.internals import raw_of
 from replica.symbolic.binding import Binding
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.statement import Domain, Statement
@@ -100,10 +103,15 @@ def _slowest(entries: Sequence[Estimate], size: int, digits: int) -> Estimate:
         matrix = context.matrix([moved[k * size : (k + 1) * size] for k in range(size)])
         rates.append(-max(root.real for root in context.eig(matrix, right=False)))
     error = max(abs(rate - rates[0]) for rate in rates)
-    value = 0 if abs(rates[0]) <= error else rates[0]
-    return Estimate(
-        Value(context.nstr(value, context.dps), digits), Value(float(error), ERROR_DIGITS)
-    )
+    with precision(context.prec):
+        rate, doubt = (from_raw(raw_of(number)) for number in (rates[0], context.mpf(error)))
+        is_zero = abs(rate) <= doubt < 10.0**-digits
+        if (found := accepted(rate, doubt, digits, 2 * doubt if is_zero else None)) is None:
+            raise PrecisionError(
+                f"The stability of this fixed point lacks {digits} digits, as where two of its "
+                "modes meet or one is marginal: ask for fewer, or move the rate."
+            )
+    return found
 
 
 def as_point(found: dict[str, Estimate], like: Point) -> Point:

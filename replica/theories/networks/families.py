@@ -133,8 +133,8 @@ def family_of(task: Task, ansatz: Ansatz) -> Family:
 
 def _only_errors() -> UnsupportedError:
     return UnsupportedError(
-        "Finitely many units only count their errors: leave out `loss`, or take a tree of "
-        "infinitely many, whose summed activation any loss can see."
+        "These units only count their errors: leave out `loss`, or take a tree of infinitely "
+        "many, whose summed activation any loss can see."
     )
 
 

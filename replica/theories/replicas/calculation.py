@@ -85,6 +85,7 @@ class Calculation:
             projections=self.projections,
             branch=self._branch(),
             approximation=approximation,
+            is_posterior=self.is_matched,
             identities=self._nishimori() or self._overlap_equation(),
         )
 

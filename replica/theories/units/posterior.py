@@ -314,6 +314,7 @@ class _State:
             guesses=[{p: 0 if p.name == "q_12" else v for p in self.domains} for v in (near, far)],
             faces=False,
             searched=self.labels.count == 1,
+            is_posterior=True,
             branch="informed",
             approximation=_APPROXIMATION,
         )
