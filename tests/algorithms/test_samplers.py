@@ -13,7 +13,7 @@ from simulation.problems import BINARY, HINGE, LOGISTIC, NORMAL, SPHERE, SQUARE,
 from sympy.stats import Bernoulli, Laplace, Normal, Uniform
 
 from replica import H
-from replica.algorithms.samplers.billiard import glide
+from replica.algorithms.samplers.billiard import glide, widest_margin
 from replica.algorithms.samplers.enumeration import sieved
 from replica.algorithms.samplers.learner import Learner
 from replica.algorithms.samplers.training import TrainingSet
@@ -92,6 +92,17 @@ def test_gliding_keeps_the_uniform_measure(margin):
     assert np.sum(after**2, axis=1) == pytest.approx(5)
     for normal in normals:
         assert stats.ks_2samp(after @ normal, others @ normal).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("margin", [-0.5, 0, 0.1])
+def test_fields_that_are_updated_at_each_bounce_give_the_same_path(margin):
+    normals = training_set(STEP, 12, 20).signed()
+    start = np.tile(widest_margin(normals), (3, 1))
+    afresh, updated = (
+        glide(start, normals, 1.5, np.random.default_rng(0), margin, None, products)
+        for products in (None, normals @ normals.T)
+    )
+    assert afresh[1].max() > 2 and updated[0] == pytest.approx(afresh[0], abs=1e-8)
 
 
 @given(st.integers(2, 13), st.integers(0, 12), st.sampled_from([0, 0.1, -0.3]), st.integers(0, 99))

@@ -6,7 +6,7 @@ import sympy as sp
 from checks import agrees, formula, number
 from sympy import Abs, Heaviside, Rational, cos, cosh, exp, log, oo, sqrt
 
-from replica import Average, NoSolutionError, Theory, UnsupportedError
+from replica import Average, Examples, Hamiltonian, NoSolutionError, Theory, UnsupportedError
 from replica.models import MultiIndex, Perceptron, RandomFeatures, Spectrum, SpinGlass, Storage
 
 a, c, t, x, y = sp.symbols("a c t x y")
@@ -207,3 +207,16 @@ def test_exported_code_keeps_the_tail_of_one_minus_a_probability():
     exec(model.export("numpy"), module := {})
     exported, point = module["solve"](alpha=3), model.solve(alpha=3, digits=8)
     assert all(exported[n] == pytest.approx(float(point[n]), 1e-6) for n in ("q", "loss_g"))
+
+
+def test_a_jump_to_an_invalid_state_is_flagged():
+    model = Storage(loss=lambda y, h: Heaviside(-y * h * (h - 1) * (h + 1)))
+    (jump,) = model.transitions(alpha=(6.4, 6.7), digits=4)
+    assert (jump.kind, jump.caveat) == ("first-order", "not valid: replicon < 0")
+
+
+def test_an_interval_without_any_branch_is_not_said_to_hold_no_transition():
+    examples = Examples(a, "square", "linear", teacher_weights="binary")
+    box = Hamiltonian(examples, x, weights=sp.Interval(-1, 1))
+    with pytest.warns(UserWarning, match="INCOMPLETE: No solution was found to follow"):
+        box.transitions(a=(0.2, 0.9), digits=4)

@@ -100,3 +100,9 @@ def test_bad_observables_are_named(own, message):
 def test_units_have_no_single_field():
     with pytest.raises(UnsupportedError, match="no single field"):
         CommitteeMachine(3, 3, observables={"x": lambda y, h: h})
+
+
+def test_a_mean_that_a_theory_cannot_take_is_refused_and_not_left_out():
+    model = LinearPerceptron(inputs="queries", observables={"x": lambda y, h: y * h})
+    with pytest.raises(UnsupportedError, match="mean x"):
+        model.solve(alpha=2, noise=1, decay=1)

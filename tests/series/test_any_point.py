@@ -7,8 +7,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sympy import Rational, cosh, exp, log, oo, pi, sqrt, tanh
 
-from replica import Average, H, InputError, NoSolutionError, Theory, UnsupportedError
-from replica.models import CommitteeMachine, Perceptron, Storage, TreeCommittee
+from replica import (
+    Average,
+    H,
+    Hamiltonian,
+    InputError,
+    Mean,
+    NoSolutionError,
+    Theory,
+    UnsupportedError,
+    load,
+)
+from replica.models import (
+    CommitteeMachine,
+    MultiIndex,
+    Perceptron,
+    SpinGlass,
+    Storage,
+    TreeCommittee,
+)
 
 a, alpha, beta, h, m, margin, q, t, T, x, y = sp.symbols("a alpha beta h m margin q t T x y")
 POSITIVE, REAL = (0, oo), (-oo, oo)
@@ -307,3 +324,64 @@ def test_a_layer_inside_a_minimizer():
     model = Perceptron(weights="gaussian", loss="logistic", decay=1)
     law = model.expand("eps_g", order="2/3", at=oo, digits=6).coefficient("2/3")
     assert agrees(model.solve(alpha=10**12, digits=6)["eps_g"] * 10**8, law, 3)
+
+
+@pytest.mark.parametrize(
+    ("f", "at", "remainder"),
+    [
+        (exp(a), 0, a**2),
+        (exp(a) + a**2 * log(a), 0, a**2 * log(a)),
+        (a * log(a) + a**2 * log(a) ** 2, 0, a**2 * log(a) ** 2),
+        (1 / a + log(a) / a**2, oo, log(a) / a**2),
+    ],
+)
+def test_a_remainder_shows_its_logarithm(f, at, remainder, tmp_path):
+    found = formula(f).expand("v", order=1, at=at)
+    assert found.expr.getO() == sp.Order(remainder, (a, at))
+    found.to_json(tmp_path / "series.json")
+    loaded = load(tmp_path / "series.json")
+    assert ("ln" in repr(loaded).partition("O(")[2]) == remainder.has(log)
+
+
+@pytest.mark.long
+def test_one_step_of_breaking_about_its_onset():
+    # With τ = 1 - T, the free energy to fourth order in q gives q₁ = τ, q₀ = τ/3 and m = 4τ/3.
+    glass = SpinGlass(ansatz="1rsb")
+    for name, slope in {"q_1": 1, "m": Rational(4, 3)}.items():
+        assert has_terms(glass.expand(name, order=1, at=1, control="T", side="below"), {1: slope})
+
+
+def test_one_step_of_a_spherical_glass_about_its_onset():
+    # For ξ = q²/2 + c·q³, the two equations of one step give q₁ = τ/(1 - 3c) at leading order.
+    glass = SpinGlass(ansatz="1rsb", spins="spherical", xi=lambda q: q**2 / 2 + q**3 / 10)
+    (onset,) = glass.transitions(T=(0.8, 1.2))
+    assert has_terms(glass.expand("q_1", order=1, at=onset, side="below"), {1: Rational(10, 7)})
+
+
+def test_two_fields_at_small_alpha():
+    # Labels that tell both signs are two perceptrons, each wrong with the chance 1/2 - 2α/π².
+    apart = MultiIndex(label=lambda u, v: sp.sign(u) + 2 * sp.sign(v))
+    assert has_terms(apart.expand("eps_g", order=1), {0: Rational(3, 4), 1: -2 / pi**2})
+
+
+@pytest.mark.long
+def test_two_fields_whose_difference_is_not_learned():
+    votes = MultiIndex(label=lambda u, v: sp.sign(u) + sp.sign(v))
+    found = votes.expand("eps_g", order=1)
+    # Two independent labels of the chances 1/4, 1/2 and 1/4 differ with the chance 5/8.
+    assert found.coefficient(0) == Rational(5, 8)
+    slope = (float(votes.solve(alpha=1e-3, digits=8)["eps_g"]) - 5 / 8) * 1e3
+    assert slope == pytest.approx(float(found.coefficient(1)), rel=2e-3)
+
+
+def test_a_first_order_line_of_a_hamiltonian_has_one_solution():
+    # The model of Blume and Capel: the paramagnet and the ferromagnet have equal free energies.
+    magnet = Hamiltonian(-(Mean(x) ** 2) / 2 + a * Mean(x**2), x, weights=sp.FiniteSet(-1, 0, 1))
+    point = magnet.line("first-order", "a", T=0.2).solve(digits=12)
+
+    def conditions(D, M):
+        weight = 2 * mp.exp(-5 * D)
+        z = 1 + weight * mp.cosh(5 * M)
+        return weight * mp.sinh(5 * M) / z - M, mp.log(z / (1 + weight)) - 5 * M**2 / 2
+
+    assert agrees(point["a"], mp.findroot(conditions, (0.49, 0.87))[0], 12)

@@ -47,7 +47,11 @@ def monotone_root(
     # Once a step has passed the root, that lies between x and `opposite`.
     opposite, is_bracketed, previous = x, np.zeros(len(x), dtype=bool), midpoints(abs(step) * 4)
     for _ in range(_LEAST_ITERATIONS + arithmetic.bits() // 4):
-        going = _holds(midpoints(abs(step) - abs(x) * tolerance) > 0)
+        close = abs(x) * tolerance
+        going = _holds(midpoints(abs(step) - close) > 0)
+        # Rounding may keep the steps from shrinking, but not the bracket.
+        if is_bracketed.any():
+            going &= ~is_bracketed | _holds(midpoints(abs(opposite - x) - close) > 0)
         if not going.any():
             break
         if 2 * np.count_nonzero(going) < len(x):

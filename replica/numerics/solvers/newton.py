@@ -85,12 +85,6 @@ class Evaluator:
         self.most_work = np.inf
         """Once the rule has done this much, no row has a value."""
 
-    @property
-    def input_depth(self) -> float:
-        """The sum of the sizes of the known inputs' logarithms: how extreme they are together."""
-        sizes = (np.abs(np.ravel(value)) for value in self.floats.values())
-        return float(sum(np.abs(np.log(size[size > 0])).max(initial=0) for size in sizes))
-
     def __call__(
         self, kernel: Kernel, names: list[str], x: Reals, rows: np.ndarray | None = None
     ) -> Reals:
@@ -263,7 +257,7 @@ def newton(
     active, x, last = np.arange(len(final)), final.copy(), np.zeros_like(final)
     radius = np.full(len(x), first_radius / (3 if steer else 1))
     taken, length = np.zeros(len(x)), np.full(len(x), np.inf)
-    stride, spent = np.ones(len(x)), np.zeros(len(x))
+    stride, spent, proposed = np.ones(len(x)), np.zeros(len(x)), np.zeros_like(x)
     for _ in range(most_steps):
         if not len(active):
             break
@@ -284,13 +278,9 @@ def newton(
             np.minimum(radius * _RADIUS_GROWTH, _LARGEST_RADIUS),
         )
         radius = np.where(turned, np.maximum(taken * _RADIUS_SHRINKAGE, _NOISE), grown)
-        step *= (radius / np.maximum(size, radius))[:, None]
-        is_even = np.abs(x + step).max(axis=1) > np.maximum(np.abs(x).max(axis=1), _OUTER)
-        if is_even.any():
-            is_even &= ~turned & (size > _NOISE) & (size < radius)
-            is_even &= np.isclose(size, length, _EVEN, 0)
-        stride = np.where(is_even, np.minimum(2 * stride, most_steps - spent), 1)
-        step, spent = step * stride[:, None], spent + stride
+        allowed = np.where(turned | (size > radius), 1, np.minimum(2 * stride, most_steps - spent))
+        stride, proposed = _strides(x, step, proposed, allowed), step
+        step, spent = step * (stride * radius / np.maximum(size, radius))[:, None], spent + stride
         # A row that has landed on no value goes half way back.
         last = np.where(lost[:, None], last / 2, step)
         x = final[active] = x + np.where(lost[:, None], -last, last)
@@ -302,17 +292,30 @@ def newton(
         recedes = ~lost & (depth > before) & (before > DEEP) & (size / _RECEDING > length)
         going = ~(done | recedes | (lost & (taken < _NOISE)) | (depth > farthest))
         going &= spent < most_steps
-        if is_even.any() and problem.graph.is_averaged:
-            # A root lies further out only if an input is as tiny, and averages are costly there.
-            going &= ~is_even | (before < 2 * DEEP + evaluate.input_depth)
         error[active[done]], length, taken = size[done], size, np.abs(last).max(axis=1)
         if merging and len(final) > 1:
             going[going] = _apart(x[going], final[np.isfinite(error)], length[going])
         if not going.all():
             active, x, last = active[going], x[going], last[going]
             radius, taken, length = radius[going], taken[going], length[going]
-            stride, spent = stride[going], spent[going]
+            stride, spent, proposed = stride[going], spent[going], proposed[going]
     return Outcome(final, error)
+
+
+def _strides(x: Reals, step: Reals, previous: Reals, allowed: Reals) -> Reals:
+    """How many times over each Newton step is taken: once, or if steps are even, up to `allowed`.
+
+    Only steps towards an end of the domain count. A root that is n steps ahead makes them uneven
+    by about exp(-n), so a stride stays short of it.
+    """
+    is_outward = np.abs(x + step).max(axis=1) > np.maximum(np.abs(x).max(axis=1), _OUTER)
+    if not is_outward.any():
+        return np.ones(len(x))
+    with np.errstate(all="ignore"):
+        size = np.abs(step).max(axis=1)
+        unevenness = np.abs(step - previous).max(axis=1) / size
+        is_even = is_outward & (unevenness < _EVEN) & (size > _NOISE)
+        return np.where(is_even, np.fmin(allowed, -np.log(unevenness) - 1), 1)
 
 
 def _apart(x: Reals, finished: Reals, length: Reals) -> Flags:

@@ -130,7 +130,7 @@ class _BranchSet:
     def start_at(self, values: Iterable[float], brief: bool = False) -> None:
         """Searches at these coordinates of the control, and traces a branch from each new root."""
         statement, system = self.phase.whole, self.phase.system
-        deepest = FARTHEST if system.is_closed_form else 3 * EDGE
+        deepest = self.search.farthest = FARTHEST if system.is_closed_form else 3 * EDGE
         for u in values if system.names else ():
             if statement.unique and len(self._reaching(u)):
                 continue

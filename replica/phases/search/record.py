@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from replica.errors import ReplicaError
 from replica.numerics.arithmetic.arrays import Reals
+from replica.numerics.solvers.newton import FARTHEST
 from replica.numerics.solvers.system import System
 from replica.results.point import INCOMPLETE, Point
 
@@ -24,6 +25,8 @@ class Search:
     """Whether roots are also carried over from milder controls, if none is found."""
     brief: bool = False
     """Whether only the middle of a domain is tried, as it is first among convex regimes."""
+    farthest: float = FARTHEST
+    """The coordinate past which a root would be of no use, and Newton's method gives up."""
     starts: int = 0
     """How many starts Newton's method was run from."""
     cells: int = 0

@@ -203,7 +203,7 @@ class _RootSearch:
         careful = Evaluator(self.known, digits, DEEP, densest=2)
         starts, steps = guessed(self.system, self.known), self.effort.newton_steps
         self.search.starts += len(starts)
-        farthest = FARTHEST
+        farthest = self.search.farthest
         if not self.system.statement.searched:
             farthest = min(farthest, self.effort.beyond_guesses + np.abs(starts).max(initial=0))
         reached = _rough_newton(

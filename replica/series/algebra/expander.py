@@ -282,7 +282,8 @@ class Expander:
         ):
             return self._from_slope(expr, slope)
         varying = [k for k, a in enumerate(expr.args) if a.free_symbols & self.symbols]
-        if isinstance(expr, Special) and not any(expr.fdiff(k + 1).has(Special) for k in varying):
+        is_special = isinstance(expr, Special) and not expr.indices
+        if is_special and not any(expr.fdiff(k + 1).has(Special) for k in varying):
             return self._by_chain_rule(expr, varying)
         template = expr.func(
             *(_ARGUMENTS[k] if k in varying else a for k, a in enumerate(expr.args))

@@ -135,3 +135,18 @@ def test_a_control_called_steps_keeps_its_meaning():
 def test_a_problem_without_message_passing_is_refused(model, call, error, message):
     with pytest.raises(error, match=message):
         model.simulate(**{"alpha": 1, **call}, method="amp", size=10, samples=2)
+
+
+def test_the_last_step_to_a_binary_teacher_is_resolved_or_bounded():
+    curve = Perceptron(weights="binary").evolve(alpha=1.6, steps=22, digits=8)
+    errors = curve["eps_g"]
+    assert np.all(np.diff(errors) <= 0) and errors[-1] == 0
+    # Each step squares the error at least, so the last that is not 0 is tiny.
+    assert errors[errors > 0][-1] < 1e-8
+    assert curve.points[-1].errors["eps_g"] <= 1e-8
+
+
+def test_the_steps_report_a_mean_over_new_examples():
+    # On a new example, the mean of y·h is R·√(2/π).
+    curve = Perceptron(observables={"margin_g": lambda y, h: y * h}).evolve(alpha=2, steps=2)
+    assert curve["margin_g"] == pytest.approx(curve["R"] * np.sqrt(2 / np.pi))

@@ -130,6 +130,18 @@ def test_a_falling_rate_learns_a_noisy_line_as_a_power():
     assert model.series("eps_g", order=1, at=sp.oo).removeO() == 2 / (3 * alpha)
 
 
+@pytest.mark.parametrize(
+    ("c", "remainder"),
+    [(1, sp.log(alpha) / alpha**2), (sp.Rational(3, 4), alpha ** -sp.Rational(3, 2))],
+)
+def test_a_slowly_falling_rate_leaves_a_larger_remainder(c, remainder):
+    # dε/dα = -2cε/α + c²/(2α²) + …, so a start dies out as α^-2c, in resonance if c = 1.
+    model = OnlineLearning(loss="square", teacher="linear", noise=1, rate=c / (1 + alpha))
+    law = model.series("eps_g", order=1, at=sp.oo)
+    assert law.removeO() == sp.S(c) ** 2 / (2 * (2 * c - 1) * alpha)
+    assert law.getO() == sp.Order(remainder, (alpha, sp.oo))
+
+
 def test_a_flow_reports_the_mean_of_a_function_and_its_own_equations():
     model = OnlineLearning(rule=hebb, observables={"square": lambda y, h: h**2})
     assert float(model.solve(alpha=2)["square"]) == pytest.approx(float(3 + 8 / sp.pi))
