@@ -5,7 +5,9 @@ Tree-AMP (Baker et al. 2023) is measured if `import tramp` works, and GCMProject
 2021) if `import state_evolution` does.
 """
 
+import fractions
 import math
+from importlib import import_module
 
 import by_hand
 import mpmath
@@ -14,6 +16,8 @@ from timing import repeated, timed_first, toolkit
 
 GRID, LOADS = np.linspace(0.05, 10, 100), np.geomspace(1e-3, 1, 100)
 MODES, EXPONENT, DECAY, NOISE = 10**5, 1.5, 1e-4, 0.01
+FEW, LOGISTIC_DECAY = np.array([1.0, 2.0, 3.0]), 1
+SIZE, STEPS, SETS = 1000, 20, 2
 
 
 def right_digits(model, name, alphas, values, digits):
@@ -60,21 +64,76 @@ def binary_curve():
     return first, repeated(lambda k: model.curve(alpha=grid + k / 1e5, branches=True)), None
 
 
-def tree_amp_curve():
-    import fractions
-
+def tree_amp():
+    """Tree-AMP's algorithms and models."""
     # Its pinned NetworkX predates Python 3.9.
     fractions.gcd = math.gcd
-    from tramp.algos import ConstantInit, StateEvolution
-    from tramp.models import glm_state_evolution
+    return import_module("tramp.algos"), import_module("tramp.models")
+
+
+def tree_amp_evolution(alphas):
+    algorithms, models = tree_amp()
 
     def overlap(alpha):
-        evolution = StateEvolution(glm_state_evolution(alpha, "gaussian", "sgn"))
-        evolution.iterate(max_iter=200, initializer=ConstantInit(a=1e-3))
+        evolution = algorithms.StateEvolution(models.glm_state_evolution(alpha, "gaussian", "sgn"))
+        evolution.iterate(max_iter=200, initializer=algorithms.ConstantInit(a=1e-3))
         return 1 - evolution.get_variable_data("x")["v"]
 
-    seconds, values = timed_first(lambda: [overlap(alpha) for alpha in GRID])
-    return seconds, 0, of_q(GRID, values, 10)
+    seconds, values = timed_first(lambda: [overlap(alpha) for alpha in alphas])
+    return seconds, 0, of_q(alphas, values, 10)
+
+
+def toolkit_messages():
+    perceptron = toolkit().Perceptron
+    run = {"alpha": 2, "method": "amp", "steps": STEPS, "size": SIZE, "samples": SETS}
+    return timed_first(lambda: perceptron().simulate(**run))[0], 0, None
+
+
+def tree_amp_messages():
+    algorithms, models = tree_amp()
+
+    def run():
+        teacher = models.glm_generative(SIZE, 2, "gaussian", "gaussian", "sgn")
+        student = teacher.to_observed({"y": teacher.sample()["y"]})
+        algorithms.ExpectationPropagation(student).iterate(STEPS, callback=lambda *_: False)
+
+    return timed_first(lambda: [run() for _ in range(SETS)])[0], 0, None
+
+
+def logistic():
+    return toolkit().Perceptron(weights="gaussian", loss="logistic", decay=LOGISTIC_DECAY)
+
+
+def of_logistic(values):
+    return lambda: right_digits(logistic(), "eps_g", FEW, values, 2)
+
+
+def toolkit_logistic():
+    toolkit()
+    seconds, values = timed_first(lambda: logistic().curve(alpha=FEW)["eps_g"])
+    return seconds, 0, of_logistic(values)
+
+
+def gcm_errors(task, decay, alphas, **spectra):
+    """GCMProject's learning curve, as a function that computes it."""
+    from state_evolution.data_models.custom import CustomSpectra
+    from state_evolution.experiments.learning_curve import CustomExperiment
+
+    def curve():
+        data = CustomSpectra(gamma=1, **spectra)
+        run = CustomExperiment(task=task, regularisation=decay, data_model=data)
+        run.learning_curve(alphas=alphas)
+        return run.get_curve()["test_error"].to_numpy()
+
+    return curve
+
+
+def gcm_logistic():
+    isotropic = {"rho": 1, "spec_Omega": np.ones(1), "diagonal_term": np.ones(1)}
+    seconds, values = timed_first(
+        gcm_errors("logistic_regression", LOGISTIC_DECAY, FEW, **isotropic)
+    )
+    return seconds, 0, of_logistic(values)
 
 
 def ridge(models, modes=MODES):
@@ -95,20 +154,10 @@ def toolkit_ridge():
 
 
 def gcm_ridge():
-    from state_evolution.data_models.custom import CustomSpectra
-    from state_evolution.experiments.learning_curve import CustomExperiment
-
-    def curve():
-        modes = np.arange(1.0, MODES + 1) ** -EXPONENT
-        data = CustomSpectra(
-            rho=modes.mean() + NOISE, spec_Omega=modes, diagonal_term=modes**2, gamma=1
-        )
-        run = CustomExperiment(task="ridge_regression", regularisation=DECAY, data_model=data)
-        run.learning_curve(alphas=LOADS)
-        return (run.get_curve()["test_error"].to_numpy() - NOISE) / 2
-
-    seconds, values = timed_first(curve)
-    return seconds, 0, of_ridge(values)
+    modes = np.arange(1.0, MODES + 1) ** -EXPONENT
+    spectra = {"rho": modes.mean() + NOISE, "spec_Omega": modes, "diagonal_term": modes**2}
+    seconds, values = timed_first(gcm_errors("ridge_regression", DECAY, LOADS, **spectra))
+    return seconds, 0, of_ridge((values - NOISE) / 2)
 
 
 ROWS = {
@@ -116,8 +165,12 @@ ROWS = {
     "point, 50 digits: findroot around quad": lambda: point(by_hand.with_findroot),
     "point, 50 digits: tuned by hand": lambda: point(by_hand.tuned),
     "curve, 100 points: replica": toolkit_curve,
-    "curve, 100 points: Tree-AMP": tree_amp_curve,
+    "curve, 100 points: Tree-AMP": lambda: tree_amp_evolution(GRID),
     "binary curve, 100 points, all branches: replica": binary_curve,
     "ridge curve, 10⁵ eigenvalues: replica": toolkit_ridge,
     "ridge curve, 10⁵ eigenvalues: GCMProject": gcm_ridge,
+    "logistic curve, 3 points: replica": toolkit_logistic,
+    "logistic curve, 3 points: GCMProject": gcm_logistic,
+    "message passing, N = 1000, two sets of 20 steps: replica": toolkit_messages,
+    "message passing, N = 1000, two sets of 20 steps: Tree-AMP": tree_amp_messages,
 }

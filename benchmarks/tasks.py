@@ -4,6 +4,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import hamiltonians
+import hard_cases
 import numpy as np
 import sympy as sp
 from comparisons import LOADS, ridge
@@ -27,7 +28,7 @@ from replica.models import (
 from replica.models.smooth_examples import two_layer
 from replica.queries import Construct, learn
 
-MODELS, TABLE = toolkit(), np.random.default_rng(0).normal(size=(10_000, 20))
+MODELS, TABLE = toolkit(), np.random.default_rng(0).normal(size=(100_000, 20))
 binary = partial(Perceptron, weights="binary")
 gaussian = partial(Perceptron, weights="gaussian")
 three = partial(CommitteeMachine, K=3, Kp=3)
@@ -80,12 +81,12 @@ def transitions(model, span, digits, **options):
     return lambda: model().transitions(alpha=span, digits=digits, **options)
 
 
-def online_committee(K: int, last: float) -> object:
-    """200 points through the plateau, from small random overlaps with the teacher."""
+def online_committee(K: int, last: float, points: int = 200) -> object:
+    """A curve through the plateau, from small random overlaps with the teacher."""
     rng, units = np.random.default_rng(0), Units(K, "erf", "linear")
     start = {"R": rng.uniform(0, 0.01, (K, K)), "Q": np.diag(rng.uniform(0.1, 0.5, K))}
     model = OnlineLearning(loss="square", student=units, teacher=units, initial=start, rate=2)
-    return model.curve(alpha=np.linspace(0, last, 200), digits=8)
+    return model.curve(alpha=np.linspace(0, last, points), digits=8)
 
 
 TASKS = {
@@ -115,6 +116,7 @@ TASKS = {
     "logistic curve, random features": random_features,
     "kernel curve, 20 points: 2000 rows, rbf": partial(kernel_curve, 2000, "rbf"),
     "kernel curve, 20 points: 10⁴ rows, 20 linear features": partial(kernel_curve, 10**4, "linear"),
+    "kernel curve, 20 points: 10⁵ rows, 20 linear features": partial(kernel_curve, 10**5, "linear"),
     "series: Sompolinsky's 4.5 and 4.8": lambda: [
         CommitteeMachine().series(name, order=k) for name, k in (("eps_g", 1), ("entropy", 2))
     ],
@@ -158,6 +160,11 @@ TASKS = {
         rule=lambda y, h: y * sp.Heaviside(-y * h)
     ).solve(alpha=10, digits=30),
     "state evolution, 100 steps": lambda: Perceptron().evolve(alpha=2, steps=100),
+    "online, two erf units, 2000 points to ten times the α": partial(
+        online_committee, 2, 1500, 2000
+    ),
+    "state evolution, 1000 steps": lambda: Perceptron().evolve(alpha=2, steps=1000),
     **hamiltonians.TASKS,
+    **hard_cases.TASKS,
 }
 ROWS = {name: lambda task=task: (timed_first(task)[0], 0, None) for name, task in TASKS.items()}

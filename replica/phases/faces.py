@@ -27,7 +27,7 @@ from replica.phases.phase import (
     Phase,
     converges,
     forces,
-    is_provably_nonzero,
+    is_evidently_nonzero,
     is_singular,
 )
 from replica.phases.search.starts import cube
@@ -224,7 +224,7 @@ def _is_nonzero_on_face(statement: Statement, p: sp.Symbol, rule: dict[sp.Symbol
             there = tuple(end.xreplace(values) for end in ends)
             if symbol not in rule and not sp.Tuple(*there).free_symbols:
                 values[symbol] = sp.Rational(f"{from_coordinate(shift + k / 7, there):.3g}")
-        if is_provably_nonzero(force.xreplace(values)):
+        if is_evidently_nonzero(force.xreplace(values)):
             return True
     return False
 

@@ -264,18 +264,18 @@ def _stability(statement: Statement, entries: Reals) -> int:
     return STABLE
 
 
-def is_provably_nonzero(force: sp.Expr) -> bool:
+def is_evidently_nonzero(force: sp.Expr) -> bool:
     """Whether this number is seen to differ from zero, however small it is.
 
     A product, a power or a logarithm is judged by its parts, and a positive function by its form.
     So a number such as exp(-10¹⁰⁰) need not be evaluated.
     """
     if force.is_Mul:
-        return all(map(is_provably_nonzero, force.args))
+        return all(map(is_evidently_nonzero, force.args))
     if isinstance(force, sp.log):
-        return is_provably_nonzero(force.args[0] - 1)
+        return is_evidently_nonzero(force.args[0] - 1)
     if force.is_Pow and force.exp.is_Rational:
-        return is_provably_nonzero(force.base)
+        return is_evidently_nonzero(force.base)
     if isinstance(force, sp.exp | sp.erfc | H | phi) and force.args[0].is_Rational:
         return True
     closed = force.replace(Average, lambda *a: Average(*a).doit())
@@ -283,7 +283,7 @@ def is_provably_nonzero(force: sp.Expr) -> bool:
         return True
     # Terms that are too faint to be evaluated have not been seen to cancel.
     return closed.is_Add and any(
-        not _has_digits(term) and is_provably_nonzero(term) for term in closed.args
+        not _has_digits(term) and is_evidently_nonzero(term) for term in closed.args
     )
 
 

@@ -21,7 +21,7 @@ from replica.numerics.solvers.certify import certified
 from replica.numerics.solvers.estimates import Estimate, FalseRootError, split
 from replica.phases import phase as stability
 from replica.phases.formulas import formula_values
-from replica.phases.phase import Phase, is_provably_nonzero
+from replica.phases.phase import Phase, is_evidently_nonzero
 from replica.results.criteria import Kind
 from replica.results.point import DOMINANT, METASTABLE, UNRANKED, UNSTABLE, Point
 from replica.results.record import Origin
@@ -62,7 +62,7 @@ class State:
         which a force acts at these controls.
         """
         statement = self.phase.statement
-        if any(is_provably_nonzero(substitute(force, values)) for force in self.phase.unproved):
+        if any(is_evidently_nonzero(substitute(force, values)) for force in self.phase.unproved):
             raise FalseRootError
         if not statement.domains:
             self.estimates, self.exact = formula_values(statement, values, digits)

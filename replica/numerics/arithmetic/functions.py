@@ -2,6 +2,9 @@
 
 `PRIMITIVES` are those that floats and balls both provide. `REWRITTEN` expresses others in those, or
 in better known ones. Whatever remains is looked up in mpmath by `in_mpmath`.
+
+`with_explicit_poles` rewrites an integrand so that each singular point of a function is a zero of
+a denominator, which is the one kind of singularity that the quadrature's verifier looks for.
 """
 
 from collections.abc import Callable
@@ -114,7 +117,8 @@ def in_mpmath(kind: sp.FunctionClass, context: mpmath.MPContext) -> Callable[...
     name = kind.__name__
     unknown = UnsupportedError(f"{name} cannot be evaluated: write it in other functions.")
     function: Any = getattr(context, MPMATH_TRANSLATIONS.get(name, name), None)
-    # A class that evaluates itself may mean something else by its name, as `euler` does.
+    # A SymPy function with its own numerical code may differ from mpmath's of the same name:
+    # `euler` is the Euler numbers in one and Euler's constant in the other.
     by_name = evaluates_by_name(kind)
     if kind in _IN_MPMATH:
         function = partial(_IN_MPMATH[kind], context)

@@ -1,31 +1,36 @@
-"""Averages over one example of a tree, whose K units have independent fields and vote by sign.
+"""The special functions in which the examples enter the free entropy of a tree.
 
-The answer is the majority or the parity of the votes. Its mean M is a polynomial in the mean votes
-e = erf(m/√2), with the Walsh coefficients of the answer (O'Donnell 2014, chapters 1 and 5). About
-the origin that gives exact Taylor coefficients for any K, even a symbol. Values come from
-`tree_grid`.
+A tree has K units with independent fields. Each votes with the sign of its field, and the answer is
+the majority or the parity of the votes. Under replica symmetry a student's field, in units of
+√(1 - q), has the variance 1 about a mean m. From example to example, m is Gaussian with the
+variance A = q/(1 - q), and has the covariance u = R/√(1 - q) with the teacher's field.
 
-A unit's *vote* is the sign of its field, whose mean is m. The *origin* is A = u = 0, where all
-those means vanish. The student says +1 with the chance Z = (1 + M)/2. So ln(odds + Z) is ln(odds +
-1/2) + ln(1 + τ·M), with τ = 1/(2·odds + 1), and its series needs only the means of the powers of M.
+Let Z be the chance that the student gives an example's label, and w = exp(-1/T) the Boltzmann
+weight of an error. The example adds ln(w + (1 - w)·Z) to the free entropy. Up to a constant that is
+ln(odds + Z), with odds = w/(1 - w). `TreeMean` is its average over the K means m. The replicon
+needs the average of its squared Hessian in the m, which `TreeMean` gives too. `Agreement` gives the
+generalization error.
+
+Values come from the grid of `tree_grid`. Series come from `tree_moments`: with M = 2Z - 1 and
+τ = 1/(2·odds + 1), ln(odds + Z) is ln(odds + 1/2) + ln(1 + τ·M), whose series needs only the
+moments of M. The *origin*, about which they are taken, is A = u = 0.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
-from itertools import combinations, product
+from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
 import sympy as sp
 from flint import arb, ctx, fmpq
 from numpy import ndarray
-from sympy.polys.ring_series import rs_mul, rs_pow, rs_trunc
-from sympy.polys.rings import PolyElement
 from sympy.printing.latex import LatexPrinter
 
 from replica.errors import OutOfReachError
 from replica.numerics.special.majority import walsh
+from replica.numerics.special.tree_moments import moments, parity_series
 from replica.symbolic.functions import Special
 
 MOST_UNITS = 3
@@ -38,16 +43,15 @@ less than _SAFETY·A times the one before."""
 _MOST_BITS = 200
 """A solver that asks for more than these is after digits which the grid cannot give."""
 LOGARITHM, CURVATURE = 0, 1
-"""The two integrands of `TreeMean`."""
+"""The integrands of `TreeMean`: that of the free entropy, and that of the replicon."""
 
 
 class TreeMean(Special):
     """TreeMean(i, j, k, integrand, taught, parity, K, A, u, odds), differentiated i times in A,
     j times in u and k times in odds.
 
-    The student's fields have unit variance about means m, which are Gaussian with the variance A
-    and have the covariance u with the teacher's fields. Z is the chance that the student says +1.
-    The integrand is ln(odds + Z), or the sum of the squares of that's second derivatives in the m.
+    Z is the chance that the student says +1. The integrand is ln(odds + Z), or the sum of the
+    squared entries of that logarithm's Hessian in the means m.
     If `taught`, it is multiplied by the teacher's answer.
     """
 
@@ -81,7 +85,7 @@ class TreeMean(Special):
         if integrand == CURVATURE:
             found = sp.S.Zero if taught else _curvature_at_origin(K, bool(parity), x)
         else:
-            powers = _power_means(K, bool(parity), bool(taught), *order)
+            powers = moments(K, bool(parity), bool(taught), *order)
             found = sp.Add(*(-c * (-1 / (2 * x + 1)) ** p / p for p, c in powers.items()))
             found += sp.log(x + sp.S.Half) if not (taught or i + j) else 0
         return found.diff((x, k)).xreplace({x: odds})
@@ -95,6 +99,7 @@ class TreeMean(Special):
     @classmethod
     def on_floats(cls, *args: Any) -> tuple[ndarray, ndarray]:
         values = _in_floats(*args)[0]
+        # The values cannot underflow, so their exponents are zero.
         return values, 0 * values
 
     @classmethod
@@ -104,7 +109,10 @@ class TreeMean(Special):
 
     @classmethod
     def on_balls(cls, *args: Any) -> ndarray:
-        """Beside the origin, where a continuous transition lies, these are better than floats."""
+        """The grid's values, or near the origin the series, which keeps more digits than floats.
+
+        A parity's continuous transition lies there, and its equations cancel.
+        """
         indices = args[: cls.indices]
 
         def value(A: arb, u: arb, odds: arb) -> arb:
@@ -192,28 +200,24 @@ def _near_origin(indices: Sequence[int], A: arb, u: arb, odds: arb) -> arb:
         slope = (-tau) ** (p + k) * (2**k * math.perm(p + k - 1, k)) / -p
         # A power of a ball about zero would be NaN.
         total += coefficient * slope * A**a * math.prod([u] * b)
-    # The first order that is left out bounds the rest. Each derivative in A, or two in u, cost one.
+    # The radius is an estimate from the first order that is left out, and no rigorous bound. Each
+    # derivative in A, or two in u, cost one order.
     return total + (_SAFETY * A) ** (_TAYLOR_ORDER + 1 - i - j // 2 - j % 2) * arb(0, 1)
 
 
 @lru_cache(maxsize=256)
 def _coefficients(K: int, taught: bool, i: int, j: int, bits: int) -> dict[tuple[int, ...], arb]:
-    """Those of Aᵃ·uᵇ in a derivative of the mean of a parity's p-th power, by (a, b, p)."""
+    """The Taylor coefficients of a parity's moments, differentiated i times in A and j in u.
+
+    The key (a, b, p) stands for Aᵃ·uᵇ in the mean of Mᵖ. `bits` serves only to key the cache.
+    """
     found: dict[tuple[int, ...], arb] = {}
     for p in range(1 + (not taught), 2 * _TAYLOR_ORDER + 1, 2):
-        for (_, a, b, c, _), coefficient in _of_a_parity(K, p).items():
-            if a >= i and b >= j and 2 * a + b <= 2 * _TAYLOR_ORDER:
-                count = fmpq(int(coefficient.numerator), int(coefficient.denominator))
-                own = count * math.perm(a, i) * math.perm(b, j)
-                found[a - i, b - j, p] = arb(own) * (2 / arb.pi()) ** c
+        for (a, b, c), coefficient in parity_series(K, p, _TAYLOR_ORDER).items():
+            if a >= i and b >= j:
+                slope = fmpq(coefficient.p, coefficient.q) * math.perm(a, i) * math.perm(b, j)
+                found[a - i, b - j, p] = arb(slope) * (2 / arb.pi()) ** c
     return found
-
-
-@cache
-def _of_a_parity(K: int, power: int) -> PolyElement:
-    """The series of the mean of a power of M for a parity, which is a product over the units."""
-    own = _of_one_unit(power, _TAYLOR_ORDER)
-    return rs_pow(own, K, _X, 2 * _TAYLOR_ORDER + 1)
 
 
 class Agreement(Special):
@@ -259,100 +263,3 @@ def _curvature_at_origin(K: sp.Expr, parity: bool, odds: sp.Expr) -> sp.Expr:
     """
     slopes, mixed = (walsh(K, d, parity) / (odds + sp.S.Half) for d in (1, 2))
     return (K * slopes**4 + K * (K - 1) * (2 * mixed - slopes**2) ** 2) / (2 * sp.pi) ** 2
-
-
-# Taylor coefficients. x counts the order: 1 for A, and 1 for u.
-
-_RING, _X, _A, _U, _C, _K = sp.ring("x, A, u, c, K", sp.QQ)
-
-
-@cache
-def _power_means(K: sp.Expr, parity: bool, taught: bool, i: int, j: int) -> dict[int, sp.Expr]:
-    """A derivative at the origin of the mean of Mᵖ, times the teacher's answer if `taught`.
-
-    The result is by the power p. For a majority, M is written in the power sums Σₖ eₖʳ of the
-    votes, whose means are polynomials in K. That is why K may be a symbol.
-    """
-    order = i + j
-    if parity:
-        # The answer is a product, and so is its mean.
-        powers = range(1 + (not taught), 2 * order + 1, 2)
-        means = {p: rs_pow(_of_one_unit(p, order), int(K), _X, order + 1) for p in powers}
-        return {p: _derivative(mean, i, j, K) for p, mean in means.items()}
-    degrees = [d for d in range(1, 2 * order + 1) if walsh(K, d, parity) != 0]
-    ring, *gens = sp.ring(f"p1:{2 * order + 2}, w1:{2 * order + 2}", sp.QQ)
-    sums, weights = gens[: 2 * order + 1], gens[2 * order + 1 :]
-
-    def degree(monomial: tuple[int, ...]) -> int:
-        """The degree in the votes, of which the r-th power sum has r."""
-        return sum(r * count for r, count in enumerate(monomial[: len(sums)], start=1))
-
-    # Newton's identities give the symmetric polynomials in the power sums of the votes.
-    symmetric = [ring(1)]
-    for d in range(1, 2 * order + 1):
-        parts = ((-1) ** (r - 1) * symmetric[d - r] * sums[r - 1] for r in range(1, d + 1))
-        symmetric.append(sum(parts, ring(0)) / d)
-    answer, power = sum((weights[d - 1] * symmetric[d] for d in degrees), ring(0)), ring(1)
-    found = {}
-    for p in range(1, 2 * order + 1):
-        power = ring({m: c for m, c in (power * answer).items() if degree(m) <= 2 * order})
-        terms = []
-        for monomial, count in power.items():
-            factors = tuple(r for r, n in enumerate(monomial[: len(sums)], 1) for _ in range(n))
-            own = sp.Mul(
-                *(walsh(K, d, parity) ** n for d, n in enumerate(monomial[len(sums) :], 1))
-            )
-            # The teacher's answer is a sum over the sets of `marked` units, which are all alike.
-            for marked in degrees if taught else [0]:
-                value = _derivative(_mean_of_sums(factors, marked, marked, order), i, j, K)
-                sets = sp.expand_func(sp.binomial(K, marked)) * walsh(K, marked, parity)
-                terms.append(ring.domain.to_sympy(count) * own * value * (sets if taught else 1))
-        found[p] = sp.factor(sp.Add(*terms))
-    return found
-
-
-def _derivative(mean: PolyElement, i: int, j: int, K: sp.Expr) -> sp.Expr:
-    """The derivative at the origin of a series, i times in A and j times in u."""
-    coefficient = mean.coeff_wrt(_A, i).coeff_wrt(_U, j).as_expr(sp.S.One, 0, 0, 2 / sp.pi, K)
-    return coefficient * math.factorial(i) * math.factorial(j)
-
-
-@cache
-def _mean_of_sums(factors: tuple[int, ...], marked: int, used: int, order: int) -> PolyElement:
-    """The mean of a product of power sums, times the teacher's votes of `marked` units.
-
-    The first sum picks a unit: one of those, or one of the K - `used` others. Any of the other
-    sums may pick the same.
-    """
-    if not factors:
-        return _RING(int(not marked))
-    (first, *rest), total = factors, _RING(0)
-    for size in range(len(rest) + 1):
-        for same in combinations(range(len(rest)), size):
-            power = first + sum(rest[k] for k in same)
-            others = tuple(r for k, r in enumerate(rest) if k not in same)
-            # An even power has a mean on a unit without the teacher's vote, and an odd one only
-            # with it.
-            if power % 2 == 0:
-                after = (_K - used) * _mean_of_sums(others, marked, used + 1, order)
-            else:
-                after = marked * _mean_of_sums(others, marked - 1, used, order) if marked else 0
-            total += rs_mul(_of_one_unit(power, order), _RING(after), _X, order + 1)
-    return total
-
-
-@cache
-def _of_one_unit(power: int, order: int) -> PolyElement:
-    """The mean of a power of e, times the teacher's vote if that power is odd."""
-    ring, m = sp.ring("m", sp.QQ)
-    area = sum(m * (-(m**2) / 2) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(order))
-    total = _RING(0)
-    for (n,), coefficient in rs_trunc(ring(area) ** power, m, 2 * order + 1).items():
-        # m = u·z + noise, where z is the teacher's field.
-        for k in range(1, n + 1, 2) if power % 2 else [0]:
-            # The mean of zᵏ·sign(z) for odd k, without its factor √(2/π), which `_C` supplies.
-            of_z = 2 ** (k // 2) * math.factorial(k // 2)
-            noise = (_X * _A - power % 2 * (_X * _U) ** 2) ** ((n - k) // 2)
-            count = math.comb(n, k) * of_z * int(sp.factorial2(n - k - 1))
-            total += coefficient * count * (_X * _U) ** k * noise
-    return total * _C ** ((power + 1) // 2)

@@ -2,8 +2,8 @@
 
 An infinite range is cut off as far out as doubles allow. Between the proposed grid and that cut-off
 the cells grow geometrically, so a few dozen cover it. The last two cells are short, and their
-masses show how the tail falls. If it fails to fall the cut-off is moved out, and at the farthest
-cut-off the integral is declared divergent.
+masses show how the tail falls. If it fails to fall, the integral is declared divergent. An
+integrand that is known only by samples starts with a nearer cut-off, which is first moved out.
 
 A *mass* is the integral of an integrand's absolute value over a cell, and is held as its logarithm.
 """
