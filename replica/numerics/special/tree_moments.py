@@ -94,7 +94,7 @@ def _derivative(mean: PolyElement, i: int, j: int, K: sp.Expr) -> sp.Expr:
 
 @cache
 def _mean_of_sums(factors: tuple[int, ...], waiting: int, taken: int, order: int) -> PolyElement:
-    """The mean of the product of the power sums Σₖ eₖʳ, for r in `factors`, and some teacher's votes.
+    """The mean product of the power sums Σₖ eₖʳ, for r in `factors`, and of some teacher's votes.
 
     The units are assigned by recursion. The first sum's index falls on some unit, and a subset of
     the other sums' indices fall on the same one. The remaining sums must avoid that unit.
