@@ -719,8 +719,9 @@ class Solvable(TakesTurns):
             require_known(formulas, [*reported, *self._controls])
             for name in (name for name in means if not any(n.startswith(name) for n in reported)):
                 raise UnsupportedError(
-                    f"The theory in force here has no law of (y, h), from which to take the mean "
-                    f"{name}: write the observable in the values that a point reports."
+                    f"The mean {name} cannot be taken here, where the student is in a limiting "
+                    "state or its theory has no law of (y, h): move the controls from the limit, "
+                    "as by a small decay or noise, or write the observable in a point's values."
                 )
             return found
 

@@ -258,6 +258,15 @@ def _ratio(number: Value) -> tuple[int, int]:
     return (-1) ** sign * int(mantissa) << max(exponent, 0), 1 << max(-exponent, 0)
 
 
+def _infinite(output: sp.Expr, estimates: Mapping[str, Estimate], digits: int) -> Estimate:
+    """The value of ±oo, or of oo times an unknown. An unknown that vanishes leaves it at zero."""
+    for symbol in output.free_symbols:
+        if not (own := estimates[symbol.name]).value:
+            return own
+        output = output.xreplace({symbol: sp.S(1 if own.value > 0 else -1)})
+    return Estimate.infinite(output, digits)
+
+
 def point(
     state: State, status: str, digits: int, origin: Origin, notes: tuple[str, ...] = ()
 ) -> Point:
@@ -265,7 +274,8 @@ def point(
     statement, whole = state.phase.statement, state.phase.whole
     assert state.estimates is not None
     stated = {n: e for n, e in statement.outputs.items() if n not in state.estimates}
-    estimates = {n: Estimate.infinite(e, digits) for n, e in stated.items()} | state.estimates
+    estimates = {n: _infinite(e, state.estimates, digits) for n, e in stated.items()}
+    estimates |= state.estimates
     for name in (name for name, e in statement.conditions.items() if e.has(-sp.oo)):
         if estimates[name].value < MINUS_INFINITY / 2:
             estimates[name] = Estimate.infinite(-sp.oo, digits)

@@ -1,4 +1,11 @@
-"""One control running over a grid or an interval, with the others held."""
+"""The question that a call asks along one control, such as α: the model and the control's values.
+
+`curve`, `transitions`, `phase_diagram` and `optimize` each make a `Sweep` and hand it to the code
+in `phases/branches`, which follows the solutions as the control changes. A `Sweep` solves nothing
+itself. It gives that code what it needs at every step: the model's theories with the other controls
+put in, the numerical inputs of their kernels, the map from the control to a coordinate that runs
+over the whole line, and the stability of the states that were already judged.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,25 +41,33 @@ class Searchable(Protocol):
     """All that the search asks of a model. The underscores keep these methods from users."""
 
     @property
-    def controls(self) -> Mapping[str, Control]: ...
+    def controls(self) -> Mapping[str, Control]:
+        """The external parameters, such as alpha and T, by name."""
 
-    def _statements(self, values: Values) -> Sequence[Statement]: ...
+    def _statements(self, values: Values) -> Sequence[Statement]:
+        """The theories that may be in force at these controls, in the order of their trial."""
 
-    def _solutions(self, values: Values, options: Options) -> Iterable[Point]: ...
+    def _solutions(self, values: Values, options: Options) -> Iterable[Point]:
+        """Every solution at these controls, the physical one first."""
 
-    def _solve(self, values: Values, options: Options) -> Point: ...
+    def _solve(self, values: Values, options: Options) -> Point:
+        """The physical solution."""
 
-    def _origin(self, values: Values) -> Origin: ...
+    def _origin(self, values: Values) -> Origin:
+        """The record of the model and its controls that a result carries."""
 
-    def _along(self, sweep: "Sweep", detailed: bool) -> Transitions: ...
+    def _along(self, sweep: "Sweep", detailed: bool) -> Transitions:
+        """The transitions of a sweep; if `detailed`, with every value of the states at each."""
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """One control running over a grid or an interval. The others are fixed, or follow it."""
+
     model: Searchable
     control: Control
     span: Sequence[sp.Expr]
-    """The grid, or the two ends of the interval."""
+    """The grid of a curve, or the two ends of the interval that any other call searches."""
     fixed: Values
     """The other controls. One that follows the swept control is an expression in it."""
     options: Options
@@ -69,14 +84,17 @@ class Sweep:
         return {**vars(self), "_stabilities": {}}
 
     def stating(self, statements: Sequence[Statement]) -> "Sweep":
+        """This sweep over these theories alone."""
         return replace(self, stated=statements)
 
     @property
     def budget(self) -> float:
+        """The user's factor for the effort of the search."""
         return self.options.budget
 
     @property
     def shallow(self) -> "Sweep":
+        """This sweep at the usual distance from the ends of the domain."""
         return replace(self, depths=(_END_DEPTH, _END_DEPTH))
 
     @cached_property
@@ -88,14 +106,17 @@ class Sweep:
         return replace(self, span=[self.span[row] for row in rows])
 
     def moves(self, statement: Statement) -> bool:
+        """Whether a theory depends on the swept control."""
         return any(control.name == self.name for control in statement.controls)
 
     def values(self, value: sp.Expr) -> dict[str, sp.Expr]:
+        """All the controls, where the swept one has this value."""
         at = {self.name: value}
         return {**at, **{n: v if v.is_Number else substitute(v, at) for n, v in self.fixed.items()}}
 
     @cached_property
     def origin(self) -> Origin:
+        """The record of the model and the fixed controls, for the result."""
         return self.model._origin(self.fixed)
 
     @cached_property
@@ -107,13 +128,14 @@ class Sweep:
         found = []
         for general in self.stated or self.model._statements(values):
             self.require(general.premises)
+            # A zero simplifies the equations. If it leaves 0/0 in them, it stays a symbol instead.
             special = general.at(followers | general.degenerate(values))
             found.append(general.at(followers) if is_singular(special) else special)
         return found
 
     def require(self, premises: Sequence[Premise[Any]]) -> None:
         """Raises unless what a derivation assumed of the controls, such as a convex loss, holds at
-        each value of the grid, and at evenly spaced values between its ends."""
+        each value of the grid, and between its ends at values that are even in their arctangent."""
         if premises:
             lowest, highest = (sp.atan(end).evalf() for end in (min(self.span), max(self.span)))
             angles = np.linspace(float(lowest), float(highest), _PREMISE_VALUES)[1:-1]
@@ -127,6 +149,7 @@ class Sweep:
         return {**held, self.name: value}
 
     def domain(self, statement: Statement) -> tuple[sp.Expr, sp.Expr]:
+        """The ends of the swept control's domain in this theory."""
         stated = {control.name: ends for control, ends in statement.controls.items()}
         return stated.get(self.name, (self.control.lower, self.control.upper))
 
@@ -143,21 +166,27 @@ class Sweep:
         return lowest, highest if np.isfinite(highest) else max(lowest, 0.0) + self.depths[1]
 
     def is_stable(self, phase: Phase, path: Reals) -> Flags:
-        """Whether each state is stable. A row holds its coordinates and, last, the control's."""
+        """Whether each state is stable. A row holds its coordinates and, last, the control's.
+
+        The verdicts are kept, since the same states are met again while events are located.
+        """
 
         def judged(rows: Reals) -> Flags:
             known = self.known(phase.whole, self.at_coordinate(phase.whole, rows[:, -1]))
-            return phase.ranking(rows[:, :-1], known, _STABILITY_DIGITS)[1] != UNSTABLE
+            _, stability = phase.ranking(rows[:, :-1], known, _STABILITY_DIGITS)
+            return stability != UNSTABLE
 
         return self._stabilities.setdefault(phase, once_per_row(judged))(path)
 
     def evenly(self, statement: Statement, shares: Reals) -> Reals:
-        """The coordinates of values at these shares of the span."""
+        """The coordinates of values at these fractions of the way along the span."""
         lowest, highest = self.at_coordinate(statement, np.array(self.coordinates(statement)))
         return to_coordinate(lowest + shares * (highest - lowest), self.domain(statement))
 
     def to_coordinate(self, statement: Statement, values: Reals) -> Reals:
+        """The coordinates of these values of the control."""
         return np.asarray(to_coordinate(values, self.domain(statement)))
 
     def at_coordinate(self, statement: Statement, u: Reals | float) -> Array:
+        """The values of the control at these coordinates."""
         return from_coordinate(u, self.domain(statement))

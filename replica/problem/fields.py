@@ -25,6 +25,11 @@ MAX_FIELDS, _MOST_CELLS = 2, 16
 FIELDS, MEANS = sp.symbols("_z1 _z2"), sp.symbols("_omega1 _omega2")
 _LABEL = sp.Symbol("y")
 _TYPICAL = (sp.Rational(37, 127), sp.Rational(83, 113), sp.Rational(191, 101))
+# Two labels are the same within this relative tolerance, and beside a jump or a pole, which magnify
+# rounding, within the second. For a label smaller than the third they are absolute.
+_SAME_LABEL, _SAME_BESIDE_JUMP, _SMALL_LABEL = 1e-9, 1e-3, 1e-3
+# A jump is tested this share of a segment away from it, which so many bisections resolve.
+_JUMP_MARGIN, _BISECTIONS = 1e-10, 36
 
 OfShare = Callable[[sp.Expr], sp.Expr]
 """A function of the likelihood of the label, which is an expression in MEANS."""
@@ -131,16 +136,36 @@ class Labels:
         return np.asarray(found + np.zeros(fields[..., 0, :].shape))
 
     def is_unchanged_by(self, turn: sp.Matrix) -> bool:
-        """At thousands of points, and for open symbols at several unrelated values."""
+        """Whether the label is the same after this linear map of the fields.
+
+        It is tested at thousands of points and on both sides of its jumps, and for open symbols at
+        several unrelated values.
+        """
         points = np.random.default_rng(0).standard_normal((self.count, 20_000))
         points *= np.geomspace(0.1, 5, 20_000)
-        turned = np.array(turn.evalf(), dtype=float) @ points
+        matrix = np.array(turn.evalf(), dtype=float)
         symbols = list(sp.ordered(self.free_symbols))
         for typical in _TYPICAL if symbols else _TYPICAL[:1]:
             own = self.xreplace({s: typical * sp.Rational(7 + k, 7) for k, s in enumerate(symbols)})
-            if not np.allclose(own.sampled(points), own.sampled(turned), rtol=1e-9, atol=1e-12):
-                return False
+            beside = own._beside_jumps(points[:, ::40], points[:, 1::40])
+            for where, tolerance in ((points, _SAME_LABEL), (beside, _SAME_BESIDE_JUMP)):
+                here, there = own.sampled(where), own.sampled(matrix @ where)
+                if not np.allclose(here, there, rtol=tolerance, atol=tolerance * _SMALL_LABEL):
+                    return False
         return True
+
+    def _beside_jumps(self, starts: Reals, ends: Reals) -> Reals:
+        """Points on both sides of where the label changes fastest along each of these segments.
+
+        They are found by bisection, which keeps the half with the larger change.
+        """
+        label, margin = compiled(self.output, *self.fields), (ends - starts) * _JUMP_MARGIN
+        for _ in range(_BISECTIONS):
+            middles = (starts + ends) / 2
+            first, middle, last = (label(*x) for x in (starts, middles, ends))
+            is_early = np.abs(middle - first) > np.abs(last - middle)
+            starts, ends = np.where(is_early, starts, middles), np.where(is_early, middles, ends)
+        return np.hstack([starts - margin, ends + margin])
 
     def mean(self, f: OfShare, spread: Spread) -> sp.Expr:
         """The mean over the label, of a function of its likelihood."""

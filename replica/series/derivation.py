@@ -34,7 +34,7 @@ from replica.symbolic.functions import H, phi
 from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.passes.gaussian import closed_mean
-from replica.symbolic.statement import Statement
+from replica.symbolic.statement import Statement, is_infinite_output
 from replica.symbolic.switch import Switch
 
 # A broken solution is also sought so many decades further from the centre, and followed in.
@@ -255,7 +255,7 @@ class _Problem:
         outputs = self.equations.statement.outputs
         if observable not in outputs:
             raise unknown_name("observable there,", observable, outputs)
-        if outputs[observable] in (sp.oo, -sp.oo):
+        if is_infinite_output(outputs[observable]):
             raise NoSeriesError(f"{observable} is infinite there")
         with _explained():
             leading = self.leading or self._settle()

@@ -318,3 +318,8 @@ def gaps(domains: Mapping[sp.Symbol, Domain]) -> list[sp.Expr]:
         if lower.is_number and lower > 0:
             found.append(symbol)
     return found
+
+
+def is_infinite_output(output: sp.Expr) -> bool:
+    """Whether an output is ±oo, or oo times an unknown, whose sign it then takes."""
+    return bool({sp.oo, -sp.oo} & set(sp.Mul.make_args(output)))

@@ -9,6 +9,7 @@ import sympy as sp
 from replica import Examples, Hamiltonian, InputError, Mean, UnsupportedError
 from replica.models import (
     CommitteeMachine,
+    GaussianMixture,
     LinearPerceptron,
     Perceptron,
     QueryByCommittee,
@@ -106,3 +107,32 @@ def test_a_mean_that_a_theory_cannot_take_is_refused_and_not_left_out():
     model = LinearPerceptron(inputs="queries", observables={"x": lambda y, h: y * h})
     with pytest.raises(UnsupportedError, match="mean x"):
         model.solve(alpha=2, noise=1, decay=1)
+
+
+def test_means_under_a_student_that_runs_away_are_their_limits():
+    own = {
+        "square": lambda y, h: h**2,
+        "safe": lambda y, h: sp.Heaviside(y * h - 1),
+        "trust": lambda y, h: 1 / (1 + sp.exp(-y * h)),
+        "gain": lambda y, h: -sp.log(1 + sp.exp(-y * h)),
+    }
+    model = Perceptron(weights="gaussian", loss="logistic", observables=own)
+    point = model.solve(alpha=2, decay=0, digits=6)
+    assert (point["square"], point["gain"]) == (float("inf"), -float("inf"))
+    right = pytest.approx(1 - float(point["eps_g"]), rel=1e-5)
+    assert float(point["safe"]) == right and float(point["trust"]) == right
+
+
+def test_a_value_that_runs_away_keeps_its_sign():
+    model = GaussianMixture(weights="gaussian", loss="logistic", bias=True, decay=0, separation=1)
+    biases = [model.solve(alpha=1, share=share, digits=4)["bias"] for share in (0.2, 0.5, 0.8)]
+    assert biases == [-float("inf"), 0, float("inf")]
+    misled = Perceptron(weights="gaussian", loss="logistic", decay=0, flip=0.9)
+    assert misled.solve(alpha=0.5, digits=4)["R"] == -float("inf")
+
+
+def test_means_where_the_teacher_is_recovered():
+    own = {"missed": lambda y, h: (y - h) ** 2, "fourth": lambda y, h: y * h**3}
+    model = Perceptron(weights="gaussian", teacher="linear", observables=own)
+    point = model.solve(alpha=2, noise=0, decay=0, digits=6)
+    assert (point["missed"], point["fourth"]) == (0, 3)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import lambertw
 
 from replica import Average, H
-from replica.models import Perceptron
+from replica.models import MultiIndex, Perceptron
 from replica.numerics.arithmetic.balls import Balls, precision
 from replica.numerics.arithmetic.floats import Floats
 from replica.numerics.quadrature.monotone import monotone_root
@@ -110,3 +110,9 @@ def test_a_curve_with_a_minimizer_agrees_with_its_points_in_arb(decay):
     curve = model.curve(alpha=np.linspace(0.5, 6, 12), digits=9)
     point = model.solve(alpha=3, digits=16)
     assert all(agrees(curve.points[5][name], point[name], 9) for name in ("q", "chi", "loss_t"))
+
+
+@pytest.mark.parametrize("shift", [sp.Rational(1, 10**5), sp.Rational(1, 10**8)])
+def test_a_label_that_is_nearly_even_is_not_taken_for_even(shift):
+    assert MultiIndex(label=lambda a, b: sp.sign(a) * sp.sign(b - shift)).weak_recovery() == 0
+    assert MultiIndex(label=lambda z: sp.sign((z - 1 - shift) * (z + 1))).weak_recovery() == 0

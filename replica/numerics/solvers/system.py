@@ -23,7 +23,7 @@ from replica.numerics.solvers.effort import CLOSED_FORM, Effort
 from replica.numerics.solvers.problem import Known, RootProblem
 from replica.symbolic.average import in_primitives
 from replica.symbolic.binding import Binding
-from replica.symbolic.statement import Domain, Statement
+from replica.symbolic.statement import Domain, Statement, is_infinite_output
 
 # A start on an end of its domain, whose coordinate is infinite, is moved in to this coordinate.
 _FARTHEST_START = 60
@@ -142,7 +142,7 @@ class System:
     @cached_property
     def infinite(self) -> dict[str, sp.Expr]:
         """The outputs that the statement itself gives as infinite."""
-        return {n: e for n, e in self.statement.outputs.items() if e in (sp.oo, -sp.oo)}
+        return {n: e for n, e in self.statement.outputs.items() if is_infinite_output(e)}
 
     @cached_property
     def outputs(self) -> dict[str, Node]:

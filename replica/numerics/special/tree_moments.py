@@ -1,4 +1,7 @@
-"""The moments of a tree's mean answer, as exact Taylor series. `tree_means` builds on them.
+"""The moments of a tree's mean answer, as exact Taylor series.
+
+From them `tree_means` takes the series of a tree's free entropy at small overlaps, and so at small
+α. It also relates A and u below to the overlaps. The teacher is a tree of the same shape.
 
 Each of K units votes with the sign of a Gaussian field of variance 1 and mean m, so its mean vote
 is e = erf(m/√2). The tree answers with the majority or the parity of the votes. Its mean answer M

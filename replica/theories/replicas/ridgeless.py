@@ -13,7 +13,7 @@ import sympy as sp
 from replica.problem import losses
 from replica.problem.energy import Energy
 from replica.problem.parts import FIELD, OMEGA, PULL, W, Y
-from replica.symbolic.average import Average, component_mean
+from replica.symbolic.average import Average, component_mean, gaussian_mean
 from replica.symbolic.distribution import Atom
 from replica.symbolic.minimum import Projection, Proximal
 from replica.symbolic.passes.breakpoints import pieces
@@ -27,7 +27,7 @@ from replica.theories.replicas.calculation import Calculation
 from replica.theories.replicas.names import hat, n
 from replica.theories.replicas.parameters import Regime
 from replica.theories.replicas.steps import Replicated
-from replica.theories.replicas.terms.examples import ExampleTerm
+from replica.theories.replicas.terms.examples import ExampleTerm, given_label
 
 _POSITIVE = (sp.S.Zero, sp.oo)
 
@@ -81,10 +81,32 @@ class _Constraint(ExampleTerm):
             lower, upper = (sp.S.One, sp.oo) if lower > 0 else (-sp.oo, sp.S.NegativeOne)
         return Projection(lower, upper, FIELD, OMEGA, self.width[0], self.positive)
 
+    def _new_mean(self, formula: sp.Expr) -> sp.Expr | None:
+        """A student that runs away has infinite fields, so only the formula's limits count."""
+        if not self.runs_away:
+            return super()._new_mean(formula)
+        ends = {y: _limits(given_label(formula, y), self.positive) for y in losses.LABELS}
+        every = {limit for pair in ends.values() for limit in pair}
+        if any(limit.has(sp.nan, sp.zoo, sp.AccumBounds, sp.Limit) for limit in every):
+            return None
+        if infinite := {limit for limit in every if limit.has(sp.oo, -sp.oo)}:
+            return infinite.pop() if infinite in ({sp.oo}, {-sp.oo}) else None
+        return super()._new_mean(Switch(Y, *(Switch(FIELD, *ends[y]) for y in (1, -1))))
+
     @cached_property
     def replicated(self) -> sp.Expr:
         """To first order in n, where the mean over the field has a closed form."""
         return -n * self.over_examples(lambda y: self.proximal(y).minimum(), self.levels[0])
+
+
+def _limits(f: sp.Expr, positive: Positive) -> tuple[sp.Expr, sp.Expr]:
+    """The limits of a formula as FIELD goes to +oo and to -oo. They are NaN if none is found."""
+    if not (parts := pieces(f, FIELD, positive)):
+        return sp.nan, sp.nan
+    step = sp.Dummy(positive=True)
+    ends = (parts[k][2].xreplace({FIELD: side / step}) for k, side in ((-1, 1), (0, -1)))
+    above, below = (sp.limit(end, step, 0) for end in ends)
+    return above, below
 
 
 class _Interpolation(Calculation):
@@ -114,7 +136,8 @@ class _Interpolation(Calculation):
         limits = {names.chi: sp.oo, **dict.fromkeys(statement.conjugates, sp.S.Zero)}
         observables = {**statement.observables, "loss_t": least, "energy": term.load * least}
         if term.runs_away:
-            limits |= dict.fromkeys(statement.order_parameters, sp.oo)
+            for p, (lower, _) in statement.order_parameters.items():
+                limits[p] = sp.oo if lower == 0 else sp.oo * p
             observables["loss_g"] = sp.oo
         unbounded = any(best and best.is_unbounded for best in term.best.values())
         kind = "separability" if unbounded else "recovery" if self.is_exact else "interpolation"
@@ -166,6 +189,10 @@ def _recovery(fit: _Interpolation) -> Statement | None:
         (deviation * stiffness - chi * noise) / 2 + site - alpha * deviation / (2 * softness)
     )
     exact = {names.q.name: term.teacher_norm, names.R.name: term.teacher_norm, "eps_g": sp.S.Zero}
+    for name, formula in fit.at.energy.of_examples:
+        # The student's field is the label itself.
+        f = given_label(formula, FIELD)
+        exact[name] = gaussian_mean(f, FIELD, sp.S.Zero, term.teacher_norm, term.positive)
     exact |= {term.bias.name: sp.S.Zero} if term.bias else {}
     statement = Statement(
         energy=-potential,

@@ -274,10 +274,15 @@ class ExampleTerm(ActionTerm):
                 raise UnsupportedError(f"The observable {name} cannot tell two students apart.")
             if names.is_of_a_value(name) and name != names.m.name:
                 raise InputError(f"The theory itself uses the name {name}: choose another.")
-            own = partial(given_label, formula.xreplace({FIELD: OMEGA + self.bias}))
-            mean = self.source.mean(own, self.field(self.norm), False)
-            found[name] = self.data.variables.mean(mean, self.positive)
+            if (mean := self._new_mean(formula)) is not None:
+                found[name] = mean
         return found
+
+    def _new_mean(self, formula: sp.Expr) -> sp.Expr | None:
+        """The mean of a formula in Y and FIELD over new examples, or None if it has none."""
+        own = partial(given_label, formula.xreplace({FIELD: OMEGA + self.bias}))
+        mean = self.source.mean(own, self.field(self.norm), False)
+        return self.data.variables.mean(mean, self.positive)
 
     def density(self, at: sp.Symbol) -> sp.Expr:
         """That of the field OMEGA times the label, over the training set."""
