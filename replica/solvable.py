@@ -22,6 +22,7 @@ from replica.errors import (
     estimated,
 )
 from replica.inputs import as_text, checked_digits, exact, whole_number
+from replica.numerics.quadrature.failures import DivergentIntegralError
 from replica.options import Options, checked_budget, checked_prove
 from replica.phases.branches.optimum import optimum
 from replica.phases.branches.transitions import transitions, with_capacity
@@ -714,7 +715,15 @@ class Solvable(TakesTurns):
         formulas, means = self._observables
 
         def checked(options: Options, digits: int) -> Result:
-            found = compute(options.at(digits))
+            try:
+                found = compute(options.at(digits))
+            except DivergentIntegralError as error:
+                if not means:
+                    raise
+                raise DivergentIntegralError(
+                    f"{error} It may be the mean of an observable ({', '.join(means)}), which must "
+                    "be finite: then bound that, or leave it out."
+                ) from error
             reported = list(names(found))
             require_known(formulas, [*reported, *self._controls])
             for name in (name for name in means if not any(n.startswith(name) for n in reported)):

@@ -7,6 +7,7 @@ import pytest
 import sympy as sp
 
 from replica import Examples, Hamiltonian, InputError, Mean, UnsupportedError
+from replica.errors import ReplicaError
 from replica.models import (
     CommitteeMachine,
     GaussianMixture,
@@ -136,3 +137,8 @@ def test_means_where_the_teacher_is_recovered():
     model = Perceptron(weights="gaussian", teacher="linear", observables=own)
     point = model.solve(alpha=2, noise=0, decay=0, digits=6)
     assert (point["missed"], point["fourth"]) == (0, 3)
+
+
+def test_a_mean_that_diverges_is_named():
+    with pytest.raises(ReplicaError, match=r"observable \(steep\)"):
+        Perceptron(observables={"steep": lambda y, h: sp.exp(h**2)}).solve(alpha=1)
