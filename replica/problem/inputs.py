@@ -23,12 +23,15 @@ class Field(NamedTuple):
     closed: bool = True
     bias: sp.Expr = sp.S.Zero
     """What the student adds to its field before it answers."""
+    unexplained: sp.Expr | None = None
+    """The variance of the teacher's field given OMEGA, if it has a form that does not cancel."""
 
     @property
     def teacher(self) -> tuple[sp.Expr, sp.Expr]:
         """The mean and variance of the teacher's field, given OMEGA."""
         slope = self.overlap / self.variance
-        return slope * OMEGA, self.norm - slope * self.overlap
+        rest = self.norm - slope * self.overlap if self.unexplained is None else self.unexplained
+        return slope * OMEGA, rest
 
     def over(
         self, f: sp.Expr, x: sp.Symbol, mean: sp.Expr, variance: sp.Expr, name: str = "t"

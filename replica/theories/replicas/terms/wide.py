@@ -11,6 +11,7 @@ import sympy as sp
 from replica.errors import UnsupportedError
 from replica.problem.activations import RHO, covariance, linear_part
 from replica.problem.energy import DataSet
+from replica.problem.inputs import Field
 from replica.problem.network import Output, Units
 from replica.symbolic.passes.derivative import derivative
 from replica.theories.replicas.parameters import Parameters
@@ -56,6 +57,14 @@ class WideTerm(ExampleTerm):
             self.overlaps = sp.Matrix([self._covariance(student, teacher, self.overlaps[0], 1)])
             gaps |= {self.teacher_norm * levels[0] - self.overlaps[0] ** 2, self.teacher_norm}
         self.positive |= {norm, width, *levels, *gaps} - {0}
+
+    def field(self, variance: sp.Matrix, closed: bool = True, k: int = 0) -> Field:
+        """A teacher that is like one more student varies about OMEGA as the students do."""
+        found, at = super().field(variance, closed, k), self.at
+        is_alike = found.overlap == found.variance == self.levels[-1][0]
+        if is_alike and found.norm == self.norm[0] and not (at.cold or at.is_annealed):
+            return found._replace(unexplained=self.width[0])
+        return found
 
     def _derivative(self, order: int, rho: sp.Expr) -> sp.Expr:
         found = self._kernel
