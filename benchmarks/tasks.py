@@ -28,7 +28,7 @@ from replica.models import (
 from replica.models.smooth_examples import two_layer
 from replica.queries import Construct, learn
 
-MODELS, TABLE = toolkit(), np.random.default_rng(0).normal(size=(100_000, 20))
+MODELS, TABLE = toolkit(), np.random.default_rng(0).normal(size=(10_000, 20))
 binary = partial(Perceptron, weights="binary")
 gaussian = partial(Perceptron, weights="gaussian")
 three = partial(CommitteeMachine, K=3, Kp=3)
@@ -115,8 +115,8 @@ TASKS = {
     "ridge curve, 10⁶ eigenvalues": lambda: ridge(MODELS, 10**6).curve(alpha=LOADS),
     "logistic curve, random features": random_features,
     "kernel curve, 20 points: 2000 rows, rbf": partial(kernel_curve, 2000, "rbf"),
+    "kernel curve, 20 points: 10³ rows, 20 linear features": partial(kernel_curve, 10**3, "linear"),
     "kernel curve, 20 points: 10⁴ rows, 20 linear features": partial(kernel_curve, 10**4, "linear"),
-    "kernel curve, 20 points: 10⁵ rows, 20 linear features": partial(kernel_curve, 10**5, "linear"),
     "series: Sompolinsky's 4.5 and 4.8": lambda: [
         CommitteeMachine().series(name, order=k) for name, k in (("eps_g", 1), ("entropy", 2))
     ],
