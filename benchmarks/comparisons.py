@@ -16,7 +16,7 @@ from timing import repeated, timed_first, toolkit
 
 GRID, LOADS = np.linspace(0.05, 10, 100), np.geomspace(1e-3, 1, 100)
 MODES, EXPONENT, DECAY, NOISE = 10**5, 1.5, 1e-4, 0.01
-FEW, LOGISTIC_DECAY = np.array([1.0, 2.0, 3.0]), 1
+FEW, LOGISTIC_DECAY = np.linspace(0.25, 5, 20), 1
 SIZE, STEPS, SETS = 1000, 20, 2
 
 
@@ -105,7 +105,7 @@ def logistic():
 
 
 def of_logistic(values):
-    return lambda: right_digits(logistic(), "eps_g", FEW, values, 2)
+    return lambda: right_digits(logistic(), "eps_g", FEW[::9], values[::9], 2)
 
 
 def toolkit_logistic():
@@ -114,14 +114,14 @@ def toolkit_logistic():
     return seconds, 0, of_logistic(values)
 
 
-def gcm_errors(task, decay, alphas, **spectra):
+def gcm_errors(task, decay, alphas, spectra, **settings):
     """GCMProject's learning curve, as a function that computes it."""
     from state_evolution.data_models.custom import CustomSpectra
     from state_evolution.experiments.learning_curve import CustomExperiment
 
     def curve():
         data = CustomSpectra(gamma=1, **spectra)
-        run = CustomExperiment(task=task, regularisation=decay, data_model=data)
+        run = CustomExperiment(task=task, regularisation=decay, data_model=data, **settings)
         run.learning_curve(alphas=alphas)
         return run.get_curve()["test_error"].to_numpy()
 
@@ -130,9 +130,9 @@ def gcm_errors(task, decay, alphas, **spectra):
 
 def gcm_logistic():
     isotropic = {"rho": 1, "spec_Omega": np.ones(1), "diagonal_term": np.ones(1)}
-    seconds, values = timed_first(
-        gcm_errors("logistic_regression", LOGISTIC_DECAY, FEW, **isotropic)
-    )
+    # Its default tolerance lies below the noise of its quadrature, and is never met.
+    curve = gcm_errors("logistic_regression", LOGISTIC_DECAY, FEW, isotropic, tolerance=1e-7)
+    seconds, values = timed_first(curve)
     return seconds, 0, of_logistic(values)
 
 
@@ -156,7 +156,7 @@ def toolkit_ridge():
 def gcm_ridge():
     modes = np.arange(1.0, MODES + 1) ** -EXPONENT
     spectra = {"rho": modes.mean() + NOISE, "spec_Omega": modes, "diagonal_term": modes**2}
-    seconds, values = timed_first(gcm_errors("ridge_regression", DECAY, LOADS, **spectra))
+    seconds, values = timed_first(gcm_errors("ridge_regression", DECAY, LOADS, spectra))
     return seconds, 0, of_ridge((values - NOISE) / 2)
 
 
@@ -169,8 +169,8 @@ ROWS = {
     "binary curve, 100 points, all branches: replica": binary_curve,
     "ridge curve, 10⁵ eigenvalues: replica": toolkit_ridge,
     "ridge curve, 10⁵ eigenvalues: GCMProject": gcm_ridge,
-    "logistic curve, 3 points: replica": toolkit_logistic,
-    "logistic curve, 3 points: GCMProject": gcm_logistic,
+    "logistic curve, 20 points: replica": toolkit_logistic,
+    "logistic curve, 20 points: GCMProject": gcm_logistic,
     "message passing, N = 1000, two sets of 20 steps: replica": toolkit_messages,
     "message passing, N = 1000, two sets of 20 steps: Tree-AMP": tree_amp_messages,
 }
