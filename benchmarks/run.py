@@ -1,4 +1,4 @@
-"""Prints every figure of docs/performance.md.
+"""Prints the tables of docs/performance.md.
 
     python benchmarks/run.py [WORDS]
 
