@@ -279,6 +279,8 @@ def newton(
         )
         radius = np.where(turned, np.maximum(taken * _RADIUS_SHRINKAGE, _NOISE), grown)
         allowed = np.where(turned | (size > radius), 1, np.minimum(2 * stride, most_steps - spent))
+        # A stride stays short of any root. So if no step is left, rounding has erased the residual.
+        erased = (stride > 1) & (size < _NOISE)
         stride, proposed = _strides(x, step, proposed, allowed), step
         step, spent = step * (stride * radius / np.maximum(size, radius))[:, None], spent + stride
         # A row that has landed on no value goes half way back.
@@ -287,10 +289,11 @@ def newton(
         done = size < tolerance
         if steer is None:
             done |= (size < _NOISE) & (size > _STALLED * length)
+        done &= ~erased
         depth, before = np.abs(x).max(axis=1), np.abs(x - last).max(axis=1)
         # Far out a residual may level off short of zero: the root then seems to recede.
         recedes = ~lost & (depth > before) & (before > DEEP) & (size / _RECEDING > length)
-        going = ~(done | recedes | (lost & (taken < _NOISE)) | (depth > farthest))
+        going = ~(done | erased | recedes | (lost & (taken < _NOISE)) | (depth > farthest))
         going &= spent < most_steps
         error[active[done]], length, taken = size[done], size, np.abs(last).max(axis=1)
         if merging and len(final) > 1:

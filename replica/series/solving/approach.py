@@ -304,8 +304,7 @@ def _continued(path: list[tuple[float, list[arb]]], depth: float) -> list[arb]:
     close = [entry for entry in by_distance[:_MOST_CLOSE] if abs(entry[0] - depth) < _CLOSE]
     if len(close) > 3 and close[0][0] != depth:
         weights = richardson_weights([arb(at) - depth for at, _ in close])
-        rows = (np.array(x) * weight for (_, x), weight in zip(close, weights, strict=True))
-        return list(sum(rows))
+        return list(np.array(weights) @ np.array([x for _, x in close]))
     nearest = sorted(by_distance[:3])
     depths, columns = [d for d, _ in nearest], zip(*(x for _, x in nearest), strict=True)
 
