@@ -82,6 +82,27 @@ def test_the_mass_of_a_narrowing_peak_is_not_taken_for_zero(centre):
         peak.solve(a=oo)
 
 
+def test_a_far_peak_is_not_lost_beside_a_factor_that_vanishes():
+    peak = Average(T / (T**2 + (2 * t + 2100) ** 2), t)
+    point = cold(T * Average(log(2 * cosh(t / T)), t) * peak).solve(a=2)
+    assert point["x"] == 2 and "e" not in point.numbers
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: log(H(-x - 28)),
+        lambda x: log(H(-x - 300)),
+        lambda x: log(tanh(x + 300)),
+        lambda x: log(cosh(x + Rational(1, 10**50))),
+        lambda x: sp.erf(x + 20) - 1,
+    ],
+)
+def test_a_coefficient_that_is_tiny_is_not_taken_for_zero(f):
+    series = formula(sqrt(a) * f(1 / a) * sp.Max(0, 1 - 1 / a**2)).series("v", order=1, at=oo)
+    assert series.removeO().coeff(sqrt(a)) == f(0)
+
+
 @pytest.mark.parametrize(
     ("f", "order", "at", "truth"),
     [

@@ -273,7 +273,7 @@ class Field:
         """Whether an element is zero.
 
         Integrals and roots obey relations that no polynomial shows, so an element that holds them
-        is evaluated.
+        is evaluated. One that cannot be evaluated closely enough is kept, as if it were not zero.
         """
         if not self.is_opaque(element):
             return not element
@@ -281,14 +281,16 @@ class Field:
         if any(self.setting.is_running(self.meanings[k]) for k in present):
             return False
         terms = [([int(m[k]) for k in present], c) for m, c in element.numerator.terms()]
+        meanings = [self.meanings[k] for k in present]
         for closely in (False, True):
-            measured = [self.setting.measured(self.meanings[k], closely) for k in present]
+            hidden = self.setting.hidden_digits(sp.Tuple(*meanings)) if closely else None
+            measured = [self.setting.measured(meaning, hidden) for meaning in meanings]
             if None in measured:
                 return False
             # Each generator is a ball of its error, in which a relation must leave room for zero.
-            with precision(256):
+            with precision(256 + 4 * (hidden or 0)):
                 balls = [
-                    arb(fmpq(v.p, v.q)) * arb(1, 10.0 ** (_DOUBTFUL_DIGITS - n))
+                    arb(fmpq(v.p, v.q)) * arb(1, arb(10) ** (_DOUBTFUL_DIGITS - n))
                     for v, n in filter(None, measured)
                 ]
                 products = (math.prod(map(pow, balls, m), start=arb(c)) for m, c in terms)

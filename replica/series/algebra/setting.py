@@ -5,7 +5,8 @@ can seldom prove either. So a coefficient is evaluated at generic values of its 
 is accepted if it is the same at points spread over their ranges.
 """
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -15,13 +16,24 @@ from replica.errors import ReplicaError, UnsupportedError
 from replica.numerics.solvers.effort import effort_of
 from replica.numerics.solvers.evaluate import approximately
 from replica.numerics.solvers.system import from_coordinate
-from replica.symbolic.binding import Implicit
+from replica.symbolic.binding import Binding, Implicit
+from replica.symbolic.functions import H, phi
+from replica.symbolic.passes.substitution import UNDEFINED
 from replica.symbolic.statement import Domain
 
 # Coordinates at which a sum of terms with both signs is seen to keep its own.
 _SIGN_SAMPLES = (-12.0, -5.0, -2.3, -1.1, -0.4, 0.3, 0.9, 2.1, 4.0, 7.0, 12.0)
 # The digits of a first evaluation.
 ROUGH = 9
+# At a large x, each function is within about exp(-this) of its asymptote.
+_TAIL_EXPONENTS: dict[type, Callable[[sp.Expr], sp.Expr]] = {
+    sp.exp: lambda x: x,
+    **dict.fromkeys((sp.tanh, sp.coth, sp.cosh, sp.sinh, sp.sech, sp.csch), lambda x: 2 * x),
+    **dict.fromkeys((H, phi), lambda x: x**2 / 2),
+    **dict.fromkeys((sp.erf, sp.erfc), lambda x: x**2),
+}
+# Past this argument, a tail is beyond the digits of any test.
+_LARGEST_ARGUMENT = sp.Integer(10**6)
 
 
 LOG = sp.Dummy("log")
@@ -80,17 +92,38 @@ class Setting:
         """Whether an expression holds a symbol that has no range, and stays near its sample."""
         return any(s in self.sample and s not in self.ranges for s in expr.free_symbols)
 
-    def measured(self, expr: sp.Expr, closely: bool) -> tuple[sp.Rational, int] | None:
-        """The value of an expression at the sample, and its digits; None if it has no value."""
+    def measured(self, expr: sp.Expr, hidden: int | None) -> tuple[sp.Rational, int] | None:
+        """The value of an expression at the sample, and its digits; None if it cannot be had.
+
+        Given the digits behind which a term may be `hidden`, the value is close enough for a test
+        for zero. Otherwise it is rough.
+        """
         digits = ROUGH
-        if closely:
-            whole = sp.Tuple(
-                expr, *(getattr(part, "equations", 0) for part in expr.atoms(Implicit))
-            )
-            digits = effort_of(whole).zero_digits
+        if hidden is not None:
+            equations = (getattr(part, "equations", 0) for part in expr.atoms(Implicit))
+            effort = effort_of(sp.Tuple(expr, *equations))
+            digits = max(effort.zero_digits, hidden + ROUGH)
+            if digits > max(effort.zero_digits, effort.check_digits):
+                return None
         with suppress(ReplicaError):
             return self.value(expr, digits), digits
         return None
+
+    def hidden_digits(self, expr: sp.Expr) -> int:
+        """How many digits a function in `expr` shares with its asymptote, or its value at zero.
+
+        So small a term may be all that a coefficient is: ln H(-30) is -10⁻¹⁹⁸.
+        """
+        digits = [0.0]
+        for call in expr.atoms(sp.Function) - expr.atoms(Binding):
+            x = call.args[-1]
+            x = x.xreplace(dict.fromkeys(x.free_symbols - self.sample.keys() - {LOG}, sp.S.Zero))
+            if x != 0 and not x.has(Binding, Implicit, *UNDEFINED):
+                with suppress(ReplicaError):
+                    size = min(abs(self.value(x)), _LARGEST_ARGUMENT)
+                    e_folds = _TAIL_EXPONENTS.get(type(call), lambda x: 0)(size)
+                    digits += [e_folds / math.log(10), -2 * float(sp.log(size or 1, 10))]
+        return math.floor(max(digits))
 
     def sign(self, expr: sp.Expr, mixed: bool) -> int | None:
         """The sign of an expression, if it is the same all over the ranges, and else None.

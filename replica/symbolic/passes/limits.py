@@ -188,7 +188,10 @@ def _through_averages(expr: sp.Expr, step: sp.Symbol) -> Iterator[sp.Expr]:
         yield mean(outer.xreplace(bodies))
     # An average that vanishes may stand over a step that does, so the outer limit comes first.
     if not any(peaks) and not _is_partly_infinite(whole := _in_cases(outer, step, _MOST_SPLITS)):
-        yield whole.xreplace({mask: mean(body) for mask, body in bodies.items()})
+        means = {mask: mean(body) for mask, body in bodies.items()}
+        # A peak may also hold up a product in which another factor vanishes.
+        if not any(peaks):
+            yield whole.xreplace(means)
 
 
 def _has_peak(body: sp.Expr, limit: sp.Expr, t: sp.Symbol, step: sp.Symbol) -> bool:
