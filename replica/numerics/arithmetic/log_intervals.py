@@ -234,8 +234,13 @@ def power(x: LogInterval, exponent: Fraction) -> LogInterval:
     return _with_log_log(_tightened(sign, log, rough, x.rough_log + np.log(abs(p))), x)
 
 
-def select(test: LogInterval, above: LogInterval, below: LogInterval) -> LogInterval:
-    """The interval of a switch, which is rough on each cell where its test may change sign."""
+def select(
+    test: LogInterval, above: LogInterval, below: LogInterval, equal_arms: bool = False
+) -> LogInterval:
+    """The interval of a switch, which is rough on each cell where its test may change sign.
+
+    With `equal_arms`, which are two forms of one function, it is no rougher than those.
+    """
     upper, lower = (test.sign[0] >= 0) & (test.sign[-1] > 0), test.sign[-1] <= 0
     shape = np.broadcast_shapes(test.log.shape, above.log.shape, below.log.shape)
     chosen = np.broadcast_to(upper | ((test.sign > 0) & ~lower), shape).copy()
@@ -244,7 +249,7 @@ def select(test: LogInterval, above: LogInterval, below: LogInterval) -> LogInte
     sign, log = np.where(chosen, above.sign, below.sign), np.where(chosen, above.log, below.log)
     sign[1:-1] += 0 * test.sign[1:-1]
     rough, rough_log = (
-        np.where(upper, a, np.where(lower, b, np.inf))
+        np.where(upper, a, np.where(lower, b, np.maximum(a, b) if equal_arms else np.inf))
         for a, b in ((above.rough, below.rough), (above.rough_log, below.rough_log))
     )
     return _with_log_log(_tightened(sign, log, rough, rough_log), above, below)

@@ -24,6 +24,8 @@ from replica.runtime.internals import raw_of
 
 # Each depth is at most this many times the last.
 _GROWTH = 1.5
+# The same while roots are shallow and cheap, when each one more gains much in extrapolation.
+_SHALLOW_GROWTH = 4 / 3
 # The least increase of the depth, once the depth that is needed can be foreseen.
 _SHORTEST_STEP = 10
 # The increase while extrapolation works: each further root then gains as much, however close it is.
@@ -40,8 +42,8 @@ _DIVERGING_DIGITS = 4
 _MOST_GUARD = 11
 # An output counts as infinite only if it still grows this far past the crossover.
 _DIVERGENCE_DEPTH = 35
-# The changes of such an output must also grow by this factor.
-_DIVERGING_RATIO = 1.2
+# Its slope in the depth must also fall more slowly than this power of the distance.
+_DIVERGING_POWER = 1 / 50
 # The powers of the distance with which a coordinate is tried to settle, in predicting a start.
 _RATES = (1 / 4, 1 / 3, 1 / 2, 2 / 3, 1, 3 / 2, 2, 3, 4)
 # A coordinate is settling if its slope in the depth has fallen below this share.
@@ -94,13 +96,18 @@ def limit(
         guard = min(refinement.guard, _MOST_GUARD)
         history += [root.estimates] if depth > crossover else []
         pending = set(root.estimates)
-        floors = {name: _error_floor([h[name] for h in history], digits) for name in pending}
+        depths = [d for d, _ in samples[len(samples) - len(history) :]]
+        floors = {n: _error_floor([h[n] for h in history], depths, digits) for n in pending}
+        deep = depth > (last_shallow := math.floor(crossover + _DIVERGENCE_DEPTH))
+        farthest = depth * _GROWTH
+        if crossover < depth <= last_shallow:
+            farthest = min(
+                max(depth * _SHALLOW_GROWTH, depth + 2), max(last_shallow + 1, depth + 4)
+            )
         if len(history) < 3:
-            depth = round(depth * _GROWTH)
+            depth = round(farthest)
             continue
         with precision(64 + 4 * digits):
-            deep = depth > crossover + _DIVERGENCE_DEPTH
-            depths = [d for d, _ in samples[-len(history) :]]
             trends = {n: _Trend.of([h[n] for h in history], depths) for n in root.estimates}
             faster = {name: trend.accelerated() for name, trend in trends.items()}
             ends = (
@@ -133,20 +140,24 @@ def limit(
         if extrapolates:
             depth += _EXTRAPOLATING_STEP
         else:
-            depth = round(min(depth * _GROWTH, max(depth + _SHORTEST_STEP, *needed)))
+            depth = round(min(farthest, max(depth + _SHORTEST_STEP, *needed)))
     raise PrecisionError(
         f"{min(pending)} nears its limit too slowly for {digits} digits: "
         "solve close to the limit instead."
     )
 
 
-def _error_floor(estimates: list[Estimate], digits: int) -> float:
+def _error_floor(estimates: list[Estimate], depths: list[float], digits: int) -> float:
     """The decimal logarithm of an error that is small enough for the next value of an output.
 
     What diverges is a difference of ever larger terms, and its digits would be most of the cost.
     """
-    if len(estimates) >= 3 and (trend := _Trend.of(estimates, [])).is_growing():
-        return log10(trend.last) - _DIVERGING_DIGITS
+    if len(estimates) >= 3:
+        may_diverge = _Trend.of(estimates, depths).is_growing()
+    else:
+        may_diverge = len(estimates) == 2 and abs(estimates[1].value) > 2 * abs(estimates[0].value)
+    if may_diverge:
+        return log10(from_raw(raw_of(estimates[-1].value))) - _DIVERGING_DIGITS
     return -digits - _NEGLIGIBLE_DIGITS
 
 
@@ -242,9 +253,15 @@ class _Trend:
         return Estimate.infinite(last, digits) if deep and self.is_growing() else None
 
     def is_growing(self) -> bool:
-        """Whether the values grow in size, and their changes too."""
+        """Whether the values grow in size, at least in proportion to the depth."""
+        shallow, middle, deep = self.depths[-3:]
+        least = (
+            math.exp(-_DIVERGING_POWER * (deep - shallow) / 2)
+            * (deep - middle)
+            / (middle - shallow)
+        )
         grows = abs(self.last) > abs(self.second) > abs(self.first)
-        return bool(grows and self.change > _DIVERGING_RATIO * self.earlier)
+        return bool(grows and self.change > least * self.earlier + self.noise)
 
     def depth_needed(self, digits: int) -> float:
         """The depth at which the output should have settled, if it goes on converging as it has."""

@@ -38,6 +38,8 @@ _CONSTANT_PLUS_TAIL_STRIP = 2.8
 _WIDENING = 3
 # Until ε lies this many e-folds below 1, the grid for H(x) resolves ε + H(x) as well.
 _SMALL_CONSTANT = 8
+# A term this many e-folds below another is past any digits that are asked for.
+_HIDDEN_E_FOLDS = 5000
 # 4π as a whole number, in the asymptotic inverse of H.
 _ABOUT_FOUR_PI = 13
 # The slope of a root's function is compared at 0 and this far out. If it falls by fewer e-folds
@@ -192,7 +194,7 @@ class _FeatureReader(Polynomials):
                 parts = sorted(dependants([factor], self.variable), key=lambda node: node.order)
                 # Between densities alone the verifier finds the crossover, at half the cost.
                 if any(part.data == "H" for part in parts):
-                    found += [f for part in parts for f in self._of_tail_crossovers(part)]
+                    found += [f for part in parts for f in self._of_tail_crossovers(part, factor)]
         return found
 
     def _of_crossovers(self, total: Node) -> list[Feature[Node]]:
@@ -202,14 +204,15 @@ class _FeatureReader(Polynomials):
         )
         return [f for gap in gaps for f in self._of_argument(gap, _STRIPS["exp"])]
 
-    def _of_tail_crossovers(self, total: Node) -> list[Feature[Node]]:
+    def _of_tail_crossovers(self, total: Node, whole: Node) -> list[Feature[Node]]:
         """The feature of H(x) + H(y) between the two edges, where one tail overtakes the other.
 
         The smaller both tails are there, the narrower it is.
 
         An edge is the zero of a tail's argument. With x = a + b·t and y = c + d·t, the tails are
         equal where |x| = |y|, which is at t = -shift. Their logarithms -x²/2 and -y²/2 part there
-        at the rate |a·d - b·c|.
+        at the rate |a·d - b·c|. There is no feature if another tail of the `whole` sum is far
+        larger there.
         """
         graph, found = self.graph, []
         if total.op != "add" or max(total.free) > self.variable:
@@ -225,8 +228,19 @@ class _FeatureReader(Polynomials):
                 offsets = (graph.select(s, o, graph.neg(o)) for o, s, *_ in edges)
                 slopes = graph.add(graph.call("abs", b), graph.call("abs", d))
                 shift = graph.div(graph.add(*offsets), slopes)
+                own = self._square_at(x, graph.neg(shift))
+                for z in dict.fromkeys(tail_edges(whole, self.variable)):
+                    if z not in both and self.degree(z) == 1:
+                        lead = graph.sub(own, self._square_at(z, graph.neg(shift)))
+                        hidden = graph.sub(lead, graph.number(2 * _HIDDEN_E_FOLDS))
+                        rate = graph.select(hidden, graph.zero, rate)
                 found.append(Feature(graph.mul(rate, shift), rate, _STRIPS["exp"]))
         return found
+
+    def _square_at(self, x: Node, place: Node) -> Node:
+        """The square of `x` at this value of the variable."""
+        value = self.graph.at(x, self.variable, place)
+        return self.graph.mul(value, value)
 
     def _of_constant_plus_tail(self, total: Node) -> list[Feature[Node]]:
         """The feature of ε + H(x) at the x₀ where the tail falls below the constant.

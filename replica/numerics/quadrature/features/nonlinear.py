@@ -184,7 +184,9 @@ def _of_steep_function(call: Node, polynomials: Polynomials) -> list[ScanTarget]
     """
     graph, variable, x = polynomials.graph, polynomials.variable, call.args[-1]
     degree, highest_solved = polynomials.degree(x), 2 if call.data == "exp" else 1
-    if (degree is not None and degree <= highest_solved) or _has_closed_form_features(x, variable):
+    if (degree is not None and degree <= highest_solved) or _has_closed_form_features(
+        graph, x, variable
+    ):
         return []
     # An inner average can only spread the feature about where its variable is zero.
     for inner in [depth for depth in x.free if depth > variable]:
@@ -200,7 +202,7 @@ def _of_singular_factor(
     Zeros are sought factor by factor, since each is simpler than the product.
     """
     targets = list(_nonlinear_crossovers(factor, polynomials))
-    if _is_exponential_sum(factor, polynomials.variable):
+    if _is_exponential_sum(polynomials.graph, factor, polynomials.variable):
         # It turns only at its crossovers, and at the features of its own terms.
         return NonlinearArguments(targets, [], False)
     degree = polynomials.degree(factor)
@@ -254,7 +256,7 @@ def _is_elementary(x: Node, variable: int) -> bool:
     return max(x.free) == variable and all(n.op not in (*BINDING, "special") for n in inside)
 
 
-def _has_closed_form_features(x: Node, variable: int) -> bool:
+def _has_closed_form_features(graph: Graph, x: Node, variable: int) -> bool:
     """Whether `closed_form` already places the features of a function of `x`.
 
     It does for a minimizer, a special function, a convolution, a kink under an inner average, and
@@ -274,7 +276,7 @@ def _has_closed_form_features(x: Node, variable: int) -> bool:
     # there far more narrowly than the feature of cosh itself, and so is scanned.
     if x.data != "log" or any(node.data == "cosh" for node in inside):
         return False
-    return x.args[0].op == "integral" or _is_exponential_sum(x.args[0], variable)
+    return x.args[0].op == "integral" or _is_exponential_sum(graph, x.args[0], variable)
 
 
 def _nonlinear_crossovers(total: Node, polynomials: Polynomials) -> Iterator[ScanTarget]:
@@ -289,15 +291,19 @@ def _nonlinear_crossovers(total: Node, polynomials: Polynomials) -> Iterator[Sca
             yield ScanTarget(gap, Role.EXPONENT if unbounded else Role.STEEP)
 
 
-def _is_exponential_sum(x: Node, variable: int) -> bool:
+def _is_exponential_sum(graph: Graph, x: Node, variable: int) -> bool:
     """Whether `x` is made of Gaussian tails and exponentials, as a partition function is.
 
     A power of a sum does not count.
     """
     if x.op == "power":
-        return x.args[0].op not in ("add", "sub") and _is_exponential_sum(x.args[0], variable)
+        return x.args[0].op not in ("add", "sub") and _is_exponential_sum(
+            graph, x.args[0], variable
+        )
     if x.op in ("add", "sub", "mul", "div", "neg"):
-        return all(_is_exponential_sum(arg, variable) for arg in varying(x, variable))
+        return all(_is_exponential_sum(graph, arg, variable) for arg in varying(x, variable))
+    if x.op == "select" and x.args[0] in graph.equal_arms:
+        return _is_exponential_sum(graph, x.args[1], variable)
     return x.op == "call" and x.data in _NEVER_ZERO
 
 

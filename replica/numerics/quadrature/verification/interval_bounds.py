@@ -59,6 +59,7 @@ class IntegrandBounds:
 
     def __init__(self, graph: Graph, bodies: Sequence[Node], variable: int, gaussian: bool) -> None:
         self.bodies, self._gaussian = list(bodies), gaussian
+        self._equal_arms = graph.equal_arms
         self.opaque: list[Node] = []
         self.constants: list[Node] = []
         self.elementary: list[Node] = []
@@ -169,7 +170,7 @@ class IntegrandBounds:
         if node.op == "power":
             return log_intervals.power(x, node.data)
         if node.op == "select":
-            return log_intervals.select(x, *others)
+            return log_intervals.select(x, others[0], others[1], node.args[0] in self._equal_arms)
         if node.data == "log" and (excess := _excess_over_one(node.args[0], known)) is not None:
             return log_intervals.log_near_one(x, excess)
         if node.op == "call":

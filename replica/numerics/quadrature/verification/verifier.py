@@ -234,6 +234,11 @@ class GridVerifier:
                 "vanishes there in factors, such as (t - a)."
             )
         features = list(map(cusp_at, points))
+        if not cells.integrals.unbounded[:, clusters].any():
+            # Under a bound, panels need shrink only until the last holds a negligible mass.
+            excess = (cells.integrals.bound - cells.thresholds).max(axis=0)
+            enough = ((cells.upper - cells.lower) * np.exp(-np.fmax(excess, 0)))[clusters].min()
+            features = [f._replace(strip=max(f.strip, float(enough))) for f in features]
         spec.features += features
         spec.kinks += points
         spec.cusped = True
