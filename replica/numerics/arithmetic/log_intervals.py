@@ -302,9 +302,10 @@ def _cosh(x: LogInterval) -> LogInterval:
 def _tail(x: LogInterval) -> LogInterval:
     """The interval of the Gaussian tail H(x)."""
     y = negative(x)
-    # ln H is smooth on every scale where it falls, and flat on the other side.
-    falls = (x.sign[0] > 0) & (x.top - x.bottom < _RESOLVED_RATIO)
-    turn = np.where(x.is_resolved | falls, -np.inf, np.inf)
+    # Where it falls, ln H is -x²/2, which is smooth on every scale, less about ln(1 + x).
+    falls, ratio = x.sign[0] > 0, x.top - x.bottom
+    turn = np.where(falls, np.log(1 + np.maximum(x.top, 0) - np.maximum(x.bottom, 0)), np.inf)
+    turn[x.is_resolved | (falls & (ratio < _RESOLVED_RATIO))] = -np.inf
     rough_log = np.logaddexp(x.rough + np.maximum(x.top, 0) + 1, turn)
     return _exponential(x, special.log_ndtr(y.values), rough_log, 2 * y.log)
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from replica.numerics.arithmetic import log_intervals
-from replica.numerics.arithmetic.arrays import Indices
+from replica.numerics.arithmetic.arrays import Flags, Indices
 from replica.numerics.arithmetic.log_intervals import LogInterval
 from replica.numerics.graph.calculus import Polynomials
 from replica.numerics.graph.nodes import Node
@@ -23,6 +23,8 @@ from replica.numerics.graph.patterns import denominators, factors, is_tail, tail
 
 # Nearer than this to an edge of a window, the logarithms of its tails subtract well enough.
 _FAR_FROM_EDGE = np.log(4.0)
+# Further than this, their rounding could make an ordinary interval seem tighter than it is.
+_OUT_OF_REACH = np.log(1e5)
 
 
 Extension = Callable[[Node, Mapping[Node, LogInterval]], LogInterval]
@@ -111,10 +113,12 @@ class Window:
             if len(edges) not in units:
                 units[len(edges)] = list(self._units(edges, known, usual))
             for unit in units[len(edges)]:
-                other, old = unit.interval(ratio), log_intervals.on_cells(found, unit.cells)
-                if not unit.is_better:
-                    other = log_intervals.either(other.top < old.top, other, old)
-                found = log_intervals.replaced(found, unit.cells, other)
+                old = log_intervals.on_cells(found, unit.cells)
+                # No unit improves on a value that is already seen to be smooth.
+                if unit.is_better.any() or (np.fmin(old.rough, old.rough_log) > -np.inf).any():
+                    other = unit.interval(ratio)
+                    other = log_intervals.either(unit.is_better, other, _tighter(other, old))
+                    found = log_intervals.replaced(found, unit.cells, other)
             return found
 
         return interval
@@ -130,17 +134,20 @@ class Window:
             nearest = reduce(
                 lambda a, b: log_intervals.either(a.top <= b.top, a, b), sizes.values()
             )
-            yield unit(cells, partial(_beyond, log_intervals.on_cells(nearest, cells)), True)
+            nearest = log_intervals.on_cells(nearest, cells)
+            yield unit(cells, partial(_beyond, nearest), nearest.top > _OUT_OF_REACH)
         for edge, size in sizes.items():
             across = (size.bottom <= _FAR_FROM_EDGE) & (size.top > 2 * _FAR_FROM_EDGE)
             for is_mirrored in (False, True) if len(cells := np.flatnonzero(across)) else ():
-                yield unit(cells, partial(_across, edge, is_mirrored), False)
+                yield unit(
+                    cells, partial(_across, edge, is_mirrored), np.zeros(len(cells), dtype=bool)
+                )
 
 
 class _Unit(dict[Node, LogInterval]):
     """The ordinary intervals on some cells, and a way to those of ratios in a common unit.
 
-    `tail` gives the interval of a Gaussian tail in that unit. If the unit `is_better`, its
+    `tail` gives the interval of a Gaussian tail in that unit. Where the unit `is_better`, its
     intervals replace the ordinary ones, and otherwise only where they are tighter.
     """
 
@@ -148,7 +155,7 @@ class _Unit(dict[Node, LogInterval]):
         self,
         cells: Indices,
         tail: Callable[[Mapping[Node, LogInterval], Node], LogInterval],
-        is_better: bool,
+        is_better: Flags,
         known: Mapping[Node, LogInterval],
         powers: Mapping[Node, Fraction | None],
         usual: Extension,
@@ -228,3 +235,10 @@ def _across(
 def _over(above: LogInterval, below: LogInterval) -> LogInterval:
     """The quotient of two intervals."""
     return log_intervals.multiply(above, log_intervals.power(below, Fraction(-1)))
+
+
+def _tighter(a: LogInterval, b: LogInterval) -> LogInterval:
+    """Of two intervals of one value, that with the lower bound, and the lesser roughness."""
+    found = log_intervals.either(a.top < b.top, a, b)
+    found.rough, found.rough_log = np.fmin(a.rough, b.rough), np.fmin(a.rough_log, b.rough_log)
+    return found
