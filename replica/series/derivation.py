@@ -299,8 +299,10 @@ class _Problem:
     ) -> Derivation:
         """The series of the formula `stated`, computed in this field."""
         branch = Branch(self.equations, leading, field)
-        # With constants that have no closed form, each further term costs several times as much.
+        # With constants that have no closed form, or singular equations, each further term costs
+        # several times as much.
         is_dear = sp.Tuple(self.equations.centre.point, *leading.limits.values()).has(Implicit)
+        is_dear |= leading.inner is not None
         reach = math.floor(order * UNIT) + 1 if is_dear else UNIT * (math.floor(order) + 1)
         reach = reach if through is None else int(through * UNIT) + 1
         series = branch.expanded(in_primitives(stated), reach)

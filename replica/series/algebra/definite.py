@@ -6,7 +6,7 @@ statistics. SymPy's `integrate` is not used, since it knows no finite parts.
 """
 
 import math
-from functools import reduce
+from functools import lru_cache, reduce
 
 import sympy as sp
 from flint import fmpq, fmpq_mat
@@ -71,7 +71,7 @@ class _Parts:
             whole = x ** (p + 1) / (p + 1)
             return self._boundary_terms(whole * g) - self(whole * derivative(g, x))
         if self.upper == sp.oo and g.has(*_LOGISTIC) and p.is_Integer and p >= 0:
-            return self._logistic(int(p), g)
+            return _logistic(int(p), g, x)
         return self._beta(p, g)
 
     def _boundary_terms(self, antiderivative: sp.Expr) -> sp.Expr:
@@ -136,41 +136,43 @@ class _Parts:
                 factors.append(sp.digamma(1 - z) - sp.digamma(other) + way * sp.log(a / b))
         return a**r * (a / b) ** m * sp.Mul(*factors) / (n * sp.gamma(-r))
 
-    def _logistic(self, p: int, g: sp.Expr) -> sp.Expr:
-        """The integral of x^p·g over (0, ∞), as in Sommerfeld's expansion.
 
-        g is a series in u = exp(-rate·x), whose coefficients are polynomials in their index with
-        signs that alternate. So the integral is a sum of values of Dirichlet's eta and beta
-        functions.
-        """
-        x, u = self.x, sp.Dummy(positive=True)
-        slopes = {call: call.args[0] / x for call in g.atoms(*_LOGISTIC) if call.has(x)}
-        if not slopes or not all(slope.is_Rational for slope in slopes.values()):
-            raise _NoClosedFormError
-        rate = abs(reduce(sp.gcd, slopes.values()))
-        written = g.rewrite(*_LOGISTIC, sp.exp).xreplace({x: -sp.log(u) / rate})
-        if written.free_symbols != {u} or not written.is_rational_function(u):
-            raise _NoClosedFormError
-        top, bottom = (sp.Poly(part, u) for part in sp.fraction(sp.cancel(written)))
-        if top.degree() <= bottom.degree() == 1 and bottom.eval(1) == 0 and p > 0:
-            # Bose's integral, of u/(1 - u).
-            return -top.eval(1) / bottom.LC() * math.factorial(p) * sp.zeta(p + 1) / rate ** (p + 1)
-        period = 1 if bottom.eval(-1) == 0 else 2
-        poles = bottom.degree() // period
-        if not (bottom.monic() - (1 + u**period) ** poles).is_zero or not all(
-            c.is_Rational for c in top.coeffs()
-        ):
-            raise _NoClosedFormError
-        whole, top = sp.div(top, bottom)
-        count = period * max(poles, 1)
-        head = (top * sp.invert(bottom, sp.Poly(u**count, u))).rem(sp.Poly(u**count, u))
-        total = sp.Add(*(c / sp.S(k) ** (p + 1) for (k,), c in whole.terms() if k))
-        for first in range(period if poles else 0):
-            points = [(k, (-1) ** (k // period) * head.nth(k)) for k in range(first, count, period)]
-            for power, c in _interpolated(points).items():
-                s = p + 1 - power
-                total += c * (_dirichlet_beta(s) if first else -_eta(s) / sp.S(period) ** s)
-        return math.factorial(p) * total / rate ** (p + 1)
+@lru_cache(maxsize=1024)
+def _logistic(p: int, g: sp.Expr, x: sp.Symbol) -> sp.Expr:
+    """The integral of x^p·g over (0, ∞), as in Sommerfeld's expansion.
+
+    g is a series in u = exp(-rate·x), whose coefficients are polynomials in their index with
+    signs that alternate. So the integral is a sum of values of Dirichlet's eta and beta
+    functions.
+    """
+    u = sp.Dummy(positive=True)
+    slopes = {call: call.args[0] / x for call in g.atoms(*_LOGISTIC) if call.has(x)}
+    if not slopes or not all(slope.is_Rational for slope in slopes.values()):
+        raise _NoClosedFormError
+    rate = abs(reduce(sp.gcd, slopes.values()))
+    written = g.rewrite(*_LOGISTIC, sp.exp).xreplace({x: -sp.log(u) / rate})
+    if written.free_symbols != {u} or not written.is_rational_function(u):
+        raise _NoClosedFormError
+    top, bottom = (sp.Poly(part, u) for part in sp.fraction(sp.cancel(written)))
+    if top.degree() <= bottom.degree() == 1 and bottom.eval(1) == 0 and p > 0:
+        # Bose's integral, of u/(1 - u).
+        return -top.eval(1) / bottom.LC() * math.factorial(p) * sp.zeta(p + 1) / rate ** (p + 1)
+    period = 1 if bottom.eval(-1) == 0 else 2
+    poles = bottom.degree() // period
+    if not (bottom.monic() - (1 + u**period) ** poles).is_zero or not all(
+        c.is_Rational for c in top.coeffs()
+    ):
+        raise _NoClosedFormError
+    whole, top = sp.div(top, bottom)
+    count = period * max(poles, 1)
+    head = (top * sp.invert(bottom, sp.Poly(u**count, u))).rem(sp.Poly(u**count, u))
+    total = sp.Add(*(c / sp.S(k) ** (p + 1) for (k,), c in whole.terms() if k))
+    for first in range(period if poles else 0):
+        points = [(k, (-1) ** (k // period) * head.nth(k)) for k in range(first, count, period)]
+        for power, c in _interpolated(points).items():
+            s = p + 1 - power
+            total += c * (_dirichlet_beta(s) if first else -_eta(s) / sp.S(period) ** s)
+    return math.factorial(p) * total / rate ** (p + 1)
 
 
 def _interpolated(points: list[tuple[int, sp.Rational]]) -> dict[int, sp.Rational]:

@@ -68,6 +68,8 @@ class Equations:
     formulas: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)
     named: dict[sp.Expr, sp.Expr] = field(default_factory=dict)
     """The constants that stand for long formulas."""
+    _latest: dict[int, "Branch"] = field(default_factory=dict, init=False, compare=False)
+    """The inner unknowns as they were last solved, by the number of those outside them."""
 
     def short(self, element: Element, name: str = "") -> Element:
         """The element, or a named constant if it is long, since later terms take its powers."""
@@ -99,8 +101,13 @@ class Equations:
         self, field: Field, unknowns: Mapping[sp.Symbol, Series], inner: Leading | None, reach: int
     ) -> IntegralExpander:
         """An expander that knows the series of the control and of every order parameter."""
+        order = min([reach, *(series.order for series in unknowns.values())])
         while inner is not None:
-            unknowns, inner = Branch(self, inner, field, unknowns).unknowns(reach), inner.inner
+            branch = Branch(self, inner, field, unknowns)
+            if (earlier := self._latest.get(len(unknowns))) is not None:
+                branch.resume(earlier)
+            self._latest[len(unknowns)] = branch
+            unknowns, inner = branch.unknowns(order), inner.inner
         known = {S: Series(field, {UNIT: field.one}), **unknowns}
         stated = {c: value for c, (_, value) in self.statement.explicit.items()}
         control = {self.centre.variable: self.centre.at(S)}
@@ -135,6 +142,18 @@ class Branch:
         self.lost = 0
         """How many orders the equations lose by dividing by small quantities."""
 
+    def resume(self, earlier: "Branch") -> None:
+        """Takes over the terms of an earlier solution, below those where the outer ones differ."""
+        if earlier.leading is not self.leading or earlier.field is not self.field:
+            return
+        zero, pairs = self.field.zero, [(t, earlier.outer[x]) for x, t in self.outer.items()]
+        changed = (k for a, b in pairs for k in {*a, *b} if a.get(k, zero) - b.get(k, zero))
+        if order := min([earlier.order, *changed]):
+            self.terms = {
+                x: {k: c for k, c in t.items() if k < order} for x, t in earlier.terms.items()
+            }
+            self.order, self.lost = self.lattice * math.ceil(order / self.lattice), earlier.lost
+
     def _short(self, element: Element, name: str = "") -> Element:
         return self.equations.short(element, "" if self.outer else name)
 
@@ -163,26 +182,28 @@ class Branch:
 
     def expanded(self, expr: sp.Expr, order: int) -> Series:
         """The series of `expr` up to, and without, the exponent `order`."""
-        extra = 0
-        while extra <= MOST_LOST:
-            known = max(order + extra, UNIT)
-            unknowns = self.unknowns(known)
+        reach = max(order, UNIT)
+        # Each term costs a solution for the inner unknowns, and `expr` may need only the first.
+        known = self.lattice if self.leading.inner else reach
+        while known <= max(order, UNIT) + MOST_LOST:
+            unknowns, reach = self.unknowns(known), max(reach, known)
             try:
-                expand = self.equations.expander(self.field, unknowns, self.leading.inner, known)
+                expand = self.equations.expander(self.field, unknowns, self.leading.inner, reach)
                 if (series := expand(expr)).order >= order:
                     return series.cut(order)
-                extra += max(order - series.order, UNIT // 2)
+                known += max(order - series.order, UNIT // 2 if known == reach else 1)
             except TooShortError:
-                extra += UNIT
+                known += UNIT
         raise NoSeriesError("a denominator vanishes at every order that was tried")
 
     def _lengthen(self, order: int) -> None:
         """Adds terms to the unknowns, one exponent at a time, until they reach `order`."""
-        while self.order < max(order, UNIT):
+        order = order if self.leading.inner or self.outer else max(order, UNIT)
+        while self.order < order:
             advance(f"at the term of order {math.ceil(self.order / UNIT)}")
             front = UNIT * math.ceil(self.order / UNIT)
             lattice = self.lattice
-            last = (max(order, UNIT) - 1) // lattice * lattice
+            last = (order - 1) // lattice * lattice
             front = front if self.leading.inward else min(front, last)
             steps = [self._fresh(step) for step in self._steps(front)]
             lowest = min(step.valuation for step in steps)
@@ -226,6 +247,7 @@ class Branch:
             except TooShortError:
                 short = UNIT
             if short <= 0:
+                self.lost = max(self.lost + short, 0)
                 return [
                     combination(field, list(zip(row, residuals, strict=True)), front + 1)
                     - Series(field, {front: trial[x]})
