@@ -6,7 +6,7 @@ scans the nonlinear arguments, and returns the places and widths from which `gri
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ from replica.numerics.quadrature.features.nonlinear import (
     needs_outer_refinement,
     nonlinear_arguments,
 )
-from replica.numerics.quadrature.features.scanning import scanned_features
+from replica.numerics.quadrature.features.scanning import may_vanish, scanned_features
 from replica.numerics.quadrature.grids import (
     LN10,
     TAIL_SPARE_DIGITS,
@@ -75,11 +75,12 @@ class FeatureLocator:
         controlled = [node.args[0] for node in integrals if node.data.controlled] or bodies
         self._features, self._kinks = closed_form_features(graph, bodies, variable)
         edges = [*self._kinks, *self._ends]
-        targets, self._cusps, self._divides = nonlinear_arguments(
-            graph, controlled, variable, edges
-        )
+        targets, cusps, self._divides = nonlinear_arguments(graph, controlled, variable, edges)
+        sampler = cache(sampler)
         self._targets = [(sampler(argument), role) for argument, role in targets]
-        self._scan_imports = [node for sampler, _ in self._targets for node in sampler.imports]
+        self._cusps = [(place, factor and sampler(factor)) for place, factor in cusps]
+        samplers = [*(s for s, _ in self._targets), *(s for _, s in self._cusps if s)]
+        self._scan_imports = list(dict.fromkeys(node for s in samplers for node in s.imports))
         self._needs_outer_refinement = needs_outer_refinement(targets, variable)
         at_zero = all(feature.offset is graph.zero for feature in self._features)
         self._centred = at_zero and not (edges or targets or self._cusps)
@@ -108,7 +109,13 @@ class FeatureLocator:
         )
         places = tuple(node for feature in self._features for node in feature[:2])
         self.key = ((variable, self._binder.gaussian, self._binder.ends), places)
-        self.imports = [self._width, *places, *edges, *self._cusps, *self._scan_imports]
+        self.imports = [
+            self._width,
+            *places,
+            *edges,
+            *(c.place for c in cusps),
+            *self._scan_imports,
+        ]
 
     def grid_spec(self, values: Values, ndim: int, rule: Rule) -> GridSpec:
         """The `GridSpec`, given the `values` of `imports` on a batch of `ndim` axes."""
@@ -121,7 +128,16 @@ class FeatureLocator:
         given, gaussian = iter(self._ends), self._binder.gaussian
         lower, upper = (plain(next(given)) if finite else None for finite in self._binder.ends)
         features = [feature.evaluated(plain) for feature in self._features]
-        cusps = list(map(plain, self._cusps))
+        known = {
+            n: values[n] if arithmetic is Floats else floats(values[n])[()]
+            for n in self._scan_imports
+        }
+        places = (
+            place
+            for place, factor in self._cusps
+            if not factor or may_vanish(partial(factor.sample, known), floats(values[place]), ndim)
+        )
+        cusps = list(map(plain, dict.fromkeys(places)))
         kinks = [*map(plain, self._kinks), *cusps]
         depth = max(rule.digits, rule.tail_digits)
         # Without the measure, the reach is where exp(-|t|/2) has become negligible.
@@ -134,10 +150,6 @@ class FeatureLocator:
         )
         spec.corners = list(map(plain, dict.fromkeys([*self._kinks, *self._ends])))
         spec.has_unlocated_features = self._is_curved
-        known = {
-            n: values[n] if arithmetic is Floats else floats(values[n])[()]
-            for n in self._scan_imports
-        }
         narrow = 0
         for ((sample, _), role), needs_refinement in zip(
             self._targets, self._needs_outer_refinement, strict=True

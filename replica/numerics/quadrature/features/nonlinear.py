@@ -56,13 +56,21 @@ class ScanTarget(NamedTuple):
     role: Role
 
 
+class Cusp(NamedTuple):
+    """A place at which a logarithm or a radical of zero may be taken."""
+
+    place: Node
+    factor: Node | None = None
+    """What would have to vanish there, if its values must tell whether it does."""
+
+
 class NonlinearArguments(NamedTuple):
     """The arguments to scan in some integrands, and their possible singularities."""
 
     targets: list[ScanTarget]
     """The arguments whose zeros and extrema must be sought numerically, innermost first."""
-    cusps: list[Node]
-    """Where a logarithm or a radical of zero may be taken. A needless one only costs work."""
+    cusps: list[Cusp]
+    """A needless one only costs work."""
     divides: bool
     """Whether a denominator may be zero, as in tanh(t)/t. The grid then avoids round numbers."""
 
@@ -140,7 +148,7 @@ def _of_bodies(
     graph: Graph, bodies: Sequence[Node], variable: int, edges: Sequence[Node]
 ) -> NonlinearArguments:
     """The scan targets and cusps that the operations in `bodies` themselves cause."""
-    polynomials, targets, cusps = Polynomials(graph, variable), [], list[Node]()
+    polynomials, targets, cusps = Polynomials(graph, variable), [], list[Cusp]()
     divides = False
     for node in sorted(dependants(bodies, variable), key=lambda node: node.order):
         targets += _of_high_power(graph, node, variable)
@@ -156,7 +164,7 @@ def _of_bodies(
         elif node.data in _BRANCHING_AT_ONE:
             # The integrand is real, so the argument cannot cross ±1 except where the range or an
             # arm of a switch ends. A point at which it only touches ±1 is not sought.
-            cusps += edges
+            cusps += map(Cusp, edges)
         else:
             for factor in factors(x, variable):
                 found = _of_singular_factor(factor, role, polynomials, edges)
@@ -218,16 +226,17 @@ def _of_singular_factor(
 
 def _possible_cusps(
     factor: Node, degree: int | None, polynomials: Polynomials, edges: Sequence[Node]
-) -> list[Node]:
+) -> list[Cusp]:
     """The points at which a factor under a radical or a logarithm may vanish.
 
     It may do so at any edge, as 1 - t² does at the ends of (-1, 1). A linear factor has its own
     zero too. A quadratic may be a square that was multiplied out, whose double zero is its vertex.
     """
+    at_edges = [Cusp(edge, factor) for edge in edges]
     if degree not in (1, 2):
-        return list(edges)
+        return at_edges
     linear = polynomials.slope(factor) if degree == 2 else factor
-    return [*edges, polynomials.zero(linear)]
+    return [*at_edges, Cusp(polynomials.zero(linear))]
 
 
 def _role_of(node: Node) -> Role | None:

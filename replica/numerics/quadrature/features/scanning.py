@@ -53,6 +53,8 @@ _FLAT = 1e-9
 _AT_CUSP = 1e-9
 # The relative rounding error allowed for in the values of an argument.
 _LEVEL_ROUNDING = 1e-13
+# A function does not vanish at a point if it changes by less than a thousandth at these distances.
+_BESIDE, _STEADY = np.array([-1e-9, -1e-12, 0, 1e-12, 1e-9]), 1e-3
 
 
 Function = Callable[[Array], Array]
@@ -98,6 +100,12 @@ def scanned_features(
         rate = 1 / np.where(real & (width > 0), width, np.inf)
         features.append(Feature(lift(-centre * rate), lift(rate), 1.0))
     return features
+
+
+def may_vanish(argument: Function, place: Array, ndim: int) -> bool:
+    """Whether `argument` may be zero at this place, in any member of a batch of `ndim` axes."""
+    values = argument(place + (1 + abs(place)) * _BESIDE.reshape((-1,) + (1,) * ndim))
+    return not np.all(np.ptp(values, axis=0) < _STEADY * np.abs(values).min(axis=0))
 
 
 def _features(
