@@ -49,6 +49,8 @@ _WIDENING, _WIDEST = 1.6, 3000.0
 _SEPARATE_WINDOWS = 2.5
 # A band keeps the terms down to this many digits below the accuracy wanted, since they add up.
 _BAND_SPARE_DIGITS = 2.5
+# Up to so many pairs of a block and a node, every pair is looked at.
+_FEW_ENTRIES = 20_000
 # The defect is measured in doubles, which show no more digits of it than this.
 _MOST_DEFECT_DIGITS = 12.0
 # Before a table is built, it is taken to need a node in each deviation for every so many digits.
@@ -183,21 +185,21 @@ class Convolution:
         spacing = np.floor((places - places[0]) / (self._arithmetic.block * self._width))
         starts = np.union1d(np.flatnonzero(np.diff(spacing)) + 1, [0])
         stops = np.append(starts[1:], len(places))
-        ends = places[np.stack([starts, stops - 1])][:, :, None]
-        # Indexed by the end of the block, the block, and the node.
-        log_kernel = -0.5 * ((x - ends) / self._width) ** 2
-        matters, floors = np.zeros(log_kernel.shape[1:], dtype=bool), {}
-        peaks = {k: (log_kernel + log).max(axis=2, keepdims=True) for k, log in logs.items()}
-        for k, log in logs.items():
-            level = error_scale(peaks, k, strict)
-            matters |= (log_kernel + log > level - LN10 * (self._digits + _BAND_SPARE_DIGITS)).any(
-                axis=0
-            )
-            floors[k] = level.min(axis=0)[:, 0]
-        # A block for which nothing matters keeps one node, so that no band is empty.
-        matters[:, np.abs(x - places[0]).argmin()] |= ~matters.any(axis=1)
-        first, last = matters.argmax(axis=1), len(x) - matters[:, ::-1].argmax(axis=1)
-        rim = x[gaps & matters.any(axis=0)]
+        ends = places[np.stack([starts, stops - 1])]
+        stretches = self._stretches(x, ends, logs)
+        heights = [self._heights(x, ends[:, blocks], logs, nodes) for blocks, nodes in stretches]
+        peaks = {k: np.hstack([part[k].max(axis=2) for part in heights]) for k in logs}
+        levels = {k: error_scale(peaks, k, strict) for k in logs}
+        floors = {k: level.min(axis=0) for k, level in levels.items()}
+        (first, last), is_used = np.empty(ends.shape, dtype=int), np.zeros(len(x), dtype=bool)
+        for (blocks, nodes), part in zip(stretches, heights, strict=True):
+            matters = self._matters(part, {k: level[:, blocks] for k, level in levels.items()})
+            is_used[nodes] |= matters.any(axis=0)
+            # A block for which nothing matters keeps one node, so that no band is empty.
+            matters[:, 0] |= ~matters.any(axis=1)
+            first[blocks] = nodes.start + matters.argmax(axis=1)
+            last[blocks] = nodes.stop - matters[:, ::-1].argmax(axis=1)
+        rim = x[gaps & is_used]
         truncated = [rim < places[0], (places[0] <= rim) & (rim <= places[-1]), rim > places[-1]]
         # Bands hold whole panels, or whole pairs of the trapezoid rule's nodes, as `defect` needs.
         whole = table.per_panel or 2
@@ -205,6 +207,37 @@ class Convolution:
         bounds = zip(starts, stops, first, last, strict=True)
         bands = [_Band(slice(a, b), slice(c, d)) for a, b, c, d in bounds]
         return bands, floors, [bool(side.any()) for side in truncated]
+
+    def _stretches(
+        self, x: Reals, ends: Reals, logs: dict[int, Reals]
+    ) -> list[tuple[slice, slice]]:
+        """Runs of blocks, each with the nodes that can matter to any of them.
+
+        With runs of √n blocks out of n, finding the bands takes √n passes over the table and not n.
+        """
+        count, whole = ends.shape[1], slice(0, len(x))
+        if count * len(x) < _FEW_ENTRIES:
+            return [(slice(0, count), whole)]
+        starts = np.arange(0, count, length := math.isqrt(count) + 1)
+        borders = np.append(ends[0, starts], ends[1, -1])[None]
+        heights = self._heights(x, borders, logs, whole)
+        matters = self._matters(heights, {k: height.max(axis=2) for k, height in heights.items()})
+        first, last = matters.argmax(axis=1), len(x) - matters[:, ::-1].argmax(axis=1)
+        runs = zip(starts, first[:-1], last[1:], strict=True)
+        return [(slice(start, start + length), slice(a, b)) for start, a, b in runs]
+
+    def _heights(
+        self, x: Reals, ends: Reals, logs: dict[int, Reals], nodes: slice
+    ) -> dict[int, Reals]:
+        """The logarithms of each primal's terms, by the end of a block, the block, and the node."""
+        log_kernel = -0.5 * ((x[nodes] - ends[:, :, None]) / self._width) ** 2
+        return {k: log_kernel + log[nodes] for k, log in logs.items()}
+
+    def _matters(self, heights: dict[int, Reals], levels: dict[int, Reals]) -> Flags:
+        """For each block, the nodes whose terms are not negligible beside these `levels`."""
+        depth = LN10 * (self._digits + _BAND_SPARE_DIGITS)
+        above = [heights[k] > level[:, :, None] - depth for k, level in levels.items()]
+        return np.logical_or.reduce(above).any(axis=0)
 
     def _shortfall(
         self,

@@ -165,10 +165,15 @@ class _Integral:
             return [-polynomial[0] / polynomial[1]] if degree else []
         terms = list(map(self.expand, polynomial))
         lowest = min(series.valuation for series in terms)
-        leading = [field.expression(series.terms.get(lowest, field.zero)) for series in terms]
-        found = sp.roots(sp.Poly(leading[::-1], sp.Dummy()), cubics=False, quartics=False)
-        if degree in found.values():
-            return [-polynomial[-2] / (degree * polynomial[-1])]
+        leading = [series.terms.get(lowest, field.zero) for series in terms]
+        if leading[-1]:
+            # SymPy is slow to see that a polynomial with long coefficients is a power.
+            shift = leading[-2] * leading[-1].inverse() * Fraction(1, degree)
+            powers = (shift ** (degree - k) * math.comb(degree, k) for k in range(degree - 1))
+            if not any(c - leading[-1] * power for c, power in zip(leading, powers, strict=False)):
+                return [-polynomial[-2] / (degree * polynomial[-1])]
+        stated = sp.Poly(list(map(field.expression, leading[::-1])), sp.Dummy())
+        found = sp.roots(stated, cubics=False, quartics=False)
         sample = field.setting.sample
         return [x for x in sp.ordered(found) if not x.has(sp.I) and x.xreplace(sample).is_real]
 
@@ -200,19 +205,24 @@ class _Integral:
         """The lengths beside this point on which something changes, by their exponents."""
         found: dict[int, Series] = {}
         for group in [*self._arguments(body), *self._tangents(body, point)]:
-            for exponent, (ratio, degree) in self._balances(group, point):
-                if exponent not in found and (sign := self.field.sign(ratio.leading)):
+            for exponent, (lower, higher, degree) in self._balances(group, point):
+                if exponent in found:
+                    continue
+                ratio = lower * self.expand.finite(higher) ** Fraction(-1)
+                if sign := self.field.sign(ratio.leading):
                     size = self.expand.finite(ratio if sign > 0 else -ratio)
                     found[exponent] = size ** Fraction(1, degree)
-                found.setdefault(exponent, self.one.shifted(exponent))
+                else:
+                    found[exponent] = self.one.shifted(exponent)
         return found
 
     def _balances(
         self, group: tuple[Polynomial, ...], point: sp.Expr
-    ) -> Iterator[tuple[int, tuple[Series, int]]]:
+    ) -> Iterator[tuple[int, tuple[Series, Series, int]]]:
         """The distances from `point` at which two leading terms balance, by Newton's polygon.
 
-        Each is given as its exponent, and as a series with the degree of the root to take of that.
+        Each is given as its exponent, with the two coefficients and the difference of their
+        degrees.
         """
         shifted = [list(map(self.expand, _about(polynomial, point))) for polynomial in group]
         for polygon in [shifted, *([part] for part in shifted if len(shifted) > 1)]:
@@ -230,10 +240,9 @@ class _Integral:
                 k = max(steps, key=lambda k: (slopes[k], k))
                 if slopes[k].denominator > 1:
                     raise NoSeriesError(f"a layer has an exponent finer than 1/{UNIT}")
-                if not corners[j].terms:
+                if not (corners[j].terms and corners[k].terms):
                     raise TooShortError
-                ratio = corners[j] * self.expand.finite(corners[k]) ** Fraction(-1)
-                yield int(slopes[k]), (ratio, k - j)
+                yield int(slopes[k]), (corners[j], corners[k], k - j)
                 j = k
 
     def _regions(self, body: sp.Expr, a: sp.Expr, b: sp.Expr) -> Iterator[_Region]:
