@@ -7,7 +7,7 @@ put in, the numerical inputs of their kernels, the map from the control to a coo
 over the whole line, and the stability of the states that were already judged.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -76,12 +76,12 @@ class Sweep:
     stated: Sequence[Statement] | None = None
     """The theories to sweep, if they are not all that the model has."""
 
-    _stabilities: dict[Phase, Rowwise] = field(
+    _memory: dict[Hashable, Rowwise] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_stabilities": {}}
+        return {**vars(self), "_memory": {}}
 
     def stating(self, statements: Sequence[Statement]) -> "Sweep":
         """This sweep over these theories alone."""
@@ -165,18 +165,19 @@ class Sweep:
             lowest = min(highest, 0.0) - self.depths[0]
         return lowest, highest if np.isfinite(highest) else max(lowest, 0.0) + self.depths[1]
 
-    def is_stable(self, phase: Phase, path: Reals) -> Flags:
-        """Whether each state is stable. A row holds its coordinates and, last, the control's.
+    def remembered(self, key: Hashable, function: Rowwise) -> Rowwise:
+        """A function of states that keeps its values, since the same states are met again."""
+        return self._memory.setdefault(key, once_per_row(function))
 
-        The verdicts are kept, since the same states are met again while events are located.
-        """
+    def is_stable(self, phase: Phase, path: Reals) -> Flags:
+        """Whether each state is stable. A row holds its coordinates and, last, the control's."""
 
         def judged(rows: Reals) -> Flags:
             known = self.known(phase.whole, self.at_coordinate(phase.whole, rows[:, -1]))
             _, stability = phase.ranking(rows[:, :-1], known, _STABILITY_DIGITS)
             return stability != UNSTABLE
 
-        return self._stabilities.setdefault(phase, once_per_row(judged))(path)
+        return self.remembered(phase, judged)(path)
 
     def evenly(self, statement: Statement, shares: Reals) -> Reals:
         """The coordinates of values at these fractions of the way along the span."""

@@ -80,7 +80,9 @@ class Branch:
     def strands(self) -> list[Reals]:
         """The pieces between folds, each in ascending order of the control."""
         rising = np.diff(self.fine[:, -1]) > 0
-        cuts = [0, *(np.flatnonzero(rising[1:] != rising[:-1]) + 1), len(rising)]
+        # With one solution at each value of the control, a turn can only be rounding.
+        turns = (rising[1:] != rising[:-1]) & (not self.phase.whole.unique)
+        cuts = [0, *(np.flatnonzero(turns) + 1), len(rising)]
         pieces = [self.fine[a : b + 1] for a, b in zip(cuts, cuts[1:], strict=False) if b > a]
         # Where the control stands still, as it does near an edge, rounding makes it seem to turn.
         pieces = [

@@ -32,7 +32,6 @@ from replica.phases.branches.branch import (
 from replica.phases.branches.tracing import NEAR_EDGE, SLOW
 from replica.phases.search.cells import REACH, SHARP_TOLERANCE, cover
 from replica.phases.sweep import Sweep
-from replica.runtime.memory import once_per_row
 
 # The most points of a branch, at a budget of 1.
 _MOST_POINTS = 3000
@@ -107,7 +106,7 @@ class Monitor:
         kernel = self.phase.statement.remembered(
             (Monitor, *nodes), lambda: Kernel(self.problem.graph, nodes)
         )
-        at = once_per_row(partial(self.evaluate, kernel, self.problem.unknowns))
+        at = self.sweep.remembered(kernel, partial(self.evaluate, kernel, self.problem.unknowns))
         return lambda branch: at(branch.path)
 
     def separate(self, marks: Reals) -> None:

@@ -271,6 +271,9 @@ class EventLocator:
                 continue
             # At a fold the control turns back. Where it runs on, another branch crosses.
             if turning[k] * turning[k + 1] < 0:
+                if self.statement.unique:
+                    # Only rounding turns the branch of a solution that has no second one to meet.
+                    continue
                 event = self._located(
                     Kind.SPINODAL,
                     SINGULAR,
