@@ -109,8 +109,8 @@ class Average(Integrated):
     def density(self, at: sp.Expr) -> sp.Expr:
         return phi(at)
 
-    def doit(self, **hints: object) -> sp.Expr:
-        """The closed form of each term that has one.
+    def doit(self, positive: Positive = (), **hints: object) -> sp.Expr:
+        """The closed form of each term that has one, given some expressions that are `positive`.
 
         >>> import sympy as sp
         >>> from replica import Average
@@ -120,7 +120,7 @@ class Average(Integrated):
         """
         closed, rest = [], []
         for term in sp.Add.make_args(self.body.doit(**hints)):
-            mean = closed_mean(term, self.variable, sp.S.Zero, sp.S.One)
+            mean = closed_mean(term, self.variable, sp.S.Zero, sp.S.One, positive)
             rest.append(term) if mean is None else closed.append(mean)
         return sp.Add(*closed) + self.with_body(sp.Add(*rest))
 

@@ -9,6 +9,7 @@ from sympy.printing.printer import Printer
 from replica.runtime.internals import imported
 from replica.symbolic.binding import Binding
 from replica.symbolic.constants import sign_of_constant
+from replica.symbolic.signs import Positive, sign_of
 
 
 class Switch(sp.Function):
@@ -144,6 +145,14 @@ def _where(
 
 
 @lru_cache(maxsize=100_000)
+def decided(expr: sp.Expr, positive: Positive) -> sp.Expr:
+    """`expr` with each switch whose test has a known sign replaced by its arm."""
+    return expr.replace(
+        lambda part: isinstance(part, Switch) and bool(sign_of(part.args[0], positive)),
+        lambda part: part.args[1 if sign_of(part.args[0], positive) == 1 else 2],
+    )
+
+
 def is_kinked(expr: sp.Basic, t: sp.Symbol) -> bool:
     """Whether a kink or a step lies in a part of `expr` that depends on t."""
     if t not in expr.free_symbols:

@@ -204,7 +204,10 @@ def distinct(events: list[Event]) -> list[Event]:
         is_aside = event.is_edge and event.kind == Kind.SPINODAL
         return ranks.get((event.kind, is_aside), ranks[Kind.CAPACITY, False])
 
-    for event in sorted(events, key=rank):
+    # Of two theories that end at one edge, the one with the cheaper equations is refined.
+    for event in sorted(
+        events, key=lambda e: (rank(e), e.is_edge and not e.phase.system.effort.affords_arb)
+    ):
         # The folds on either side of a jump are events of their own, however near it they lie.
         flanks = any(event.shares_a_cusp(e) and e.value != event.value for e in events)
         others = (other for other in kept if not (flanks and other.kind == Kind.FIRST_ORDER))

@@ -17,8 +17,8 @@ from replica.symbolic.minimum import Minimizer, Minimum, Prox
 from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.passes.gradient import with_tanh
-from replica.symbolic.signs import Positive, factored, sign_of
-from replica.symbolic.switch import Switch
+from replica.symbolic.signs import Positive, factored
+from replica.symbolic.switch import Switch, decided
 
 # The averages of a longer expression are not collected, for the time that it would take.
 _MOST_OPERATIONS = 600
@@ -26,10 +26,7 @@ _MOST_OPERATIONS = 600
 
 def tidied(expr: sp.Expr, positive: Positive) -> sp.Expr:
     """`expr` with like averages collected, and each minimizer written as a `Prox` if it is one."""
-    expr = expr.replace(
-        lambda part: isinstance(part, Switch) and bool(sign_of(part.args[0], positive)),
-        lambda part: part.args[1 if sign_of(part.args[0], positive) == 1 else 2],
-    )
+    expr = decided(expr, positive)
     expr = expr.replace(lambda part: part.is_Mul and part.has(sp.sinh), with_tanh)
     rough = [a for a in outermost(expr, Average) if a.body.has(Switch, Minimizer, Minimum)]
     if rough and sp.count_ops(expr) < _MOST_OPERATIONS:

@@ -21,8 +21,10 @@ from replica.symbolic.functions import phi
 from replica.symbolic.passes.breakpoints import at_breakpoints
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.passes.gaussian import closed_mean
+from replica.symbolic.signs import Positive
 from replica.symbolic.smoothed import Smoothed
 from replica.symbolic.statement import Domain
+from replica.symbolic.switch import decided
 from replica.theories.replicas.names import n
 
 MAX_STEPS = 16
@@ -275,18 +277,19 @@ def ansatz_named(name: object) -> Ansatz:
     return ANSATZE[text]
 
 
-def closed(expr: sp.Expr) -> sp.Expr:
+def closed(expr: sp.Expr, positive: Positive = ()) -> sp.Expr:
     """`expr` with logarithms of Gaussians taken, and averages of polynomials done.
 
     An average of a piecewise polynomial is done where that saves a nested quadrature.
     """
 
     def done(average: Average) -> sp.Expr:
-        return average.doit(deep=False)
+        return average.doit(deep=False, positive=positive)
 
     def unnested(outer: Area) -> sp.Expr:
         return outer.with_body(outer.body.replace(lambda part: isinstance(part, Average), done))
 
+    expr = decided(expr, positive) if positive and expr.has(Area, Average) else expr
     expr = expr.replace(lambda part: isinstance(part, sp.log), closed_logarithm)
     expr = expr.replace(
         lambda part: isinstance(part, Average) and part.body.is_polynomial(part.variable) is True,

@@ -6,7 +6,7 @@ Virasoro 1987). In a ground state the spin takes its best value in that field.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 
 import sympy as sp
@@ -21,10 +21,11 @@ from replica.symbolic.average import Average, component_mean, fresh
 from replica.symbolic.binding import Binding
 from replica.symbolic.distribution import Atom, Component, Gaussian
 from replica.symbolic.envelope import Envelope
+from replica.symbolic.functions import H
 from replica.symbolic.minimum import Proximal
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.passes.gaussian import closed_mean
-from replica.symbolic.signs import Positive, root, sign_of
+from replica.symbolic.signs import Positive, factored, root, sign_of
 from replica.symbolic.switch import switched
 from replica.theories.replicas import names
 from replica.theories.replicas.ansatz import Cascade, as_exponential, closed, gaussian_density
@@ -123,7 +124,7 @@ class Factorized(ActionTerm):
     def slope(self) -> sp.Expr:
         per_replica = self.at.ansatz.per_replica
         if self.at.is_annealed or self.at.energy.layer:
-            in_a_mode = per_replica(self._in_one_mode)
+            in_a_mode = closed(per_replica(self._in_one_mode), self.at.positive)
         else:
             # Taken inside the average, the slope leaves polynomials and parabolas, which close.
             in_a_mode = closed(self.over_field(self.cascade.logarithm(0)))
@@ -139,13 +140,15 @@ class Factorized(ActionTerm):
     def response(self, level: int) -> sp.Matrix:
         if len(self.spins) == 1:
             bend = self.over_field(self.cascade.squared_curvature(level))
+            bend = closed(bend, self.at.positive) if self.at.cold else bend
             return sp.Matrix([self.over_modes(self.variance**2 * bend)])
         bends = hessian(self.cascade.logarithm(0), self.pulls)
         return self.congruence(bends, range(len(self.spins)), self.over_field)
 
     def mean(self, f: sp.Expr) -> sp.Expr:
         """The mean over the sites of a function of the spin, in a state drawn by its weight."""
-        return self.over_modes(closed(self.over_field(self.cascade.typical(self.in_state(f)))))
+        typical = self.over_field(self.cascade.typical(self.in_state(f)))
+        return self.over_modes(closed(typical, self.at.positive))
 
     def overlap(self, pair: Pair) -> sp.Expr:
         """That of two components in two states which share their fields."""
@@ -205,7 +208,8 @@ class Factorized(ActionTerm):
         """The integral over W of factor·exp(PULL·W - stiffness·W²/2 + rest)."""
         at, prior = self.at, self._prior
         k = stiffness if stiffness.is_Atom else sp.Dummy("k")
-        known = {*at.positive, *[k] * (sign_of(stiffness, at.positive) == 1)}
+        is_stiff = at.is_stiff and not (at.cold or at.is_annealed or isinstance(prior, Penalty))
+        known = {*at.positive, *[k] * (is_stiff or sign_of(stiffness, at.positive) == 1)}
         cost = prior.energy / at.scale - rest if isinstance(prior, Penalty) else None
         eased = at.eased[0, 0] * self.variance
         for bend in [] if cost is None else tail_curvatures(cost, W, known):
@@ -290,7 +294,7 @@ class InModes(Factorized):
         return sp.exp((PULL**2 / total + multiplier - (0 if at.cold else 1 + sp.log(total))) / 2)
 
     def over_modes(self, f: sp.Expr) -> sp.Expr:
-        return self._inputs.over_modes(closed(f))
+        return self._inputs.over_modes(closed(f, self.at.positive))
 
     def over_field(self, f: sp.Expr) -> sp.Expr:
         at, inputs = self.at, self._inputs
@@ -335,16 +339,13 @@ def over_field(
             return given(part.value)
         if isinstance(part, Gaussian) and only_shifts:
             return given(part.mean, part.deviation**2)
-        if (
-            only_shifts
-            and f.has(Binding)
-            and noise.shape == (1, 1)
-            and noise[0] != 0
-            and not others.laws
-        ):
-            return _tilted(
-                f, shift[0], noise[0], lambda g: component_mean(g, x, part, positive), positive
-            )
+        if only_shifts and noise.shape == (1, 1) and noise[0] != 0 and not others.laws:
+            mean = partial(component_mean, variable=x, component=part, positive=positive)
+            tilted, tilt = _tilted(f, shift[0], noise[0], slope[0] ** 2, mean, positive)
+            # The tilt pays if it has a closed form, or if the averages would otherwise be three
+            # deep.
+            if f.has(Binding) or not tilt.has(Binding):
+                return tilted
         return component_mean(given(x), x, part, positive)
 
     return _over_law(x, law, given, over)
@@ -365,11 +366,17 @@ def _tilted(
     f: sp.Expr,
     shift: sp.Expr,
     noise: sp.Expr,
+    spread: sp.Expr,
     mean: Callable[[sp.Expr], sp.Expr],
     positive: Positive,
-) -> sp.Expr:
-    """The same mean with the shift as a tilt of the noise, so that its integral stands beside
-    those of f, and not around them."""
-    t, deviation = fresh("t", f, shift, noise, mean(shift)), root(noise, positive)
-    rate = shift / deviation
-    return Average(mean(sp.exp(rate * t - rate**2 / 2)) * f.xreplace({PULL: deviation * t}), t)
+) -> tuple[sp.Expr, sp.Expr]:
+    """The same mean as one over a Gaussian field, and the tilt that gives that the true density.
+
+    The integral over the shift then stands beside those of f, and not around them. The Gaussian has
+    the variance of the noise plus `spread`, so that it covers the field however that is shifted.
+    """
+    t, wide = fresh("t", f, shift, noise, mean(shift)), root(noise + spread, positive)
+    exponent = t**2 / 2 - (wide * t - shift) ** 2 / (2 * noise)
+    tilt = mean(sp.exp(exponent)) * wide / root(noise, positive)
+    tilt = tilt.replace(H, lambda x: H(factored(x, positive)))
+    return Average(tilt * f.xreplace({PULL: wide * t}), t), tilt
