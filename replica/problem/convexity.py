@@ -67,7 +67,7 @@ def convexity(
     energy: Energy, positive: frozenset[sp.Expr], values: Mapping[sp.Symbol, sp.Expr]
 ) -> tuple[bool, tuple[Premise[Costs], ...]]:
     """Whether a theory may take the costs for convex, and on what premise."""
-    if energy.temperature != 0 and not isinstance(energy.prior, Penalty):
+    if energy.temperature != 0 and not energy.prior.may_be_log_concave:
         return False, ()
     known = {control: v for control, v in values.items() if v.is_number and v.is_finite}
     given = Costs.of(energy).xreplace(known)
@@ -82,7 +82,7 @@ def convexity(
 def is_log_concave(energy: Energy, convex: bool) -> bool:
     """Whether the whole Gibbs measure is shown to be, given whether the costs are convex."""
     sees_means = any(data.loss.has(Mean) for data in energy.data)
-    if not (convex and isinstance(energy.prior, Penalty)) or energy.couplings or sees_means:
+    if not (convex and energy.prior.may_be_log_concave) or energy.couplings or sees_means:
         return False
     means = {mean: sp.Dummy() for mean in energy.means}
     symbols, spins = tuple(means.values()), energy.spins

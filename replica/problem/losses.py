@@ -16,6 +16,9 @@ from replica.symbolic.passes.breakpoints import Piece, between_walls, dips, join
 from replica.symbolic.signs import Positive, sign_of
 from replica.symbolic.switch import Switch, switched
 
+# A curvature is negative beyond rounding if it is this far below zero.
+_CONCAVE = 1e-9
+
 
 def loss_pieces(loss: sp.Expr, label: sp.Expr, positive: Positive = ()) -> list[Piece]:
     parts = pieces(loss.xreplace({Y: label}), FIELD, positive)
@@ -100,8 +103,8 @@ def is_step(loss: sp.Expr, positive: Positive = ()) -> bool:
 def is_convex(cost: sp.Expr, x: sp.Symbol, positive: frozenset[sp.Expr] = frozenset()) -> bool:
     """Whether a cost is shown to be convex in x, for all values of the symbols that it holds.
 
-    Kinks are tested exactly, and the curvature between them at some thousands of points. The cost
-    may be infinite outside an interval.
+    Kinks are tested exactly, and the slope and curvature between them at some thousands of points.
+    The cost may be infinite outside an interval.
     """
     labels = [*LABELS, sp.Rational(7, 3)] if cost.xreplace({Y: 2}).has(x) else [sp.S.One]
     for label in labels if Y in cost.free_symbols else labels[:1]:
@@ -167,18 +170,26 @@ def _bends_up(parts: list[Piece], x: sp.Symbol, positive: Positive) -> Iterator[
                 shape = _in_own_argument(shape, [x]) or shape
                 lower, upper = -sp.oo, sp.oo
             number, scale = scale.as_independent(*scale.free_symbols, x, as_Add=False)
-            shapes[scale] += (number * shape).diff(x, 2)
+            shapes[scale] += (number * shape).diff(x)
         start, stop = (
             float(end) if end.is_number else side * np.inf
             for end, side in ((lower, -1), (upper, 1))
         )
-        for scale, curvature in ((s, c) for s, c in shapes.items() if c != 0):
-            curvature *= (sign := sign_of(scale, positive)) or 0
+        points = grid[(start < grid) & (grid < stop)]
+        if stop - start < np.inf:
+            points = np.union1d(points, np.linspace(start, stop, 200)[1:-1])
+        for scale, slope in ((s, f) for s, f in shapes.items() if f.diff(x) != 0):
+            curvature = ((sign := sign_of(scale, positive)) or 0) * slope.diff(x)
             yield sign is not None and curvature.free_symbols <= {x}
+            if curvature.is_number:
+                yield bool(curvature >= 0)
+                continue
             with np.errstate(all="ignore"):
-                points = grid[(start < grid) & (grid < stop)]
-                values = sp.lambdify(x, curvature, ["scipy", "numpy"])(points)
-            yield bool(curvature >= 0) if curvature.is_number else not np.any(values < -1e-9)
+                both = sign * slope.xreplace(dict.fromkeys(slope.free_symbols - {x}, 1)), curvature
+                slopes, bends = sp.lambdify(x, both, ["scipy", "numpy"])(points)
+                # Across a pole the slope falls, though the curvature is positive on either side.
+                falls = np.diff(slopes) < -_CONCAVE * (1 + np.abs(slopes[1:]))
+            yield not (np.any(bends < -_CONCAVE) or falls.any())
 
 
 def boltzmann(cost: sp.Expr, x: sp.Symbol, temperature: sp.Expr, positive: Positive) -> sp.Expr:

@@ -18,9 +18,10 @@ from replica.symbolic.average import (
     fresh,
     gaussian_integral,
 )
-from replica.symbolic.distribution import Atom, Distribution, Gaussian
+from replica.symbolic.distribution import Atom, Density, Distribution, Gaussian
 from replica.symbolic.moments import closed_moment
 from replica.symbolic.passes.breakpoints import between_walls, pieces
+from replica.symbolic.random_variables import X
 from replica.symbolic.signs import Positive, sign_of
 from replica.symbolic.switch import Switch, switched
 
@@ -44,6 +45,11 @@ class Prior(Part):
     @property
     def is_isotropic(self) -> bool:
         """If so, `radial` is its whole part in a theory; otherwise `partition` is."""
+        return False
+
+    @property
+    def may_be_log_concave(self) -> bool:
+        """Whether the measure is shown to be log-concave, provided that any penalty is convex."""
         return False
 
     @cached_property
@@ -151,6 +157,16 @@ class Measure(Prior):
     def marginal(self) -> Distribution:
         return self.law
 
+    @cached_property
+    def may_be_log_concave(self) -> bool:
+        match self.law.components:
+            case (Density() as part,) if not self.law.free_symbols:
+                walls = Flat.between(part.lower, part.upper).energy
+                return losses.is_convex(switched(part.energy).xreplace({X: W}) + walls, W)
+            case (Gaussian(),):
+                return True
+        return False
+
     def __repr__(self) -> str:
         # Early checkpoints know a prior by this text.
         return repr(self.law)
@@ -179,6 +195,7 @@ class Penalty(Prior):
     """Real weights, each of which adds `energy`, an expression in W. At T = 0 it is minimized."""
 
     energy: sp.Expr
+    may_be_log_concave = True
 
     @property
     def penalty(self) -> sp.Expr | None:

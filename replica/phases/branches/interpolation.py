@@ -7,7 +7,7 @@ Newton's method then corrects them all as one batch.
 import numpy as np
 
 from replica.numerics.arithmetic.arrays import Reals
-from replica.numerics.solvers.newton import DEEP, Evaluator, newton
+from replica.numerics.solvers.newton import DEEP, FARTHEST, Evaluator, newton
 from replica.numerics.solvers.system import to_coordinate
 from replica.phases.branches.branch import Branch, along
 from replica.phases.phase import Phase
@@ -70,11 +70,21 @@ def unique_states(phase: Phase, sweep: Sweep, at: Reals, strand: int) -> list[li
     start between them.
     """
     problem, x = phase.system.balanced, np.zeros((len(at), len(phase.system.names)))
-    reached = np.zeros(len(at), dtype=bool)
+    reached, farthest = (
+        np.zeros(len(at), dtype=bool),
+        FARTHEST if problem.effort.affords_arb else DEEP,
+    )
 
     def solve(rows: np.ndarray) -> None:
         evaluate = Evaluator(sweep.known(phase.statement, at[rows]), 4, densest=2)
-        outcome = newton(problem, x[rows], evaluate, _ROUGH_TOLERANCE, first_radius=_WIDE_RADIUS)
+        outcome = newton(
+            problem,
+            x[rows],
+            evaluate,
+            _ROUGH_TOLERANCE,
+            farthest=farthest,
+            first_radius=_WIDE_RADIUS,
+        )
         x[rows], reached[rows] = outcome.x, outcome.converged
 
     first_rows = np.unique(

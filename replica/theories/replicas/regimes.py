@@ -191,7 +191,9 @@ def _finished(calculation: Calculation, bayes: bool) -> Statement:
     """The statement, with whether its solution is unique, and what it means if it has none."""
     energy, regime, layer = calculation.energy, calculation.regime, calculation.energy.layer
     # A log-concave measure has one state, and so has the convex version space of a sign teacher.
-    unique = is_log_concave(energy, regime.convex) and not regime.hard
+    unique = is_log_concave(energy, regime.convex) and not (
+        regime.hard and isinstance(energy.prior, Flat)
+    )
     if layer and calculation.is_matched and regime.hard and energy.prior.is_sphere:
         unique |= losses.is_zero_in_pieces(
             layer.source.likelihood(sp.S.One) - Switch(Z, 1, 0), Z, ()

@@ -208,8 +208,7 @@ class Factorized(ActionTerm):
         """The integral over W of factor·exp(PULL·W - stiffness·W²/2 + rest)."""
         at, prior = self.at, self._prior
         k = stiffness if stiffness.is_Atom else sp.Dummy("k")
-        is_stiff = at.is_stiff and not (at.cold or at.is_annealed or isinstance(prior, Penalty))
-        known = {*at.positive, *[k] * (is_stiff or sign_of(stiffness, at.positive) == 1)}
+        known = {*at.positive, *[k] * (sign_of(stiffness, at.positive) == 1)}
         cost = prior.energy / at.scale - rest if isinstance(prior, Penalty) else None
         eased = at.eased[0, 0] * self.variance
         for bend in [] if cost is None else tail_curvatures(cost, W, known):
