@@ -3,9 +3,12 @@
 Arb's precision is global to the process. So is mpmath's, which SymPy sets and puts back in any
 comparison or query of a sign: two threads that do so put back each other's. Calls of the toolkit
 therefore take turns, under one lock. That costs little, since Python runs one thread at a time.
-The number of BLAS threads is global too, and is changed and put back within one turn.
+The number of BLAS threads is global too, and is changed and put back within one turn. So is the
+interval between full garbage collections: each walks through all of SymPy, and they took a fifth
+of an ordinary call.
 """
 
+import gc
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -13,6 +16,9 @@ from contextlib import contextmanager
 from functools import wraps
 from inspect import isfunction
 from typing import ParamSpec, TypeVar
+
+# Within a turn, there are so many times fewer full garbage collections.
+_RARER_COLLECTIONS = 100
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -25,15 +31,24 @@ class _Turn(threading.local):
     _depth = 0
     """How often this thread holds the lock."""
 
+    def _acquire(self) -> None:
+        self._lock.acquire()
+        self._thresholds = young, middle, old = gc.get_threshold()
+        gc.set_threshold(young, middle, min(old * _RARER_COLLECTIONS, 2**30))
+
+    def _release(self) -> None:
+        gc.set_threshold(*self._thresholds)
+        self._lock.release()
+
     def __enter__(self) -> None:
         if not self._depth:
-            self._lock.acquire()
+            self._acquire()
         self._depth += 1
 
     def __exit__(self, *_: object) -> None:
         # An interrupt may have come while `given_up` was waiting to take the lock back.
         if self._depth == 1:
-            self._lock.release()
+            self._release()
         self._depth = max(self._depth - 1, 0)
 
     @contextmanager
@@ -41,12 +56,12 @@ class _Turn(threading.local):
         """Lets other threads run, as a call must while it waits for its workers."""
         if depth := self._depth:
             self._depth = 0
-            self._lock.release()
+            self._release()
         try:
             yield
         finally:
             if depth:
-                self._lock.acquire()
+                self._acquire()
                 self._depth = depth
 
 

@@ -142,10 +142,9 @@ class Statement(Labels, Hints, _Mathematics):
         free = set(self.conjugates)
         found: dict[sp.Symbol, tuple[sp.Symbol, sp.Expr]] = {}
         for parameter in self.order_parameters if free and not self.given_equations else ():
-            residual = self.residuals[parameter].xreplace({c: v for c, (_, v) in found.items()})
-            present = residual.free_symbols & free
-            if len(present) == 1:
+            if len(present := self.residuals[parameter].free_symbols & free) == 1:
                 (conjugate,) = present
+                residual = self.residuals[parameter].xreplace({c: v for c, (_, v) in found.items()})
                 slope = residual.diff(conjugate)
                 if conjugate not in slope.free_symbols and not slope.has(Binding) and slope != 0:
                     rest = sp.Add.make_args(residual.xreplace({conjugate: sp.S.Zero}))

@@ -60,6 +60,8 @@ _UNKNOWN = {
 
 Arm = Callable[[arb, arb, Node], Node]
 """Gives the arm of a switch that holds between two points."""
+Steps = dict[Node, Sequence[Node]]
+"""The nodes of an integrand in the order of their evaluation, each with its arguments."""
 
 
 class CloseKinksError(UnsupportedError):
@@ -240,18 +242,9 @@ class Enclosing:
         the wide balls need the costlier `Scaled` numbers.
         """
         t, body = node.data.variable, node.args[0]
-        steps: dict[Node, Sequence[Node]] = {}
-
-        def plan(part: Node) -> None:
-            """Lists the nodes after their arguments. Of a switch, only the arm that holds."""
-            if part not in steps:
-                given = () if t not in part.free else part.args
-                given = (arm(a, b, part),) if given and part.op == "select" else given
-                list(map(plan, given))
-                steps[part] = given
-
-        plan(body)
+        steps = _planned(body, t, partial(arm, a, b), {})
         constants = {part: acb(self(part)) for part in steps if t not in part.free}
+        lifted = constants, {part: Scaled(value) for part, value in constants.items()}
         moving = [(part, given) for part, given in steps.items() if given]
         variable, piece, thin = self._graph.variable(t), (t, *_exactly(a, b)), _THIN * (b - a)
 
@@ -261,11 +254,11 @@ class Enclosing:
             values = self._points.setdefault(
                 (piece, analytic, is_wide, *_exactly(x.real, x.imag)), {variable: lift(x)}
             )
+            values.update(lifted[is_wide])
             for part, given in moving:
                 if part not in values:
-                    args = [values[g] if t in g.free else lift(constants[g]) for g in given]
-                    values[part] = operate(part, args, analytic)
-            found = values[body] if t in body.free else lift(constants[body])
+                    values[part] = operate(part, [values[g] for g in given], analytic)
+            found = values[body]
             found = found.value if is_wide else found
             return found * gaussian_density(x) if node.data.gaussian else found
 
@@ -275,6 +268,16 @@ class Enclosing:
             return run(x, analytic, True)
 
         return _arb_integral(integrand, a, b, arb(2) ** -bits, tolerance)
+
+
+def _planned(node: Node, t: int, arm: Callable[[Node], Node], steps: Steps) -> Steps:
+    """`steps` with `node` listed after its arguments. Of a switch, only the arm that holds."""
+    if node not in steps:
+        given = () if t not in node.free else (arm(node),) if node.op == "select" else node.args
+        for part in given:
+            _planned(part, t, arm, steps)
+        steps[node] = given
+    return steps
 
 
 def _exactly(*balls: arb) -> Iterator[object]:

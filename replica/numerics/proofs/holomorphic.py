@@ -11,7 +11,7 @@ from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
 
-from flint import acb, arb, ctx
+from flint import acb, arb, ctx, fmpq
 
 from replica.numerics.arithmetic.balls import Balls
 from replica.numerics.graph.nodes import Node
@@ -22,7 +22,7 @@ OPERATORS |= {"div": operator.truediv, "hold": lambda x: x}
 _MEROMORPHIC = ("erf", "exp", "gamma", "cosh", "sinh", "tanh", "cos", "sin", "tan")
 FUNCTIONS = (*_MEROMORPHIC, "H", "phi", "log", "abs", "atan")
 
-Exponent = Mapping[Hashable, tuple[Fraction, acb]]
+Exponent = Mapping[Hashable, tuple[fmpq, acb]]
 """A sum of multiples of functions that are real on the real line, each under a name."""
 
 
@@ -78,7 +78,7 @@ class Scaled(NamedTuple):
     @property
     def logarithm(self) -> acb:
         """The value of the exponent."""
-        return sum((x * c.numerator / c.denominator for c, x in self.exponent.values()), acb(0))
+        return sum((x * c for c, x in self.exponent.values()), acb(0))
 
     @property
     def value(self) -> acb:
@@ -97,7 +97,8 @@ def scaled(node: Node, args: list[Scaled], analytic: bool) -> Scaled:
     if node.op in ("add", "sub"):
         return _sum(a, b if node.op == "add" else Scaled(-b.mantissa, b.exponent))
     if node.op == "power":
-        return Scaled(_power(a.mantissa, node.data, analytic), _combined({}, a.exponent, node.data))
+        times = fmpq(node.data.numerator, node.data.denominator)
+        return Scaled(_power(a.mantissa, node.data, analytic), _combined({}, a.exponent, times))
     if node.data == "log":
         return Scaled(a.mantissa.log(analytic=analytic) + a.logarithm)
     # The key is the argument without its sign, so that exp(x) and exp(-x) cancel.
@@ -106,13 +107,13 @@ def scaled(node: Node, args: list[Scaled], analytic: bool) -> Scaled:
     # Well to one side of 0, cosh and H are an exponential times a factor that varies slowly.
     side = 1 if x.real > 1 else -1 if x.real < -1 else 0
     if node.data == "exp":
-        return Scaled(acb(1), {inner: (Fraction(sign), sign * x)})
+        return Scaled(acb(1), {inner: (fmpq(sign), sign * x)})
     if node.data == "cosh" and side:
-        return Scaled((1 + (-2 * side * x).exp()) / 2, {inner: (Fraction(side * sign), sign * x)})
+        return Scaled((1 + (-2 * side * x).exp()) / 2, {inner: (fmpq(side * sign), sign * x)})
     if node.data == "phi" or (node.data == "H" and side):
         # The key (inner, 2) stands for x². H is φ times Mills' ratio, and on the left 1 - H(-x).
         density = acb(_constants(ctx.prec)[0]) * (1 if node.data == "phi" else _mills(side * x))
-        found = Scaled(density, {(inner, 2): (Fraction(-1, 2), x * x)})
+        found = Scaled(density, {(inner, 2): (fmpq(-1, 2), x * x)})
         return Scaled(1 - found.value) if node.data == "H" and side < 0 else found
     return Scaled(plainly(node, [x], analytic))
 
@@ -129,8 +130,10 @@ def _mills(x: acb) -> acb:
     return ratio + acb(slack, slack)
 
 
-def _combined(a: Exponent, b: Exponent, times: int | Fraction) -> Exponent:
+def _combined(a: Exponent, b: Exponent, times: int | fmpq) -> Exponent:
     """The exponent a + times·b, without the terms that cancel."""
+    if not b:
+        return a
     found = dict(a)
     for name, (count, x) in b.items():
         if total := found.pop(name, (0, x))[0] + times * count:

@@ -10,7 +10,6 @@ None, so `a and f(a)` is f(a) where there is one.
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 from flint import arb
@@ -201,30 +200,25 @@ def _called(name: str, a: Growth) -> Growth:
     return Growth(None, near or _constant(0), far and _sum(_sum(far, log_peak), slack), 1)
 
 
-def tail(
-    body: Node,
-    variable: int,
-    start: arb,
-    side: int,
-    gaussian: bool,
-    known: Callable[[Node], arb],
-    arm: Callable[[Node], Node],
-) -> arb:
-    """An upper bound on the integral of |body| from `start` to infinity on this `side`.
+class _Growths(dict[Node, Growth]):
+    """The growth of each node in s, given that of the variable, with the arguments of `tail`."""
 
-    No kink may lie there. `known` gives the ball of a node that is constant, and `arm` the arm that
-    a switch takes. It raises `UnboundedError` if no bound follows.
-    """
+    def __init__(
+        self, variable: int, own: Growth, known: Callable[[Node], arb], arm: Callable[[Node], Node]
+    ) -> None:
+        self._variable, self._own, self._known, self._arm = variable, own, known, arm
 
-    @cache
-    def growth(node: Node) -> Growth:
-        if variable not in node.free:
-            return _exactly(_constant(known(node)))
+    def __missing__(self, node: Node) -> Growth:
+        return self.setdefault(node, self._new(node))
+
+    def _new(self, node: Node) -> Growth:
+        if self._variable not in node.free:
+            return _exactly(_constant(self._known(node)))
         if node.op == "variable":
-            return _exactly((start, arb(side), arb(0)))
+            return self._own
         if node.op in ("select", "hold"):
-            return growth(arm(node) if node.op == "select" else node.args[0])
-        a, *rest = map(growth, node.args)
+            return self[self._arm(node) if node.op == "select" else node.args[0]]
+        a, *rest = (self[arg] for arg in node.args)
         if node.op in ("add", "sub"):
             return _added(a, rest[0] if node.op == "add" else _negated(rest[0]))
         if node.op in ("mul", "div"):
@@ -241,9 +235,26 @@ def tail(
             )
         return _negated(a) if node.op == "neg" else _called(node.data, a)
 
-    found = growth(body)
+
+def tail(
+    body: Node,
+    variable: int,
+    start: arb,
+    side: int,
+    gaussian: bool,
+    known: Callable[[Node], arb],
+    arm: Callable[[Node], Node],
+) -> arb:
+    """An upper bound on the integral of |body| from `start` to infinity on this `side`.
+
+    No kink may lie there. `known` gives the ball of a node that is constant, and `arm` the arm that
+    a switch takes. It raises `UnboundedError` if no bound follows.
+    """
+
+    own = _exactly((start, arb(side), arb(0)))
+    found = _Growths(variable, own, known, arm)[body]
     if gaussian:
-        found = _multiplied(found, _called("phi", _exactly((start, arb(side), arb(0)))))
+        found = _multiplied(found, _called("phi", own))
     if _vanishes(found):
         return arb(0)
     # A term in s² that is not positive can be dropped, which leaves a - b·s.
