@@ -90,8 +90,8 @@ def _certified(
             certified |= {state: (roots, k) for k, state in enumerate(rows) if roots.sound[k]}
             lost.update(state for k, state in enumerate(rows) if not roots.located[k])
             # Alone, a cheap state would only fail again. A costly one is worth a finer grid.
-            for state in rows.keys() - certified.keys() if phase.system.effort.affords_arb else ():
-                state.is_beyond_floats = True
+            for k, state in enumerate(rows if phase.system.effort.affords_arb else ()):
+                state.in_doubles = None if roots.sound[k] else roots.root(k)
     return certified, lost
 
 

@@ -17,8 +17,8 @@ from replica.errors import PrecisionError
 from replica.numerics.arithmetic.arrays import Reals
 from replica.numerics.graph.lowering import MINUS_INFINITY
 from replica.numerics.solvers.acceptance import MARGIN
-from replica.numerics.solvers.certify import certified
-from replica.numerics.solvers.estimates import Estimate, FalseRootError, split
+from replica.numerics.solvers.certify import certified, completed
+from replica.numerics.solvers.estimates import Estimate, FalseRootError, Root, split
 from replica.phases import phase as stability
 from replica.phases.formulas import formula_values
 from replica.phases.phase import Phase, is_evidently_nonzero
@@ -53,7 +53,8 @@ class State:
     exact: Mapping[str, sp.Expr] = field(default_factory=dict)
     is_undecided: bool = False
     """True for a degenerate stationary point whose stability could not be told."""
-    is_beyond_floats: bool = False
+    in_doubles: Root | None = None
+    """The outputs that doubles gave, if those were tried and did not give all."""
 
     def certify(self, values: Values, digits: int) -> dict[str, Estimate]:
         """Refines the root to `digits`, and stores and returns the estimates of its outputs.
@@ -68,7 +69,13 @@ class State:
             self.estimates, self.exact = formula_values(statement, values, digits)
         else:
             problem, known = self.phase.system.saddle, statement.known(values)
-            root = certified(problem, known, self.x, digits, floats=not self.is_beyond_floats)
+            if self.in_doubles is None:
+                root = certified(problem, known, self.x, digits)
+            else:
+                root, self.in_doubles = (
+                    completed(problem, known, self.x, digits, self.in_doubles),
+                    None,
+                )
             self.x, self.estimates = root.floats, root.estimates
             if root.is_multiple and self.phase.whole.extremum:
                 self.stability = self.phase.degenerate_stability(self.x, known)

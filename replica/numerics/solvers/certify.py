@@ -7,6 +7,7 @@ by Arb's radii, or in floats by a running error analysis.
 
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
+from itertools import compress
 
 import numpy as np
 from flint import arb
@@ -54,9 +55,11 @@ class FloatRoots:
         x: Reals,
         values: Reals,
         errors: Reals,
+        held: Flags,
         sound: Flags,
         located: Flags,
     ) -> None:
+        self._held = held
         self.located = located
         """Whether doubles tell where each root is at all, if not to the digits asked for."""
         self.x, self.sound, self._digits = x, sound.tolist(), digits
@@ -70,8 +73,10 @@ class FloatRoots:
         return FloatValues(self._columns, self._errors[row], ERROR_DIGITS)
 
     def root(self, row: int) -> Root:
+        """The root of one row, with those outputs that have their digits."""
         estimates = map(Estimate, self.values(row).values(), self.errors(row).values())
-        return Root(self.x[row], dict(zip(self._columns, estimates, strict=True)))
+        pairs = zip(self._columns, estimates, strict=True)
+        return Root(self.x[row], dict(compress(pairs, self._held[row])))
 
 
 def certified(
@@ -86,6 +91,7 @@ def certified(
 
     A known input may be as small as exp(-`depth`). With `floats`, doubles are tried first.
     """
+    partial = None
     if floats and digits <= FLOAT_DIGITS:
         x = np.array([[float(v) for v in start]])
         # To bound their rounding, doubles need derivatives that a function such as zeta may lack.
@@ -94,6 +100,26 @@ def certified(
                 roots = certified_in_floats(problem, known, x, digits, effort)
                 if roots.sound[0]:
                     return roots.root(0)
+                partial = roots.root(0)
+    return completed(problem, known, start, digits, partial, depth)
+
+
+def completed(
+    problem: RootProblem,
+    known: Known,
+    start: Iterable[arb | float],
+    digits: int,
+    partial: Root | None,
+    depth: float = 0,
+) -> Root:
+    """The root near `start` from Arb, which computes only the outputs that doubles left open."""
+    if partial and partial.estimates and problem.graph.is_averaged:
+        rest = problem.without(partial.estimates)
+        root = Refinement(rest, known, start, digits).at_depth(depth).root()
+        # Only now has the root passed the tests that the values from doubles rest on.
+        if not root.is_multiple and np.allclose(root.floats, partial.floats, 0, 10.0**-digits):
+            estimates = partial.estimates | root.estimates
+            return Root(root.x, {name: estimates[name] for name in problem.outputs})
     return Refinement(problem, known, start, digits).at_depth(depth).root()
 
 
@@ -210,9 +236,10 @@ def _twice(
         )
         doubt = (np.abs(moved - x) + spread).max(axis=1, initial=0, keepdims=True)
         located = doubt[:, 0] < _LARGEST_DOUBT
-        sound = (good | zero).all(axis=1) & located
+        held = (good | zero) & located[:, None]
+        sound = held.all(axis=1) & located
         if names and sound.any():
             radius = np.clip(np.nan_to_num(MARGIN * doubt), *_BOX_RADII)
             sound &= _contracts(problem, first, x, residual, jacobian, radius, sound)
         values, errors = np.where(good, after, 0.0), np.where(good, errors, errors + np.abs(after))
-    return FloatRoots(list(problem.outputs), digits, moved, values, errors, sound, located)
+    return FloatRoots(list(problem.outputs), digits, moved, values, errors, held, sound, located)

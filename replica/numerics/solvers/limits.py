@@ -128,9 +128,7 @@ def limit(
             for n, e in found.items()
             if mpmath.isinf(e.value) or trends[n].is_superexponential()
         }
-        kept = {name: node for name, node in problem.outputs.items() if name not in done}
-        if len(kept) < len(trends):
-            problem = RootProblem(problem.graph, problem.unknowns, problem.residuals, kept)
+        problem = problem.without(done)
         if lagging & slow:
             raise NoSolutionError(
                 f"{min(lagging & slow)} nears its limit more slowly than any power, so that "

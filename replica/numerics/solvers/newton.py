@@ -298,6 +298,8 @@ def newton(
         error[active[done]], length, taken = size[done], size, np.abs(last).max(axis=1)
         if merging and len(final) > 1:
             going[going] = _apart(x[going], final[np.isfinite(error)], length[going])
+            if np.count_nonzero(striding := going & (stride > 1)) > 1:
+                going[striding] = _foremost(x[striding], last[striding])
         if not going.all():
             active, x, last = active[going], x[going], last[going]
             radius, taken, length = radius[going], taken[going], length[going]
@@ -328,3 +330,12 @@ def _apart(x: Reals, finished: Reals, length: Reals) -> Flags:
     earlier = np.arange(len(others))[None] < len(finished) + np.arange(len(x))[:, None]
     near = distance < _MERGING_DISTANCE * np.minimum(length, 1)[:, None]
     return ~(near & earlier).any(axis=1)
+
+
+def _foremost(x: Reals, steps: Reals) -> Flags:
+    """Which of the rows that stride outwards have no other one straight ahead of them."""
+    offsets, headings = x[None] - x[:, None], steps / np.linalg.norm(steps, axis=1, keepdims=True)
+    ahead = np.einsum("ijk,ik->ij", offsets, headings)
+    aside = np.linalg.norm(offsets - ahead[:, :, None] * headings[:, None], axis=2)
+    is_alike = headings @ headings.T > 1 - _MERGING_DISTANCE**2
+    return ~(is_alike & (ahead > 0) & (aside < _MERGING_DISTANCE)).any(axis=1)

@@ -4,7 +4,7 @@ Every solver takes a `RootProblem`. Its Jacobian is derived on the graph, and ea
 compiled when it is first used.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
 
@@ -44,6 +44,18 @@ class RootProblem:
     ) -> None:
         self.graph, self.unknowns, self.residuals = graph, list(unknowns), list(residuals)
         self.outputs = dict(outputs or {})
+        self._parts: dict[tuple[str, ...], RootProblem] = {}
+
+    def without(self, names: Container[str]) -> "RootProblem":
+        """The same equations, with their kernels, and all outputs but these."""
+        kept = {name: node for name, node in self.outputs.items() if name not in names}
+        if len(kept) == len(self.outputs):
+            return self
+        if (key := tuple(kept)) not in self._parts:
+            part = self._parts[key] = RootProblem(self.graph, self.unknowns, self.residuals, kept)
+            if self.unknowns:
+                part.residual, part.linearisation = self.residual, self.linearisation
+        return self._parts[key]
 
     @cached_property
     def jacobian(self) -> list[list[Node]]:
