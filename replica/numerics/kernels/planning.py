@@ -88,14 +88,17 @@ def last_uses(needs: Sequence[Sequence[Node]], outputs: Sequence[Node]) -> list[
 def needing_relative_accuracy(nodes: Iterable[Node], needed: Iterable[Node]) -> set[Node]:
     """The nodes whose relative error matters: those `needed`, and all that lie under them.
 
-    Divisors count too, as does whatever lies under a logarithm, a power or another function.
+    Divisors count too, as does whatever lies under a logarithm, a root or another function.
 
     A mere term or factor does not, since its error matters only beside the whole result. The nodes
     are visited from the last to the first, so that each is judged before its arguments.
     """
     found = set(needed)
     for node in sorted(nodes, key=lambda node: -node.order):
-        if node in found or node.op not in ("add", "sub", "mul", "neg", "select", "div"):
+        is_product = node.op == "power" and node.data.denominator == 1 and node.data > 0
+        if node in found or not (
+            is_product or node.op in ("add", "sub", "mul", "neg", "select", "div")
+        ):
             found.update(node.args)
         elif node.op == "div":
             found.add(node.args[1])

@@ -52,7 +52,7 @@ _BAND_SPARE_DIGITS = 2.5
 # Up to so many pairs of a block and a node, every pair is looked at.
 _FEW_ENTRIES = 20_000
 # The defect is measured in doubles, which show no more digits of it than this.
-_MOST_DEFECT_DIGITS = 12.0
+_MOST_DEFECT_DIGITS = 13.0
 # Before a table is built, it is taken to need a node in each deviation for every so many digits.
 _DIGITS_PER_NODE = 8
 
@@ -250,7 +250,7 @@ class Convolution:
         """The factor by which the table should be finer, judged at the two ends of each block."""
         arithmetic, wanted, lost = self._arithmetic, defect_digits(self._digits), -math.inf
         rows = np.array([[band.centres.start, band.centres.stop - 1] for band in bands])
-        wanted, x = min(wanted, _MOST_DEFECT_DIGITS), arithmetic.floats(table.nodes)
+        x = arithmetic.floats(table.nodes)
         first, last = np.array([[band.nodes.start, band.nodes.stop] for band in bands]).T
         # All bands are padded to the longest. Nodes past the end of the table get no weight.
         columns = first[:, None, None] + np.arange((last - first).max())
@@ -268,7 +268,7 @@ class Convolution:
             )
             share = defect(table.per_panel, np.moveaxis(terms, 2, 0), Floats) / (size + TINY)
             lost = max(lost, math.log10(share.max() + TINY) + wanted)
-        return refinement_factor(wanted, lost)
+        return refinement_factor(wanted, lost) if wanted - lost < _MOST_DEFECT_DIGITS else 1.0
 
     def _sums(
         self,

@@ -37,7 +37,7 @@ from replica.runtime.progress import advance
 _GUARD_DIGITS = 3
 # A value is taken for zero only after at least this many guard digits have not resolved it.
 _ZERO_DIGITS = 30
-# The digits that a Newton step gains with a Jacobian from doubles.
+# The digits that a Newton step gains with a Jacobian from doubles, or from an earlier step.
 _BORROWED_DIGITS = 9
 # The digits that a start from doubles is assumed to have.
 _START_DIGITS = 13.0
@@ -438,6 +438,8 @@ class Refinement:
             if borrowed is not None:
                 expected = size - _BORROWED_DIGITS
                 self._borrowed = borrowed if size < min(-8, last - 4) else None
+            elif size < -_BORROWED_DIGITS and self.problem.graph.is_averaged:
+                self._borrowed = jacobian
             self.accuracy, last = min(-max(expected, noise), level), size
             if level == goal and (self.accuracy >= goal - _CONVERGED_SHORTFALL or size < -goal + 3):
                 return jacobian

@@ -118,7 +118,9 @@ def _in_one_sum(
     collect(body)
     if not forms or any(s in _free(t) for form in forms.values() for t in form if t != s):
         return None
-    first = min(forms.values(), key=lambda form: sp.count_ops(form[s]))
+    # The derivatives of a function keep its arguments. So they get its centre, and share its table.
+    arguments = {argument for call in body.atoms(sp.Function) for argument in call.args}
+    first = forms[min(forms, key=lambda x: (x not in arguments, sp.count_ops(forms[x][s])))]
     shared = [
         term
         for term in first
