@@ -33,7 +33,7 @@ from replica.symbolic.statement import Statement
 _END_DEPTH = 14.0
 # The evenly spaced values of the control at which a derivation's assumptions are tested.
 _PREMISE_VALUES = 17
-# The digits of the quadrature with which stability is judged.
+# The most digits of the quadrature with which stability is judged.
 _STABILITY_DIGITS = 10
 
 
@@ -174,7 +174,8 @@ class Sweep:
 
         def judged(rows: Reals) -> Flags:
             known = self.known(phase.whole, self.at_coordinate(phase.whole, rows[:, -1]))
-            _, stability = phase.ranking(rows[:, :-1], known, _STABILITY_DIGITS)
+            digits = min(_STABILITY_DIGITS, phase.system.effort.monitor_digits)
+            _, stability = phase.ranking(rows[:, :-1], known, digits)
             return stability != UNSTABLE
 
         return self.remembered(phase, judged)(path)

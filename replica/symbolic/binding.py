@@ -1,7 +1,7 @@
 """The base of expressions that bind a variable, as an integral does."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import UnionType
 
 import sympy as sp
@@ -41,8 +41,7 @@ class Binding(Replacing):
 
     @cached_property
     def _free(self) -> frozenset[sp.Symbol]:
-        rest = (argument.free_symbols for argument in self.args[2:])
-        return frozenset(self.body.free_symbols - {self.variable}).union(*rest)
+        return (free_in(self.body) - {self.variable}).union(*map(free_in, self.args[2:]))
 
     def __getstate__(self) -> None:
         return None
@@ -100,6 +99,14 @@ class Implicit(sp.Expr):
 
     def _eval_is_extended_real(self) -> bool:
         return True
+
+
+@lru_cache(maxsize=100_000)
+def free_in(expr: sp.Basic) -> frozenset[sp.Symbol]:
+    """The free symbols of an expression. SymPy would visit a shared part wherever it occurs."""
+    if isinstance(expr, sp.Add | sp.Mul | sp.Pow | sp.Function):
+        return frozenset().union(*map(free_in, expr.args))
+    return frozenset(expr.free_symbols)
 
 
 def evaluated_to(closed: sp.Expr, bits: int) -> sp.Expr | None:

@@ -7,7 +7,7 @@ import sympy as sp
 from sympy.printing.printer import Printer
 
 from replica.runtime.internals import imported
-from replica.symbolic.binding import Binding
+from replica.symbolic.binding import Binding, free_in
 from replica.symbolic.constants import sign_of_constant
 from replica.symbolic.signs import Positive, sign_of
 
@@ -155,7 +155,7 @@ def decided(expr: sp.Expr, positive: Positive) -> sp.Expr:
 
 def is_kinked(expr: sp.Basic, t: sp.Symbol) -> bool:
     """Whether a kink or a step lies in a part of `expr` that depends on t."""
-    if t not in expr.free_symbols:
+    if t not in free_in(expr):
         return False
     return isinstance(expr, (Switch, *KINKED)) or any(is_kinked(part, t) for part in expr.args)
 

@@ -18,7 +18,7 @@ from replica.numerics.arithmetic.functions import PRIMITIVES, REWRITTEN, with_ex
 from replica.numerics.graph.nodes import Binder, Graph, Node
 from replica.symbolic.abbreviation import Abbreviation
 from replica.symbolic.average import Average, Integrated, in_primitives
-from replica.symbolic.binding import Binding, Implicit
+from replica.symbolic.binding import Binding, Implicit, free_in
 from replica.symbolic.complements import complements
 from replica.symbolic.constants import cancels, gathered
 from replica.symbolic.data import Companion, Mean
@@ -68,7 +68,7 @@ class Lowering:
     def _lower(self, expr: sp.Expr) -> Node:
         """The node of an expression, made in the outermost scope that knows all its symbols."""
         if expr not in self.known:
-            if self._outer is not None and self._variable not in expr.free_symbols:
+            if self._outer is not None and self._variable not in free_in(expr):
                 self.known[expr] = self._outer._lower(expr)
             else:
                 self.known[expr] = self._new(expr)

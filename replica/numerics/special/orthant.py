@@ -5,6 +5,8 @@ cancel, a one-dimensional integral is summed by Gauss–Legendre panels instead,
 relative accuracy far in the tails.
 """
 
+from functools import lru_cache
+
 import numpy as np
 import sympy as sp
 from flint import arb
@@ -72,13 +74,13 @@ class Orthant(Special):
     @classmethod
     def on_floats(cls, a: Reals, b: Reals, c: Reals) -> tuple[Reals, Reals]:
         shape = np.shape(a)
-        a, b, c = np.ravel(np.maximum(a, b)), np.ravel(np.minimum(a, b)), np.ravel(c)
-        a, b = np.where(a == 0, _NEARLY_ZERO, a), np.where(b == 0, _NEARLY_ZERO, b)
-        width = np.sqrt((1 - c) * (1 + c))
+        a, b, c = (np.ravel(np.where(x == 0, _NEARLY_ZERO, x)) for x in (a, b, c))
+        # The four quadrants about one point have the same wedges, but for their sign.
+        sign = np.sign(a) * np.sign(b)
+        wedges = sign * _wedges(np.array([abs(a), abs(b), sign * c]).tobytes())
+        a, b, width = np.maximum(a, b), np.minimum(a, b), np.sqrt((1 - c) * (1 + c))
         # Owen's formula is no use where even the greater tail is tiny, or where its terms cancel.
-        values, logs = np.zeros((2, len(a)))
-        near = a < _FAR_TAIL
-        values[near] = _by_owen(a[near], b[near], c[near], width[near])
+        values, logs = np.where(a < _FAR_TAIL, _by_owen(a, b, wedges), 0), np.zeros(len(a))
         far = values == 0
         values[far], logs[far] = _in_the_tail(a[far], b[far], c[far], width[far])
         return values.reshape(shape), logs.reshape(shape)
@@ -99,13 +101,23 @@ class Orthant(Special):
         return call if exp is None else f"{call}^{{{exp}}}"
 
 
-def _by_owen(a: Reals, b: Reals, c: Reals, width: Reals) -> Reals:
+@lru_cache(maxsize=4)
+def _wedges(arguments: bytes) -> Reals:
+    """The sum of Owen's two T functions, for the rows a, b and c of an array."""
+    a, b, c = np.frombuffer(arguments).reshape(3, -1)
+    found, near = np.zeros(len(a)), np.minimum(a, b) < _FAR_TAIL
+    a, b, c = a[near], b[near], c[near]
+    width = np.sqrt((1 - c) * (1 + c))
+    found[near] = sum(special.owens_t(x, (y - c * x) / (x * width)) for x, y in ((a, b), (b, a)))
+    return found
+
+
+def _by_owen(a: Reals, b: Reals, wedges: Reals) -> Reals:
     """The probability for a ≥ b by the formula of Owen (1956), or 0 where its terms cancel."""
     # For thresholds of opposite signs the formula subtracts 1/2, which is merged into H(b) - 1 =
     # -H(-b).
     is_mixed = (a > 0) & (b < 0)
     first, second = special.ndtr(-a), special.ndtr(np.where(is_mixed, b, -b))
-    wedges = sum(special.owens_t(x, (y - c * x) / (x * width)) for x, y in ((a, b), (b, a)))
     values = (first + np.where(is_mixed, -second, second)) / 2 - wedges
     return np.where(values < _LOSSY * (first + second) + SAFE_TINY, 0, values)
 

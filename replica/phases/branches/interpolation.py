@@ -16,7 +16,8 @@ from replica.phases.states import State
 from replica.phases.sweep import Sweep
 from replica.symbolic.statement import Statement
 
-# The last Newton step for a state that was read off a branch.
+# The last Newton step for a state that was read off a branch, unless potentials are coarser than
+# its square.
 _TOLERANCE = 1e-5
 # A state that Newton's method moves further than this has left its branch.
 _LARGEST_CORRECTION = 0.3
@@ -43,6 +44,7 @@ def states_on_branches(
     for number, (phase, strand) in enumerate(strands, first_strand):
         rows, x = along(strand, u)
         digits = phase.system.effort.state_digits
+        tolerance = max(_TOLERANCE, phase.system.effort.resolution**0.5)
         if len(rows) and x.shape[1]:
             near = np.zeros(len(rows), dtype=bool)
             for careful_beyond, shallowest in ((np.inf, -1), (DEEP, DEEP)):
@@ -50,7 +52,7 @@ def states_on_branches(
                 evaluate = Evaluator(
                     sweep.known(statement, at[rows[left]]), digits, careful_beyond, 4
                 )
-                reached = newton(phase.system.saddle, x[left], evaluate, _TOLERANCE, most_steps=10)
+                reached = newton(phase.system.saddle, x[left], evaluate, tolerance, most_steps=10)
                 good = reached.converged & (
                     np.abs(reached.x - x[left]).max(axis=1, initial=0) < _LARGEST_CORRECTION
                 )

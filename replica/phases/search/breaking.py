@@ -16,8 +16,8 @@ from 0 for the best. *Cold* means T = 0.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
-from itertools import islice
+from functools import lru_cache, partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +53,8 @@ _MOST_TRIES = 5
 _NOISE = 1e-12
 # If a condition fails by less than this, doubles may miss the gain of a step, and Arb is tried.
 _WEAK_INSTABILITY = 3e-3
+# The first trust radius. With many steps a start is close, and the potential nearly level.
+_FAR_RADIUS, _NEAR_RADIUS = 2.0, 0.3
 # The last Newton step on coarse grids, and the largest error of a root that is kept.
 _ROUGH_TOLERANCE = 1e-3
 # The last Newton step on fine grids.
@@ -187,7 +189,8 @@ def _broken(statement: Statement, controls: Controls, roots: Roots, rank: int) -
     # This statement lacks one of the state's means, and so cannot describe it.
     if means.keys() - {p.name for p in statement.domains}:
         return None
-    found = _deeper(interior(statement), known, shallower)
+    earlier = _descendant(shallower.phase.whole.breaks, known, roots, rank)
+    found = _deeper(interior(statement), known, shallower, earlier)
     # A stable state that loses a mean has not broken: the search has fallen into another state.
     is_another = (
         found and means.keys() - _means(found).keys() and min(shallower.conditions.values()) >= 0
@@ -228,8 +231,13 @@ def _solutions(statement: Statement, controls: Controls, roots: Roots) -> list[F
     return [Found(state.phase, state.x, known) for state in ranked]
 
 
-def _deeper(phase: Phase, known: Known, shallower: Found | None) -> Found | None:
-    """A solution with one step more than `shallower` and no higher potential, if any is found."""
+def _deeper(
+    phase: Phase, known: Known, shallower: Found | None, earlier: Found | None = None
+) -> Found | None:
+    """A solution with one step more than `shallower` and no higher potential, if any is found.
+
+    `earlier` is the solution that `shallower` came from.
+    """
     system = phase.system
     depth = depth_of(system.statement.outputs)
     if shallower is None:
@@ -237,9 +245,11 @@ def _deeper(phase: Phase, known: Known, shallower: Found | None) -> Found | None
     else:
         starts, bound = _starts(system, known, shallower), shallower.potential
         farthest = _FARTHEST_BEYOND + np.abs(shallower.x).max(initial=0)
+        starts = chain(_extrapolated(system, known, shallower, earlier), starts)
 
     overlaps = [k for k, p in enumerate(system.symbols) if p.name in overlap_names(depth)]
     largest = max(overlaps, default=0)
+    radius = _NEAR_RADIUS if depth > _ALWAYS_UNSTABLE else _FAR_RADIUS
 
     def reached(start: Reals, rough: Evaluator, sharp: Evaluator) -> Found | None:
         """The root from one start, if its potential is no higher than `bound`.
@@ -247,14 +257,13 @@ def _deeper(phase: Phase, known: Known, shallower: Found | None) -> Found | None
         Steered steps on rough grids find it, and a few plain ones on sharp grids confirm it.
         """
         steer = SaddleNewton(system, rough, _eliminated(system))
-        near = newton(
-            system.saddle, start[None], rough, _ROUGH_TOLERANCE, 50, farthest=farthest, steer=steer
+        steered = partial(
+            newton, system.saddle, evaluate=rough, tolerance=_ROUGH_TOLERANCE, steer=steer
         )
+        near = steered(start[None], most_steps=50, farthest=farthest, first_radius=radius)
         if (top := near.x[0, largest]) > farthest and top == np.abs(near.x).max():
             # With many spins in a coupling, the largest overlap is exponentially near the norm.
-            near = newton(
-                system.saddle, near.x, rough, _ROUGH_TOLERANCE, 60, farthest=_NARROWEST, steer=steer
-            )
+            near = steered(near.x, most_steps=60, farthest=_NARROWEST)
         there = newton(system.saddle, near.roots, sharp, _FINE_TOLERANCE, 6)
         found = (Found(phase, x, known) for x in there.x[there.error < _ROUGH_TOLERANCE])
         return next((f for f in found if f.potential < bound + _NOISE * (1 + abs(bound))), None)
@@ -290,6 +299,18 @@ def _eliminated(system: System) -> dict[sp.Symbol, Reals]:
     if not found:
         return {}
     return found | {p: rescaling for p in system.symbols if p.name == norm}
+
+
+def _extrapolated(
+    system: System, known: Known, shallower: Found, earlier: Found | None
+) -> list[Reals]:
+    """A start that makes up for the error which resampling made one depth before, or none."""
+    if not (earlier and _ALWAYS_UNSTABLE <= shallower.depth == earlier.depth + 1):
+        return []
+    last, before = shallower.staircase, earlier.staircase
+    once = _coordinates(system, known, next(last.refinements()), last)
+    twice = _coordinates(system, known, next(next(before.refinements()).refinements()), before)
+    return [2 * once - twice] if np.isfinite(once + twice).all() else []
 
 
 def _starts(system: System, known: Known, shallower: Found) -> Iterator[Reals]:

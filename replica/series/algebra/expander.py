@@ -18,7 +18,7 @@ from replica.series.algebra.field import Element, Field
 from replica.series.algebra.power_series import UNIT, Series, TooShortError, combination, constant
 from replica.series.algebra.setting import LOG, NoSeriesError
 from replica.symbolic.average import Average, Integrated
-from replica.symbolic.binding import Binding, outermost
+from replica.symbolic.binding import Binding, free_in, outermost
 from replica.symbolic.functions import H, Special, phi
 from replica.symbolic.minimum import Minimizer, Minimum, Prox
 from replica.symbolic.passes.derivative import derivative
@@ -106,7 +106,7 @@ class Expander:
 
     def _new(self, expr: sp.Expr) -> Series:
         field = self.field
-        if not expr.free_symbols & self.symbols:
+        if self.symbols.isdisjoint(free_in(expr)):
             odd = (a for a in outermost(expr, Average) if cancels(a.body, a.variable))
             return constant(field.element(expr.xreplace(dict.fromkeys(odd, sp.S.Zero))))
         if expr.is_Add:
@@ -153,7 +153,7 @@ class Expander:
 
     def _scaled(self, expr: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
         """The E and S for which expr = exp(E)·S to every power, where S has a series."""
-        if not expr.free_symbols & self.symbols:
+        if self.symbols.isdisjoint(free_in(expr)):
             return sp.S.Zero, expr
         if expr.is_Mul:
             exponents, rests = zip(*map(self._scaled, expr.args), strict=True)

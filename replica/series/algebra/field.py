@@ -17,7 +17,7 @@ from replica.errors import UnsupportedError
 from replica.numerics.arithmetic.balls import precision
 from replica.series.algebra.setting import NoSeriesError, Setting
 from replica.symbolic.average import Integrated
-from replica.symbolic.binding import Binding, Implicit, outermost
+from replica.symbolic.binding import Binding, Implicit, free_in, outermost
 from replica.symbolic.functions import H
 
 # A polynomial of a higher total degree is shown unfactored.
@@ -437,7 +437,7 @@ class Field:
 
     def depending_on(self, *variables: sp.Symbol) -> list[int]:
         """The indices of the generators that hold any of these variables."""
-        return [k for k, m in self.meanings.items() if not m.free_symbols.isdisjoint(variables)]
+        return [k for k, m in self.meanings.items() if not free_in(m).isdisjoint(variables)]
 
     def holds(self, element: Element, variable: sp.Symbol) -> bool:
         """Whether an element depends on this variable."""

@@ -16,7 +16,7 @@ from replica.errors import ReplicaError, UnsupportedError
 from replica.numerics.solvers.effort import effort_of
 from replica.numerics.solvers.evaluate import approximately
 from replica.numerics.solvers.system import from_coordinate
-from replica.symbolic.binding import Binding, Implicit
+from replica.symbolic.binding import Binding, Implicit, free_in
 from replica.symbolic.functions import H, phi
 from replica.symbolic.passes.substitution import UNDEFINED
 from replica.symbolic.statement import Domain
@@ -86,7 +86,7 @@ class Setting:
 
     def is_running(self, expr: sp.Expr) -> bool:
         """Whether an expression holds a variable of integration."""
-        return bool(expr.free_symbols - self.sample.keys() - {LOG})
+        return bool(free_in(expr) - self.sample.keys() - {LOG})
 
     def is_trial(self, expr: sp.Expr) -> bool:
         """Whether an expression holds a symbol that has no range, and stays near its sample."""

@@ -8,7 +8,7 @@ from functools import cache
 
 import sympy as sp
 
-from replica.symbolic.binding import Binding
+from replica.symbolic.binding import Binding, free_in
 from replica.symbolic.functions import H, phi
 from replica.symbolic.switch import Switch, is_kinked
 
@@ -26,7 +26,7 @@ def derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
         if part.is_Mul:
             moving = ((k, slope) for k, slope in enumerate(map(rate, args)) if slope != 0)
             return sp.Add(*(sp.Mul(*args[:k], slope, *args[k + 1 :]) for k, slope in moving))
-        if x not in part.free_symbols:
+        if x not in free_in(part):
             return sp.S.Zero
         if part.is_Pow:
             base, power = args

@@ -13,7 +13,7 @@ from functools import cache, lru_cache
 import sympy as sp
 
 from replica.symbolic.average import Average
-from replica.symbolic.binding import Binding
+from replica.symbolic.binding import Binding, free_in
 from replica.symbolic.signs import Positive, root
 from replica.symbolic.smoothed import Smoothed, hermite
 
@@ -112,11 +112,11 @@ def _in_one_sum(
             forms[part] = _form(part, bound)
         elif not isinstance(part, Binding) or part.variable != s:
             for argument in _grouped(part, s, bound):
-                if s in _free(argument):
+                if s in free_in(argument):
                     collect(argument)
 
     collect(body)
-    if not forms or any(s in _free(t) for form in forms.values() for t in form if t != s):
+    if not forms or any(s in free_in(t) for form in forms.values() for t in form if t != s):
         return None
     # The derivatives of a function keep its arguments. So they get its centre, and share its table.
     arguments = {argument for call in body.atoms(sp.Function) for argument in call.args}
@@ -140,24 +140,16 @@ def _in_one_sum(
     )
 
 
-@lru_cache(maxsize=100_000)
-def _free(expr: sp.Basic) -> frozenset[sp.Symbol]:
-    """The free symbols of an expression, cached."""
-    if isinstance(expr, Binding) or not expr.args:
-        return frozenset(expr.free_symbols)
-    return frozenset().union(*map(_free, expr.args))
-
-
 def _is_linear(expr: sp.Expr, s: sp.Symbol) -> bool:
     """Whether the form of `expr` shows it to be linear in s."""
-    varying = [part for part in expr.args if s in _free(part)]
+    varying = [part for part in expr.args if s in free_in(part)]
     is_sum = expr.is_Add or (expr.is_Mul and len(varying) == 1)
     return expr == s or (is_sum and all(_is_linear(part, s) for part in varying))
 
 
 def _grouped(expr: sp.Expr, s: sp.Symbol, bound: frozenset[sp.Symbol]) -> tuple[sp.Expr, ...]:
     """The arguments of `expr`, with the linear terms of a sum taken as one."""
-    linear = [a for a in expr.args if any(_is_linear(a, x) for x in _free(a) & bound)]
+    linear = [a for a in expr.args if any(_is_linear(a, x) for x in free_in(a) & bound)]
     if not (expr.is_Add and 1 < len(linear) < len(expr.args) and _is_linear(sp.Add(*linear), s)):
         return expr.args
     return sp.Add(*linear), *(a for a in expr.args if a not in linear)
@@ -176,7 +168,7 @@ def _replaced(
     def visit(part: sp.Expr) -> sp.Expr:
         if part in rule:
             return rule[part]
-        return part.func(*map(visit, _grouped(part, s, bound))) if s in _free(part) else part
+        return part.func(*map(visit, _grouped(part, s, bound))) if s in free_in(part) else part
 
     return visit(expr)
 

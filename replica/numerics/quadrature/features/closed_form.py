@@ -59,6 +59,13 @@ def closed_form_features(graph: Graph, bodies: list[Node], variable: int) -> Fea
 
     Of several features with one argument, that with the narrowest strip is kept.
     """
+    if (key := (variable, *bodies)) not in graph.features:
+        graph.features[key] = _collected(graph, bodies, variable)
+    return graph.features[key]
+
+
+def _collected(graph: Graph, bodies: list[Node], variable: int) -> FeaturesAndKinks:
+    """The work of `closed_form_features`, which keeps its results."""
     if variable not in graph.features:
         graph.features[variable] = cache(_FeatureReader(graph, variable).features)
     features = graph.features[variable]
@@ -75,14 +82,8 @@ def closed_form_features(graph: Graph, bodies: list[Node], variable: int) -> Fea
 
 
 def convolution_features(graph: Graph, primals: list[Node], variable: int) -> FeaturesAndKinks:
-    """The features and kinks of the functions that a convolution tabulates.
-
-    They are cached for each primal, since all its derivatives share them.
-    """
-    for primal in primals:
-        if primal not in graph.features:
-            graph.features[primal] = closed_form_features(graph, [primal], variable)
-    found = [graph.features[primal] for primal in primals]
+    """The features and kinks of the functions that a convolution tabulates."""
+    found = [closed_form_features(graph, [primal], variable) for primal in primals]
     # Offset, slope and strip. A convolution's grid has no use for the `argument`.
     features = {f[:3]: Feature(*f[:3]) for each in found for f in each.features}
     points = (point for each in found for point in each.kinks)
