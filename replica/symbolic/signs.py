@@ -4,6 +4,7 @@ SymPy's assumptions cannot say that 1 - q is positive, and users' symbols carry 
 """
 
 from collections.abc import Collection
+from functools import lru_cache
 
 import sympy as sp
 
@@ -37,9 +38,7 @@ def factored(expr: sp.Expr, positive: Positive = ()) -> sp.Expr:
     """`expr` in factors, written 1 - q and not q - 1 where the first is the positive one."""
     if not expr.has(sp.Add):
         return expr
-    # Left in, functions would be rewritten: SymPy turns 1 - exp(-x) into (exp(x) - 1)·exp(-x).
-    masks = {call: sp.Dummy() for call in sp.ordered(expr.atoms(sp.Function, Binding))}
-    product = sp.factor(expr.xreplace(masks)).xreplace({d: call for call, d in masks.items()})
+    product = _in_factors(expr)
     sign, factors = 1, []
     for factor in sp.Mul.make_args(product):
         base, power = factor.as_base_exp()
@@ -47,6 +46,13 @@ def factored(expr: sp.Expr, positive: Positive = ()) -> sp.Expr:
             sign, factor = sign * (-1) ** int(abs(power)), (-base) ** power
         factors.append(factor)
     return sp.Mul(sign, *factors)
+
+
+@lru_cache(maxsize=4096)
+def _in_factors(expr: sp.Expr) -> sp.Expr:
+    # Left in, functions would be rewritten: SymPy turns 1 - exp(-x) into (exp(x) - 1)·exp(-x).
+    masks = {call: sp.Dummy() for call in sp.ordered(expr.atoms(sp.Function, Binding))}
+    return sp.factor(expr.xreplace(masks)).xreplace({d: call for call, d in masks.items()})
 
 
 def root(expr: sp.Expr, positive: Positive = ()) -> sp.Expr:

@@ -95,8 +95,8 @@ class Graph:
         """Values that depend on a grid alone, which all kernels of this graph share."""
         self.derivatives: dict[str, Any] = {}
         """The cache of derivatives, by the name of the input in which they are taken."""
-        self.features: dict[Node | int, Any] = {}
-        """The cache of `quadrature.features.closed_form`, by bound variable and by primal."""
+        self.features: dict[Hashable, Any] = {}
+        """The cache of `quadrature.features.closed_form`, by bound variable and by integrands."""
         self.curved: set[Node] = set()
         """The tests of switches whose places in an integrand are found numerically."""
         self.equal_arms: set[Node] = set()

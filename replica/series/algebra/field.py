@@ -18,7 +18,7 @@ from replica.numerics.arithmetic.balls import precision
 from replica.series.algebra.setting import NoSeriesError, Setting
 from replica.symbolic.average import Integrated
 from replica.symbolic.binding import Binding, Implicit, free_in, outermost
-from replica.symbolic.functions import H
+from replica.symbolic.functions import H, phi
 
 # A polynomial of a higher total degree is shown unfactored.
 _HIGHEST_FACTORED = 2000
@@ -27,7 +27,7 @@ _LONG = 8
 # A numerator with fewer terms than this is factored for a reader.
 _SHORT_ENOUGH_TO_FACTOR = 200
 # The numbers of generators that are tried in turn, since FLINT fixes them in advance.
-_SIZES = (24, 96, 500)
+_SIZES = (24, 64, 160, 500)
 # Beyond this argument, evaluation cannot be trusted to show that cosh² - sinh² = 1.
 _HUGE_ARGUMENT = 10
 # The last digits of a measured generator that are taken as its error.
@@ -193,8 +193,11 @@ class Field:
 
     def _reduced(self, polynomial: Polynomial) -> Polynomial:
         """A polynomial modulo the relations among the generators."""
-        for _, _, relation in self._relations:
-            polynomial = polynomial % relation
+        degrees = polynomial.degrees() if self._relations else ()
+        for index, degree, relation in self._relations:
+            if degrees[index] >= degree:
+                polynomial = polynomial % relation
+                degrees = polynomial.degrees()
         return polynomial
 
     def _lowest(self, numerator: Polynomial, denominator: Polynomial) -> Element:
@@ -323,7 +326,9 @@ class Field:
         """Whether an element is long, and would only grow since its generators never cancel."""
         parts = element.numerator, element.denominator
         long = sum(map(len, parts)) > _LONG
-        return long and len(self._opaque & {k for part in parts for k in self._present(part)}) > 2
+        present = {k for part in parts for k in self._present(part)}
+        tails = {k for k in present if isinstance(m := self.meanings[k], H | phi) and m.is_number}
+        return long and len(self._opaque & present | tails) > 2
 
     def _present(self, polynomial: Polynomial) -> list[int]:
         """The indices of the generators that occur in a polynomial."""

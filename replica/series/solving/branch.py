@@ -68,6 +68,9 @@ class Equations:
     formulas: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)
     named: dict[sp.Expr, sp.Expr] = field(default_factory=dict)
     """The constants that stand for long formulas."""
+    valuations: Mapping[int, int] = field(default_factory=dict)
+    """The exponent with which each equation begins for arbitrary unknowns. An error in those shows
+    no sooner, however many orders its formula loses on the way."""
     _latest: dict[int, "Branch"] = field(default_factory=dict, init=False, compare=False)
     """The inner unknowns as they were last solved, by the number of those outside them."""
 
@@ -98,16 +101,26 @@ class Equations:
         return (name for name in names if name not in taken)
 
     def expander(
-        self, field: Field, unknowns: Mapping[sp.Symbol, Series], inner: Leading | None, reach: int
+        self,
+        field: Field,
+        unknowns: Mapping[sp.Symbol, Series],
+        inner: Leading | None,
+        reach: int,
+        needed: int = EXACT,
     ) -> IntegralExpander:
-        """An expander that knows the series of the control and of every order parameter."""
+        """An expander that knows the series of the control and of every order parameter.
+
+        If the `inner` unknowns are `needed` only below some exponent, they are taken to end there.
+        """
         order = min([reach, *(series.order for series in unknowns.values())])
         while inner is not None:
             branch = Branch(self, inner, field, unknowns)
             if (earlier := self._latest.get(len(unknowns))) is not None:
                 branch.resume(earlier)
             self._latest[len(unknowns)] = branch
-            unknowns, inner = branch.unknowns(order), inner.inner
+            branch.lengthen(min(order, needed))
+            terms = {**branch.outer, **branch.terms}
+            unknowns, inner = {x: Series(field, t, order) for x, t in terms.items()}, inner.inner
         known = {S: Series(field, {UNIT: field.one}), **unknowns}
         stated = {c: value for c, (_, value) in self.statement.explicit.items()}
         control = {self.centre.variable: self.centre.at(S)}
@@ -135,7 +148,7 @@ class Branch:
         for equation in () if outer else leading.equations:
             field.relate(equation.xreplace(here.limits))
         self.inverse = self._inverted(here.jacobian)
-        self.terms = {x: {0: field.element(value)} for x, value in here.limits.items()}
+        self.terms = {x: {0: self._short(field.element(value))} for x, value in here.limits.items()}
         given = (k for terms in self.outer.values() for k in terms)
         self.lattice = math.gcd(leading.lattice if leading.limits else 0, *given, equations.lattice)
         self.order = self.lattice if self.terms else EXACT
@@ -177,7 +190,7 @@ class Branch:
 
     def unknowns(self, order: int) -> dict[sp.Symbol, Series]:
         """The series of all the unknowns, up to the exponent `order`."""
-        self._lengthen(order)
+        self.lengthen(order)
         return {x: Series(self.field, t, order) for x, t in {**self.outer, **self.terms}.items()}
 
     def expanded(self, expr: sp.Expr, order: int) -> Series:
@@ -196,7 +209,7 @@ class Branch:
                 known += UNIT
         raise NoSeriesError("a denominator vanishes at every order that was tried")
 
-    def _lengthen(self, order: int) -> None:
+    def lengthen(self, order: int) -> None:
         """Adds terms to the unknowns, one exponent at a time, until they reach `order`."""
         order = order if self.leading.inner or self.outer else max(order, UNIT)
         while self.order < order:
@@ -234,11 +247,13 @@ class Branch:
         moved = {x for x, terms in self.terms.items() if any(c for k, c in terms.items() if k)}
         trial = {x: field.number(0 if x in moved else leading.inward.get(x, 0)) for x in self.terms}
         tried = {**self.outer, **{x: {**t, front: trial[x]} for x, t in self.terms.items()}}
+        generic = self.equations.valuations
+        needed = front + 1 + max(low - generic.get(k, low) for k, low in leading.rows.items())
         while self.lost <= MOST_LOST:
             reach = front + 1 + self.lost
             unknowns = {x: Series(field, terms, reach) for x, terms in tried.items()}
             try:
-                expand = self.equations.expander(field, unknowns, leading.inner, reach)
+                expand = self.equations.expander(field, unknowns, leading.inner, reach, needed)
                 implicit = self.equations.statement.implicit
                 residuals = [
                     expand.untrimmed(implicit[k]).shifted(-low) for k, low in leading.rows.items()

@@ -30,7 +30,7 @@ from replica.symbolic.passes.derivative import derivative
 # The rounds of elimination, or of adding a term, before singular equations are given up.
 _MOST_STAGES = 8
 # The lengths of the series with which an equation's leading term is sought, in turn.
-_REACHES = (UNIT // 2, *(k * UNIT for k in (1, 2, 3, 5, 6, 7, 9)), MOST_LOST)
+_REACHES = (UNIT // 2, *(k * UNIT for k in (1, 2, 3, 4, 5, 6, 7, 9)), MOST_LOST)
 # The denominators that an exponent may have, in the order in which they are tried.
 _DENOMINATORS = (1, 2, 3, 4, 6, 8, 12)
 # The least error allowed for in a measured exponent, and the most with which it is still believed.
@@ -163,6 +163,10 @@ class Ansatz:
             if not self.near:
                 return inner or Leading()
             found = with_room(self.setting, partial(self.lowest_terms, rows, inner))
+            if not self.equations.valuations:
+                self.equations = replace(
+                    self.equations, valuations={k: v for k, (v, _) in found.items()}
+                )
             rows, pivots = list(found), self.pivots({k: e for k, (_, e) in found.items()})
             self.approach.is_delicate |= len(pivots) < len(self.near)
             chosen = {k: found[k][1] for k in pivots}
@@ -192,16 +196,22 @@ class Ansatz:
         trial = {x: constant(field.element(x)) for x in self.near}
         found: dict[int, tuple[int, sp.Expr]] = {}
         left, implicit = list(rows), self.equations.statement.implicit
+        # The inner unknowns are lengthened only once an equation is seen to vanish as far as they
+        # go.
+        needed = UNIT + 1 if inner else EXACT
         for reach in _REACHES:
+            sure = {k: needed + self.equations.valuations.get(k, 0) for k in left}
             with suppress(TooShortError):
-                expand = self.equations.expander(field, trial, inner, reach + 1)
+                expand = self.equations.expander(field, trial, inner, reach + 1, needed)
                 for k in list(left):
                     with suppress(TooShortError):
-                        series = expand(implicit[k]).trimmed()
+                        series = expand(implicit[k]).cut(sure[k]).trimmed()
                         if series.terms:
                             found[k] = series.valuation, self._written(series.leading)
                         if series.terms or series.order == EXACT:
                             left.remove(k)
+                        elif series.order == sure[k]:
+                            needed = max(needed, sure[k] - self.equations.valuations[k] + UNIT)
             if not left or (len(found) >= len(self.near) and reach > UNIT):
                 break
         self._lattice = math.gcd(self._lattice, field.lattice)
