@@ -1,5 +1,6 @@
 """Threads, forks and executors."""
 
+import gc
 import multiprocessing
 import os
 import threading
@@ -12,7 +13,7 @@ import sympy as sp
 from checks import agrees, run
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from replica import InputError
+from replica import InputError, ReplicaError
 from replica.cli.commands import simulate
 from replica.models import Perceptron
 from replica.numerics.arithmetic.balls import precision
@@ -167,3 +168,11 @@ def test_windows_gets_no_more_workers_than_it_allows(platform, expected, monkeyp
     monkeypatch.setattr("concurrent.futures.ProcessPoolExecutor", pool)
     assert run("simulate perceptron alpha=1 --size 5 --samples 2 --workers 100")[0] == 0
     assert asked == [expected]
+
+
+def test_the_garbage_collector_gets_its_thresholds_back_even_after_an_error():
+    before = gc.get_threshold()
+    Perceptron().solve(alpha=1)
+    with pytest.raises(ReplicaError):
+        Perceptron().solve(alpha=-1)
+    assert gc.get_threshold() == before

@@ -34,7 +34,7 @@ from replica.results.record import Origin
 from replica.results.sample import Sample
 from replica.results.value import Value
 from replica.runtime.progress import progress
-from replica.symbolic.statement import Statement
+from replica.symbolic.statement import Statement, is_infinite_output
 
 STEP, MOST_STEPS = "step", 10_000
 _ALPHA, _SMALL = sp.symbols("alpha _small")
@@ -139,7 +139,7 @@ class _Lagged:
             symbol.name: pull.xreplace({_ALPHA: sp.S.One}) for symbol, pull in pulls.items()
         }
         named = (n for n in statement.observables if n in (*_OF_A_STATE, *own) or n[0] in "qR")
-        shown = {n: e for n in named if not sp.S(e := statement.observables[n]).has(sp.oo)}
+        shown = {n: e for n in named if not is_infinite_output(sp.S(e := statement.observables[n]))}
         self.names = [*(p.name for p in statement.order_parameters), *shown]
         self.whole, self.outputs = statement, shown | {f"next{n}": e for n, e in self.pulls.items()}
         self.statement = Statement(

@@ -15,7 +15,7 @@ from replica.numerics.solvers.estimates import Estimate
 from replica.numerics.solvers.evaluate import evaluate
 from replica.symbolic.binding import Binding
 from replica.symbolic.passes.substitution import UNDEFINED, strictly
-from replica.symbolic.statement import Statement
+from replica.symbolic.statement import Statement, is_infinite_output
 
 # A rational with more bits than this is not reported as exact.
 _LONGEST_EXACT_BITS = 3000
@@ -40,7 +40,7 @@ def _evaluated(
     """The last few results are kept, since a state often stays the same all along a curve."""
     rule = dict(given)
     numbers = {name: _value(name, e, rule, statement) for name, e in statement.outputs.items()}
-    finite = {name: number for name, number in numbers.items() if number not in (sp.oo, -sp.oo)}
+    finite = {name: number for name, number in numbers.items() if not is_infinite_output(number)}
     estimates = dict(
         zip(finite, evaluate(list(finite.values()), digits, list(finite)), strict=True)
     )

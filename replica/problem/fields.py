@@ -13,7 +13,7 @@ from replica.errors import InputError, UnsupportedError
 from replica.numerics.arithmetic.arrays import Reals
 from replica.numerics.special.orthant import Orthant
 from replica.problem.compiled import compiled
-from replica.symbolic.average import Area, gaussian_mean
+from replica.symbolic.average import Area, conditional, gaussian_mean
 from replica.symbolic.distribution import Distribution, Gaussian
 from replica.symbolic.functions import H, phi
 from replica.symbolic.passes.breakpoints import Piece, joined, pieces
@@ -46,13 +46,10 @@ class Spread(NamedTuple):
 
     def mean(self, f: sp.Expr) -> sp.Expr:
         """Over the last field given the first, and then over that."""
-        first = self.matrix[0, 0]
-        if self.matrix.rows > 1:
-            slope = self.matrix[0, 1] / first
-            rest = self.matrix[1, 1] - slope * self.matrix[0, 1]
-            centre = MEANS[1] + slope * (FIELDS[0] - MEANS[0])
-            f = gaussian_mean(f, FIELDS[1], centre, rest, self.positive, "u")
-        return gaussian_mean(f, FIELDS[0], MEANS[0], first, self.positive)
+        *inner, first = conditional(FIELDS[: self.matrix.rows], sp.Matrix(MEANS), self.matrix)
+        for given in inner:
+            f = gaussian_mean(f, *given, self.positive, "u")
+        return gaussian_mean(f, *first, self.positive)
 
 
 @dataclass(frozen=True)
@@ -160,11 +157,12 @@ class Labels:
         They are found by bisection, which keeps the half with the larger change.
         """
         label, margin = compiled(self.output, *self.fields), (ends - starts) * _JUMP_MARGIN
+        first, last = label(*starts), label(*ends)
         for _ in range(_BISECTIONS):
-            middles = (starts + ends) / 2
-            first, middle, last = (label(*x) for x in (starts, middles, ends))
+            middle = label(*(middles := (starts + ends) / 2))
             is_early = np.abs(middle - first) > np.abs(last - middle)
             starts, ends = np.where(is_early, starts, middles), np.where(is_early, middles, ends)
+            first, last = np.where(is_early, first, middle), np.where(is_early, middle, last)
         return np.hstack([starts - margin, ends + margin])
 
     def mean(self, f: OfShare, spread: Spread) -> sp.Expr:

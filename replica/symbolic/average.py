@@ -1,5 +1,7 @@
 """Averages over a Gaussian variable or any other law, that differentiation passes through."""
 
+from collections.abc import Sequence
+
 import sympy as sp
 from sympy.printing.printer import Printer
 
@@ -235,6 +237,18 @@ def expectation(
     return sp.Add(
         *(c.weight * component_mean(expr, variable, c, positive) for c in distribution.components)
     )
+
+
+def conditional(
+    xs: Sequence[sp.Symbol], centre: sp.Matrix, covariance: sp.Matrix
+) -> list[tuple[sp.Symbol, sp.Expr, sp.Expr]]:
+    """One or two Gaussians, the last first, each with its mean and variance given the first."""
+    first = xs[0], centre[0], covariance[0, 0]
+    if len(xs) == 1:
+        return [first]
+    slope = covariance[0, 1] / covariance[0, 0] if covariance[0, 1] != 0 else sp.S.Zero
+    variance = covariance[1, 1] - slope * covariance[0, 1]
+    return [(xs[1], centre[1] + slope * (xs[0] - centre[0]), variance), first]
 
 
 def component_mean(

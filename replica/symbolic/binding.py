@@ -66,6 +66,9 @@ class Binding(Replacing):
         return self.func(body.subs(old, new), variable, *(a.subs(old, new) for a in rest))
 
     def replaced(self, rule: Mapping[sp.Basic, sp.Basic]) -> sp.Expr:
+        if not hasattr(rule, "items"):
+            # SymPy's `Transform`, which rewrites forms and renames nothing.
+            return self.func(*(argument.xreplace(rule) for argument in self.args))
         free = self.free_symbols
         live = {
             old: new

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import sympy as sp
-from checks import agrees, formula, mp
+from checks import agrees, formula, mp, number
 from flint import arb
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import lambertw
+from scipy.special import lambertw, ndtr
 
-from replica import Average, H
+from replica import Average, H, Theory
 from replica.models import MultiIndex, Perceptron
 from replica.numerics.arithmetic.balls import Balls, precision
 from replica.numerics.arithmetic.floats import Floats
@@ -116,3 +116,44 @@ def test_a_curve_with_a_minimizer_agrees_with_its_points_in_arb(decay):
 def test_a_label_that_is_nearly_even_is_not_taken_for_even(shift):
     assert MultiIndex(label=lambda a, b: sp.sign(a) * sp.sign(b - shift)).weak_recovery() == 0
     assert MultiIndex(label=lambda z: sp.sign((z - 1 - shift) * (z + 1))).weak_recovery() == 0
+
+
+def test_the_four_quadrants_about_a_point_share_their_wedges_and_sum_to_one():
+    a, b, c = np.random.default_rng(0).uniform(-1, 1, (3, 200)) * [[5], [5], [0.99]]
+    quadrants = [Orthant.on_floats(i * a, j * b, i * j * c) for i in (1, -1) for j in (1, -1)]
+    shares = [value * np.exp(log) for value, log in quadrants]
+    assert np.allclose(sum(shares), 1, 0, 1e-13)
+    assert np.allclose(shares[0] + shares[1], ndtr(-a), 1e-12, 0)
+
+
+@pytest.mark.parametrize("gap", [0, sp.Rational(1, 10**14), sp.Rational(1, 10**5), 1])
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_radicand_may_vanish_at_an_end_or_only_come_near_to_it(gap, power):
+    value = formula(
+        sp.Integral(
+            sp.cos(x) / (a + gap - 1 + sp.sin(x) ** power) ** sp.Rational(1, 3), (x, 0, sp.pi / 2)
+        )
+    )
+    ends = [0, *(mp.mpf(10) ** -k for k in range(15, -1, -1))]
+    with mp.workdps(40):
+        truth = mp.quad(
+            lambda u: (mp.mpf(sp.S(gap).p) / sp.S(gap).q + u**power) ** (-mp.mpf(1) / 3), ends
+        )
+    assert agrees(value.solve(a=1, digits=10)["v"], truth, 10)
+
+
+def test_a_value_below_the_range_of_doubles_joins_those_that_doubles_gave():
+    observables = {"far": Average(H(x * 60 + t), t), "near": Average(H(x + t), t)}
+    point = Theory(-((x - a) ** 2), [x], {a: (0, 9)}, observables).solve(a=1, digits=8)
+    assert agrees(point["far"], mp.erfc(30) / 2, 8) and agrees(point["near"], mp.erfc(0.5) / 2, 8)
+
+
+@pytest.mark.parametrize("rate", [0, 30])
+def test_the_bands_of_a_narrow_convolution_follow_its_mass(rate):
+    # Thousands of blocks, so that their bands are found in stretches.
+    inner = Average(sp.exp(-rate * (t + s / 200) ** 2) * sp.cosh(t + s / 200), s)
+    plain = sp.exp(1 / (2 * (2 * rate + 1 / (width := 1 + sp.Rational(1, 200**2))))) / sp.sqrt(
+        1 + 2 * rate * width
+    )
+    value = formula(Average(sp.cbrt(inner**3 + a - 1), t)).solve(a=1, digits=9)["v"]
+    assert agrees(value, number(plain), 9)

@@ -37,7 +37,7 @@ from replica.phases.search.starts import guessed
 from replica.phases.states import State, best
 from replica.results.parisi import block_names, conjugate_name, depth_of, overlap_names
 from replica.runtime.progress import advance
-from replica.symbolic.statement import Statement
+from replica.symbolic.statement import Statement, is_infinite_output
 
 # Newton's method gives up this far beyond the largest coordinate of the shallower solution.
 _FARTHEST_BEYOND = 9.0
@@ -90,7 +90,7 @@ class Found(NamedTuple):
     ) -> dict[str, float]:
         """The values of some named expressions at this solution."""
         system = self.phase.system
-        finite = {name: expr for name, expr in exprs.items() if expr not in (sp.oo, -sp.oo)}
+        finite = {name: expr for name, expr in exprs.items() if not is_infinite_output(expr)}
         row = values_at(system, finite.values(), self.x[None], evaluate or Evaluator(self.known))[0]
         infinite = {name: float(expr) for name, expr in exprs.items() if name not in finite}
         return {**dict(zip(finite, map(float, row), strict=True)), **infinite}

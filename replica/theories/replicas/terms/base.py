@@ -6,7 +6,7 @@ from itertools import product
 
 import sympy as sp
 
-from replica.symbolic.average import Average, fresh, gaussian_mean
+from replica.symbolic.average import Average, conditional, fresh, gaussian_mean
 from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.signs import Positive, root
@@ -83,18 +83,6 @@ def tail_curvatures(cost: sp.Expr, x: sp.Symbol, positive: Positive) -> list[sp.
     parts = pieces(cost, x, positive) or []
     tails = (smooth for *_, smooth in (parts[:1] + parts[-1:]) if not smooth.has(sp.oo))
     return [bend for bend in {smooth.diff(x, 2): None for smooth in tails} if not bend.has(x)]
-
-
-def conditional(
-    xs: Sequence[sp.Symbol], centre: sp.Matrix, covariance: sp.Matrix
-) -> list[tuple[sp.Symbol, sp.Expr, sp.Expr]]:
-    """One or two Gaussians, the last first, each with its mean and variance given the first."""
-    first = xs[0], centre[0], covariance[0, 0]
-    if len(xs) == 1:
-        return [first]
-    slope = covariance[0, 1] / covariance[0, 0] if covariance[0, 1] != 0 else sp.S.Zero
-    variance = covariance[1, 1] - slope * covariance[0, 1]
-    return [(xs[1], centre[1] + slope * (xs[0] - centre[0]), variance), first]
 
 
 def vector_mean(

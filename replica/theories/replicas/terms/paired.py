@@ -14,14 +14,13 @@ from replica.problem import losses
 from replica.problem.channel import OfLabel
 from replica.problem.inputs import Field
 from replica.problem.parts import OMEGA
-from replica.symbolic.average import Average
+from replica.symbolic.average import Average, conditional
 from replica.symbolic.minimum import Proximal
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.signs import root
 from replica.symbolic.switch import Switch
 from replica.theories.replicas.parameters import Symmetry
 from replica.theories.replicas.terms.base import (
-    conditional,
     hessian,
     vector_mean,
 )

@@ -1,0 +1,89 @@
+"""Weights with a density: when they have one state, and their averages against plain sums."""
+
+import numpy as np
+import pytest
+import sympy as sp
+from checks import agrees
+from sympy import stats
+
+from replica.models import Perceptron, Storage
+from replica.problem.losses import is_convex
+from replica.problem.priors import Measure
+from replica.symbolic.distribution import Distribution
+
+w = sp.Symbol("w")
+BOX, HALF_NORMAL = stats.Uniform("w", -1, 1), stats.Chi("w", 1)
+
+
+@pytest.mark.parametrize(
+    ("law", "expected"),
+    [
+        (BOX, True),
+        (HALF_NORMAL, True),
+        (stats.Laplace("w", 0, 1), True),
+        (stats.Beta("w", 2, 3), True),
+        (stats.Beta("w", sp.S.Half, 2), False),
+        (stats.StudentT("w", 5), False),
+        (stats.LogNormal("w", 0, 1), False),
+        (stats.QuadraticU("w", -1, 1), False),
+        (stats.Bernoulli("b", sp.S.Half) * stats.Normal("n", 0, 1), False),
+    ],
+)
+def test_a_law_is_log_concave_only_if_its_density_is(law, expected):
+    assert Measure(Distribution.of(law)).may_be_log_concave == expected
+
+
+@pytest.mark.parametrize("cost", [w**2 + w**-2, w**2 - sp.log(w**2), -sp.log(1 + sp.cos(w))])
+def test_wells_on_the_two_sides_of_a_pole_are_not_convex(cost):
+    assert not is_convex(cost, w)
+
+
+def legendre(lower, upper, count):
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return lower + (upper - lower) * (1 + nodes) / 2, weights * (upper - lower) / 2
+
+
+@pytest.mark.parametrize("T", [0, 0.5])
+@pytest.mark.parametrize(
+    ("law", "ends", "curvature"), [(BOX, (-1, 1), 0), (HALF_NORMAL, (0, 9), 1)]
+)
+def test_the_overlaps_are_the_means_of_one_weight_in_its_field(law, ends, curvature, T):
+    model = Perceptron(weights=law, loss="hinge")
+    point = {n: float(v) for n, v in model.solve(alpha=2, T=T, flip=0.2, digits=6).items()}
+    values, shares = legendre(*ends, 100)
+    shares *= np.exp(-curvature * values**2 / 2)
+    shares /= shares.sum()
+    t = np.linspace(-8, 8, 801)
+    fields = point["R_hat"] * values[:, None] + np.sqrt(point["q_hat"]) * t
+    if T:
+        tilts = shares * np.exp(fields[:, :, None] * values - point["Q_hat"] * values**2 / 2)
+        means = tilts @ values / tilts.sum(axis=2)
+    else:
+        means = np.clip(fields / point["Q_hat"], ends[0], np.inf if curvature else ends[1])
+    measure = shares[:, None] * np.exp(-(t**2) / 2) / np.exp(-(t**2) / 2).sum()
+    assert (measure * means**2).sum() == pytest.approx(point["q"], 1e-4)
+    assert (measure * means * values[:, None]).sum() == pytest.approx(point["R"], 1e-4)
+
+
+def test_a_box_that_a_small_margin_hardly_feels_stores_nearly_as_much_as_a_sphere():
+    def capacity(model, **controls):
+        (found,) = model.transitions(alpha=(1.5, 2.5), digits=5, **controls)
+        return float(found.value)
+
+    # The box lies inside the sphere, and holds one with at least a tenth of its radius.
+    inside = capacity(Storage(weights=BOX, loss="perceptron"), margin=0.01)
+    assert capacity(Storage(), margin=0.1) < inside < capacity(Storage(), margin=0.01)
+
+
+def test_a_convex_loss_in_a_box_has_no_broken_symmetry():
+    controls = {"alpha": 3, "T": 0.5, "digits": 6}
+    broken, symmetric = (Storage(weights=BOX, loss="hinge", ansatz=a) for a in ("1rsb", "rs"))
+    point = symmetric.solve(**controls)
+    assert point["replicon"] > 0
+    assert agrees(broken.solve(**controls)["free_entropy"], point["free_entropy"], 6)
+
+
+@pytest.mark.long
+def test_the_series_of_a_lasso_at_a_temperature_starts_from_laplaces_variance():
+    model = Storage(weights=lambda w: abs(w) / 5, loss="hinge")
+    assert model.expand("Q", order=0, T="3/10").expr.removeO() == 2 * sp.Rational(3, 2) ** 2
