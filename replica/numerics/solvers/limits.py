@@ -15,6 +15,7 @@ from replica.errors import NoSolutionError, PrecisionError
 from replica.numerics.arithmetic.arrays import Reals
 from replica.numerics.arithmetic.balls import from_raw, log10, precision
 from replica.numerics.arithmetic.limits import E_FOLDS_PER_DIGIT
+from replica.numerics.quadrature.failures import UnlocatedFeatureError
 from replica.numerics.solvers.acceptance import accepted
 from replica.numerics.solvers.estimates import Estimate, FalseRootError
 from replica.numerics.solvers.extrapolation import richardson_weights
@@ -56,6 +57,8 @@ _EVEN_FALL = 0.2
 _ZERO_SPARE_DIGITS = 1.5
 
 
+# An output has vanished if its decimal logarithm is below this, and doubles from depth to depth.
+_LOG_OF_VANISHED = -1000
 # Corrections that vanish more slowly than this power of the distance are not followed.
 _SLOWEST_POWER = 1 / 8
 
@@ -72,6 +75,7 @@ def limit(
     """
     samples, history, names = list(path), [], list(problem.outputs)
     done: dict[str, Estimate] = {}
+    seen: list[dict[str, Estimate]] = []
     guard, floors = 0, dict.fromkeys(names, -digits - _NEGLIGIBLE_DIGITS)
     work, lagging, pending = 0.0, set[str](), set(names)
     depth, crossover = round(samples[-1][0]) + 2, _crossover(known_at)
@@ -92,6 +96,13 @@ def limit(
             else:
                 raise
             continue
+        except UnlocatedFeatureError:
+            # A tail may move out of reach before there are enough roots to judge it.
+            if not (gone := _vanished(seen, digits)).keys() - done.keys():
+                raise
+            problem = problem.without(done := done | gone)
+            continue
+        seen.append(root.estimates)
         samples.append((depth, root.x))
         guard = min(refinement.guard, _MOST_GUARD)
         history += [root.estimates] if depth > crossover else []
@@ -123,11 +134,8 @@ def limit(
         if not pending:
             return {name: (done | found)[name] for name in names}
         # Neither what diverges nor a tail that moves out of reach is computed any further.
-        done |= {
-            n: e
-            for n, e in found.items()
-            if mpmath.isinf(e.value) or trends[n].is_superexponential()
-        }
+        gone = _vanished(seen, digits)
+        done |= {n: e for n, e in found.items() if mpmath.isinf(e.value) or n in gone}
         problem = problem.without(done)
         if lagging & slow:
             raise NoSolutionError(
@@ -143,6 +151,16 @@ def limit(
         f"{min(pending)} nears its limit too slowly for {digits} digits: "
         "solve close to the limit instead."
     )
+
+
+def _vanished(seen: list[dict[str, Estimate]], digits: int) -> dict[str, Estimate]:
+    """A zero for each output that, at the last two roots, falls faster than any power."""
+    gone = {}
+    for name in seen[-1] if len(seen) > 1 else ():
+        before, last = (from_raw(raw_of(estimates[name].value)) for estimates in seen[-2:])
+        if -math.inf < log10(last) < min(2 * log10(before), _LOG_OF_VANISHED):
+            gone[name] = Estimate.of(arb(0), abs(last), digits)
+    return gone
 
 
 def _error_floor(estimates: list[Estimate], depths: list[float], digits: int) -> float:
@@ -269,10 +287,6 @@ class _Trend:
             return math.inf
         goal = size - digits - 3 if size > change else -digits - _ZERO_SPARE_DIGITS
         return middle + (change - goal) * (middle - shallow) / (earlier - change)
-
-    def is_superexponential(self) -> bool:
-        """Whether the output vanishes faster than any power of the distance."""
-        return -math.inf < log10(self.last) < min(2 * log10(self.second), -1000)
 
     def is_slow(self) -> bool:
         """Whether the changes neither grow nor shrink as even the slowest power would have them."""
