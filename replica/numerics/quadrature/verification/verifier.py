@@ -234,16 +234,19 @@ class GridVerifier:
                 "vanishes there in factors, such as (t - a)."
             )
         features = list(map(cusp_at, points))
+        finest = min((feature.strip for feature in features), default=1.0)
         if not cells.integrals.unbounded[:, clusters].any():
             # Under a bound, panels need shrink only until the last holds a negligible mass.
-            excess = (cells.integrals.bound - cells.thresholds).max(axis=0)
-            enough = ((cells.upper - cells.lower) * np.exp(-np.fmax(excess, 0)))[clusters].min()
-            features = [f._replace(strip=max(f.strip, float(enough))) for f in features]
+            excess = np.fmax.reduce(cells.integrals.bound - cells.thresholds, axis=0, initial=0)
+            enough = ((cells.upper - cells.lower) * np.exp(-excess))[clusters].min()
+            if enough > finest:
+                # An ordinary feature of that width: the last panel at a cusp is extrapolated.
+                finest = float(enough)
+                features = [Feature(f.offset / finest, f.slope / finest, 1.0) for f in features]
         spec.features += features
         spec.kinks += points
         spec.cusped = True
         # A bounded peak may be narrower still than the last of those panels.
-        finest = min((feature.strip for feature in features), default=1.0)
         shrink = np.minimum(np.log(finest / (cells.upper - cells.lower)), 0)
         self._omitted = np.where(clusters & found, cells.integrals.bound + shrink, self._omitted)
         return clusters
