@@ -104,7 +104,8 @@ def _require_exact(statement: Statement) -> None:
             "Message passing needs examples whose number per weight is the symbol alpha: state it "
             "so, and give its value to `evolve`."
         )
-    if not (statement.domains and (statement.is_posterior or statement.unique)):
+    has_one_minimum = statement.unique and not statement.is_version_space
+    if not (statement.domains and (statement.is_posterior or has_one_minimum)):
         raise UnsupportedError(
             "Message passing follows its state evolution only for students from the teacher's "
             "posterior, or for a convex loss and penalty: use loss='bayes', or such a loss with "

@@ -111,6 +111,13 @@ class Spectrum(Structure):
             raise InputError("All the eigenvalues are zero, which leaves no input.")
 
     @property
+    def has_zeros(self) -> bool:  # type: ignore[override]
+        values = self._values
+        if isinstance(values, Distribution):
+            return any(isinstance(part, Atom) and part.value == 0 for part in values.components)
+        return bool(self.least == 0 and values != 1)
+
+    @property
     def least(self) -> sp.Expr:
         values = self._values
         if isinstance(values, Column):

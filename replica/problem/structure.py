@@ -38,6 +38,8 @@ class Structure:
     """The number of weights, if it is given."""
     least: sp.Expr = sp.S.Zero
     """The least variance."""
+    has_zeros = False
+    """Whether a share of the axes of the weights has no variance."""
 
     def over_modes(self, f: sp.Expr) -> sp.Expr:
         """The mean of an expression in VARIANCE and POWER."""

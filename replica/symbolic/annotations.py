@@ -26,6 +26,8 @@ class Hints:
     """False if phases are known to lie outside this ansatz: its solutions are then not ranked."""
     yields: bool = False
     """True if, without a saddle point, the next theory is in force whatever the boundary."""
+    is_version_space: bool = False
+    """True if the states are all the students of no energy, and not one minimum."""
     provisional: bool = False
     """True if a solution counts only while its conditions hold. A provisional boundary state is
     only a bound on the potential, which tells when a search has missed the dominant state."""

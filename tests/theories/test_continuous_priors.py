@@ -6,6 +6,8 @@ import sympy as sp
 from checks import agrees
 from sympy import stats
 
+from replica import Spectrum
+from replica.errors import UnsupportedError
 from replica.models import Perceptron, Storage
 from replica.problem.losses import is_convex
 from replica.problem.priors import Measure
@@ -87,3 +89,18 @@ def test_a_convex_loss_in_a_box_has_no_broken_symmetry():
 def test_the_series_of_a_lasso_at_a_temperature_starts_from_laplaces_variance():
     model = Storage(weights=lambda w: abs(w) / 5, loss="hinge")
     assert model.expand("Q", order=0, T="3/10").expr.removeO() == 2 * sp.Rational(3, 2) ** 2
+
+
+def test_message_passing_is_refused_in_a_version_space():
+    with pytest.raises(UnsupportedError, match="convex loss and penalty"):
+        Perceptron(weights=BOX, loss="hinge").evolve(alpha=2, T=0)
+
+
+@pytest.mark.parametrize("penalty", [abs(w) / 5, abs(w) / 5 + w**2 / 10])
+def test_weights_whose_inputs_are_zero_drop_out(penalty):
+    def solved(variances, alpha):
+        model = Perceptron(weights=sp.Lambda(w, penalty), loss="square", inputs=Spectrum(variances))
+        return model.solve(alpha=alpha, T=0, digits=8)
+
+    whole, rest = solved([0, 1, 2], 2), solved(["2/3", "4/3"], 3)
+    assert all(agrees(whole[name], rest[name], 8) for name in ("q", "eps_g", "loss_t"))

@@ -204,6 +204,7 @@ def _finished(calculation: Calculation, bayes: bool) -> Statement:
     return replace(
         statement,
         unique=unique,
+        is_version_space=regime.hard,
         exhaustive=unique or regime.symmetry is not Symmetry.EXCHANGE,
         # The teacher's own posterior is never empty, and has no temperature to set.
         beyond="" if bayes else _without_solution(energy, regime.hard, unique),

@@ -11,6 +11,7 @@ from itertools import product
 
 import sympy as sp
 
+from replica.errors import UnsupportedError
 from replica.problem import losses
 from replica.problem.disorder import Counts, Law, Variables, is_finite, mean_over
 from replica.problem.energy import TEACHER
@@ -26,7 +27,7 @@ from replica.symbolic.minimum import Proximal
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.passes.gaussian import closed_mean
 from replica.symbolic.signs import Positive, factored, root, sign_of
-from replica.symbolic.switch import switched
+from replica.symbolic.switch import Switch, decided, switched
 from replica.theories.replicas import names
 from replica.theories.replicas.ansatz import Cascade, as_exponential, closed, gaussian_density
 from replica.theories.replicas.means import split
@@ -45,6 +46,10 @@ from replica.theories.replicas.terms.notation import site_mean
 
 PULLS = (PULL, sp.Symbol("_B2"))
 """The fields on the components of one spin."""
+
+_ANY = sp.Symbol("_any_variance")
+"""VARIANCE where it may be zero."""
+_IDLE = {VARIANCE: sp.S.Zero}
 
 
 class Factorized(ActionTerm):
@@ -293,7 +298,7 @@ class InModes(Factorized):
         return sp.exp((PULL**2 / total + multiplier - (0 if at.cold else 1 + sp.log(total))) / 2)
 
     def over_modes(self, f: sp.Expr) -> sp.Expr:
-        return self._inputs.over_modes(closed(f, self.at.positive))
+        return self._inputs.over_modes(closed(f, self.at.positive).xreplace({_ANY: VARIANCE}))
 
     def over_field(self, f: sp.Expr) -> sp.Expr:
         at, inputs = self.at, self._inputs
@@ -301,7 +306,20 @@ class InModes(Factorized):
         reach = VARIANCE if at.energy.data[0].source.is_taught else sp.S.One
         reach *= 1 if inputs.is_plain else sp.sqrt(POWER)
         shift, noise = self.shift.xreplace({TEACHER: reach * TEACHER}), at.hats[0] * VARIANCE
-        return over_field(f, self.pulls, shift, noise, at.energy.variables, at.positive | {POWER})
+        variables, positive = at.energy.variables, at.positive | {POWER}
+        mean = over_field(f, self.pulls, shift, noise, variables, positive)
+        if not (inputs.has_zeros and closed(mean, positive).xreplace(_IDLE).has(sp.nan, sp.zoo)):
+            return mean
+        # The closed form divides by the width of the field, and a mode of no variance feels none.
+        idle = decided(f.xreplace({PULL: sp.S.Zero}), positive).xreplace(_IDLE)
+        if idle.has(sp.nan, sp.zoo):
+            raise UnsupportedError(
+                "These weights have no closed form in a mode of no variance: leave the zeros out "
+                "of the spectrum, multiply the other variances by their share of the modes, and "
+                "divide alpha by it."
+            )
+        idle = over_field(idle, self.pulls, shift, noise, variables, positive).xreplace(_IDLE)
+        return Switch(_ANY, mean, idle)
 
 
 def over_field(
