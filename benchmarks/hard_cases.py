@@ -57,6 +57,7 @@ TASKS = {
     "full breaking, storage at α = 100, 4 digits": lambda: Storage(ansatz="full").solve(
         alpha=100, digits=4
     ),
+    "full breaking, storage at α = 100": lambda: Storage(ansatz="full").solve(alpha=100),
     "simulation of a version space, N = 1000, two sets": lambda: Perceptron().simulate(
         alpha=1, size=1000, samples=2
     ),

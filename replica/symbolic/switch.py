@@ -144,9 +144,13 @@ def _where(
     return Switch(x, then, otherwise) if condition.rel_op in "><" else Switch(x, otherwise, then)
 
 
-@lru_cache(maxsize=100_000)
 def decided(expr: sp.Expr, positive: Positive) -> sp.Expr:
     """`expr` with each switch whose test has a known sign replaced by its arm."""
+    return _decided(expr, frozenset(positive))
+
+
+@lru_cache(maxsize=100_000)
+def _decided(expr: sp.Expr, positive: frozenset[sp.Expr]) -> sp.Expr:
     return expr.replace(
         lambda part: isinstance(part, Switch) and bool(sign_of(part.args[0], positive)),
         lambda part: part.args[1 if sign_of(part.args[0], positive) == 1 else 2],

@@ -145,11 +145,9 @@ class IntegrandBounds:
             cancelled = cancelled | ((known[node].log[1:-1] == np.inf).sum(axis=0) > 1)
         rows = []
         for body in self.bodies:
-            f = (
-                known[body]
-                if self._variable in body.free
-                else log_intervals.select(t, *[known[body]] * 2)
-            )
+            f = known[body]
+            if self._variable not in body.free:
+                f = log_intervals.select(t, f, f)
             rows.append(_cell_integrals(f, weight, offset, steepest, singular, cancelled))
         return CellIntegrals(*map(np.array, zip(*rows, strict=True)))
 
