@@ -82,6 +82,14 @@ def test_the_mass_of_a_narrowing_peak_is_not_taken_for_zero(centre):
         peak.solve(a=oo)
 
 
+def test_a_limit_keeps_an_exponential_constant_as_it_is():
+    slope, edge = Rational(113, 100), Rational(14, 3)
+    e = exp(-((slope * Average(tanh((t - edge) / T), t)) ** 4)) * (T**a + T**2) / (T**a + 5 * T**2)
+    theory = Theory(-((x - 1) ** 2), [x], observables={"e": e}, controls={T: POSITIVE, a: (3, 4)})
+    found = theory.limit(T).solve(a=3.5)["e"]
+    assert agrees(found, number(exp(-((slope * sp.erf(edge / sqrt(2))) ** 4)) / 5), 15)
+
+
 def test_a_far_peak_is_not_lost_beside_a_factor_that_vanishes():
     peak = Average(T / (T**2 + (2 * t + 2100) ** 2), t)
     point = cold(T * Average(log(2 * cosh(t / T)), t) * peak).solve(a=2)

@@ -19,6 +19,7 @@ from replica.symbolic.average import Average, in_primitives
 from replica.symbolic.binding import Binding, outermost
 from replica.symbolic.functions import H
 from replica.symbolic.passes.substitution import UNDEFINED, is_regular
+from replica.symbolic.signs import factored
 from replica.symbolic.switch import KINKED, Switch
 
 # A limit is split into cases by at most so many signs, one within another.
@@ -159,7 +160,7 @@ def _assumed(
 def _tidy(expr: sp.Expr) -> sp.Expr:
     """`expr` with each of its largest rational parts factored."""
     if expr.is_rational_function():
-        return sp.factor(expr)
+        return factored(expr)
     return expr.func(*map(_tidy, expr.args)) if expr.args else expr
 
 
