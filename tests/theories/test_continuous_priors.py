@@ -104,3 +104,13 @@ def test_weights_whose_inputs_are_zero_drop_out(penalty):
 
     whole, rest = solved([0, 1, 2], 2), solved(["2/3", "4/3"], 3)
     assert all(agrees(whole[name], rest[name], 8) for name in ("q", "eps_g", "loss_t"))
+
+
+@pytest.mark.long
+def test_a_density_that_is_infinite_at_its_ends_has_a_posterior():
+    arcsine = stats.Beta("w", sp.S.Half, sp.S.Half)
+    point = Perceptron(weights=arcsine, teacher="linear", loss="bayes").solve(
+        alpha=1, noise=0.5, digits=4
+    )
+    # From state evolution, with the prior as the squared sine of a uniform angle.
+    assert float(point["eps_g"]) == pytest.approx(0.1033688, 1e-3)

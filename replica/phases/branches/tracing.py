@@ -68,6 +68,8 @@ _CLOSING_COSINE = 0.8
 _FEWEST_CLOSING = 9
 # A branch ends after this many failed steps.
 _MOST_FAILURES = 60
+# The mean rate over a step lies within this share of the range of the rates at its ends.
+_RATE_SLACK = 0.1
 # The most iterations of the corrector.
 _CORRECTIONS = 7
 # A coordinate counts as moving if its rate is within this factor of the largest.
@@ -129,6 +131,16 @@ def _passes(origin: _Step, start: _Step, end: _Step) -> bool:
         and aside < _CLOSING_DISTANCE
         and end.tangent @ origin.tangent > _CLOSING_COSINE
     )
+
+
+def _belies_its_tangents(start: _Step, end: _Step) -> bool:
+    """Whether the control moves over a step at a mean rate far outside those at its two ends.
+
+    Near an edge, the derivatives in doubles are lost to rounding well before the equations are.
+    """
+    mean = (end.y[-1] - start.y[-1]) / np.linalg.norm(end.y - start.y)
+    lowest, highest = sorted((start.tangent[-1], end.tangent[-1]))
+    return bool(max(lowest - mean, mean - highest) > _RATE_SLACK * abs(mean) + STILL)
 
 
 class Tracer:
@@ -210,6 +222,10 @@ class Tracer:
             if leaving or (outward and (still or depth > self.farthest)):
                 break
             step = self._step(steps[-1], length)
+            is_rough = depth > NEAR_EDGE and self.evaluate is not self.careful
+            if step is not None and is_rough and _belies_its_tangents(steps[-1], step):
+                self.evaluate = self.careful
+                continue
             if step is None:
                 if length < _CAREFUL_STEP:
                     self.evaluate = self.careful

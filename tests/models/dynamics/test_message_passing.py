@@ -150,3 +150,10 @@ def test_the_steps_report_a_mean_over_new_examples():
     # On a new example, the mean of y·h is R·√(2/π).
     curve = Perceptron(observables={"margin_g": lambda y, h: y * h}).evolve(alpha=2, steps=2)
     assert curve["margin_g"] == pytest.approx(curve["R"] * np.sqrt(2 / np.pi))
+
+
+def test_the_thresholds_of_compressed_sensing_are_its_density_and_the_spinodal():
+    # The branch that ends at the recovery is so steep that doubles give it a false fold.
+    recovery, spinodal = Perceptron(**SENSING).transitions(alpha=(0.2, 0.9), digits=6)
+    assert (recovery.kind, spinodal.kind) == ("recovery", "spinodal")
+    assert [float(recovery.value), float(spinodal.value)] == pytest.approx([0.5, 0.685698], 1e-6)

@@ -294,7 +294,9 @@ class GridVerifier:
                     points.append(point)
         if cells.integrals.unbounded[:, clusters].any():
             for point in sorted(points, key=lambda p: np.min(abs(floats(p)))):
-                if verdict := has_pole(integrands, point, _inward(point, spec), arithmetic):
+                # An end of the range is one point for the whole batch.
+                each = np.broadcast_to(point, self._shape) if spec.ndim else point
+                if verdict := has_pole(integrands, each, _inward(point, spec), arithmetic):
                     raise DivergentIntegralError.at_pole(None if spec.ndim else float(point))
                 self._undecided |= verdict is None
         return points
