@@ -114,3 +114,9 @@ def test_a_density_that_is_infinite_at_its_ends_has_a_posterior():
     )
     # From state evolution, with the prior as the squared sine of a uniform angle.
     assert float(point["eps_g"]) == pytest.approx(0.1033688, 1e-3)
+
+
+def test_the_square_loss_at_the_temperature_of_the_noise_is_the_posterior():
+    stated = {"weights": stats.Laplace("w", 0, 1), "teacher": "linear", "alpha": 0.7, "noise": 1}
+    gibbs, bayes = Perceptron(**stated, T=1), Perceptron(**stated, loss="bayes")
+    assert agrees(gibbs.solve(digits=6)["eps_g"], bayes.solve(digits=6)["eps_g"], 6)

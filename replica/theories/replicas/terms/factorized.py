@@ -359,9 +359,8 @@ def over_field(
         if only_shifts and noise.shape == (1, 1) and noise[0] != 0 and not others.laws:
             mean = partial(component_mean, variable=x, component=part, positive=positive)
             tilted, tilt = _tilted(f, shift[0], noise[0], slope[0] ** 2, mean, positive)
-            # The tilt pays if it has a closed form, or if the averages would otherwise be three
-            # deep.
-            if f.has(Binding) or not tilt.has(Binding):
+            # The tilt pays if it has a closed form, or if f is costly to put under two averages.
+            if f.has(Binding, H) or not tilt.has(Binding):
                 return tilted
         return component_mean(given(x), x, part, positive)
 
