@@ -81,12 +81,12 @@ def transitions(model, span, digits, **options):
     return lambda: model().transitions(alpha=span, digits=digits, **options)
 
 
-def online_committee(K: int, last: float, points: int = 200) -> object:
+def online_committee(K: int, last: float, points: int = 200, noise: float = 0) -> object:
     """A curve through the plateau, from small random overlaps with the teacher."""
     rng, units = np.random.default_rng(0), Units(K, "erf", "linear")
     start = {"R": rng.uniform(0, 0.01, (K, K)), "Q": np.diag(rng.uniform(0.1, 0.5, K))}
     model = OnlineLearning(loss="square", student=units, teacher=units, initial=start, rate=2)
-    return model.curve(alpha=np.linspace(0, last, points), digits=8)
+    return model.curve(alpha=np.linspace(0, last, points), noise=noise, digits=8)
 
 
 TASKS = {
@@ -160,8 +160,11 @@ TASKS = {
         rule=lambda y, h: y * sp.Heaviside(-y * h)
     ).solve(alpha=10, digits=30),
     "state evolution, 100 steps": lambda: Perceptron().evolve(alpha=2, steps=100),
-    "online, two erf units, 2000 points to ten times the α": partial(
-        online_committee, 2, 1500, 2000
+    "online, two noisy erf units, 200 points to α = 150": partial(
+        online_committee, 2, 150, 200, 0.01
+    ),
+    "online, two noisy erf units, 2000 points to α = 1500": partial(
+        online_committee, 2, 1500, 2000, 0.01
     ),
     "state evolution, 1000 steps": lambda: Perceptron().evolve(alpha=2, steps=1000),
     **hamiltonians.TASKS,
