@@ -24,7 +24,7 @@ _HOOKS = {"document", "from_document", "table", "columns", "row", "remarks", "ba
 _HOOKS |= {"over_modes", "teacher_norm", "design", "xreplace", "of_steps", "warnings", "title"}
 _HOOKS |= {"eval", "fdiff", "density", "rate", "with_body", "renamed", "replaced"}
 _HOOKS |= {"body", "variable", "bound_symbols", "free_symbols", "is_rounded", "digest", "least"}
-_HOOKS |= {"to_order", "least_overlap", "is_majority", "is_boolean"}
+_HOOKS |= {"has_zeros", "to_order", "least_overlap", "is_majority", "is_boolean"}
 
 
 def _exported(module: object) -> list[object]:

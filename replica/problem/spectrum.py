@@ -112,6 +112,7 @@ class Spectrum(Structure):
 
     @property
     def has_zeros(self) -> bool:  # type: ignore[override]
+        """Whether a share of the eigenvalues is zero."""
         values = self._values
         if isinstance(values, Distribution):
             return any(isinstance(part, Atom) and part.value == 0 for part in values.components)

@@ -112,9 +112,9 @@ def completed(
     partial: Root | None,
     depth: float = 0,
 ) -> Root:
-    """The root near `start` from Arb, which computes only the outputs that doubles left open."""
+    """The root near `start` from Arb, which computes only the averages that doubles left open."""
     if partial and partial.estimates and problem.graph.is_averaged:
-        rest = problem.without(partial.estimates)
+        rest = problem.without([n for n in partial.estimates if problem.outputs[n].height])
         root = Refinement(rest, known, start, digits).at_depth(depth).root()
         # Only now has the root passed the tests that the values from doubles rest on.
         if not root.is_multiple and np.allclose(root.floats, partial.floats, 0, 10.0**-digits):
