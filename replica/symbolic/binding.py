@@ -112,6 +112,14 @@ def free_in(expr: sp.Basic) -> frozenset[sp.Symbol]:
     return frozenset(expr.free_symbols)
 
 
+def is_affine(expr: sp.Expr, t: sp.Symbol) -> bool:
+    """Whether the form of `expr` shows it to be a + b·t."""
+    varying = [part for part in expr.args if t in free_in(part)]
+    if expr.is_Add or (expr.is_Mul and len(varying) == 1):
+        return all(is_affine(part, t) for part in varying)
+    return bool(expr == t)
+
+
 def evaluated_to(closed: sp.Expr, bits: int) -> sp.Expr | None:
     if closed.free_symbols:
         return None

@@ -157,6 +157,7 @@ def _decided(expr: sp.Expr, positive: frozenset[sp.Expr]) -> sp.Expr:
     )
 
 
+@lru_cache(maxsize=100_000)
 def is_kinked(expr: sp.Basic, t: sp.Symbol) -> bool:
     """Whether a kink or a step lies in a part of `expr` that depends on t."""
     if t not in free_in(expr):

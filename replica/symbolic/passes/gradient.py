@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import sympy as sp
 
 from replica.symbolic.average import Average
-from replica.symbolic.binding import Binding, free_in, outermost
+from replica.symbolic.binding import Binding, free_in, is_affine, outermost
 from replica.symbolic.functions import phi
 from replica.symbolic.passes.derivative import derivative
 from replica.symbolic.signs import Positive, factored
@@ -135,7 +135,7 @@ class _ByParts:
         """`expr` with a symbol for each form that is linear in t."""
         if self.t not in free_in(expr):
             return expr
-        if not _is_affine(expr, self.t):
+        if not is_affine(expr, self.t):
             return expr.func(*map(self._abstracted, expr.args))
         # One symbol serves a form and its negative, so that phi(x) and H(-x) share their x.
         if -expr in self.forms:
@@ -175,14 +175,6 @@ class _ByParts:
         for coefficient, f in terms:
             like[with_tanh(f)] += coefficient
         return [(coefficient, f) for f, coefficient in like.items() if coefficient != 0]
-
-
-def _is_affine(expr: sp.Expr, t: sp.Symbol) -> bool:
-    """Whether the form of `expr` shows it to be a + b·t."""
-    varying = [part for part in expr.args if t in free_in(part)]
-    if expr.is_Add or (expr.is_Mul and len(varying) == 1):
-        return all(_is_affine(part, t) for part in varying)
-    return bool(expr == t)
 
 
 def with_tanh(f: sp.Expr) -> sp.Expr:

@@ -13,7 +13,7 @@ from functools import cache, lru_cache
 import sympy as sp
 
 from replica.symbolic.average import Average
-from replica.symbolic.binding import Binding, free_in
+from replica.symbolic.binding import Binding, free_in, is_affine
 from replica.symbolic.signs import Positive, root
 from replica.symbolic.smoothed import Smoothed, hermite
 
@@ -108,7 +108,7 @@ def _in_one_sum(
 
     @cache
     def collect(part: sp.Expr) -> None:
-        if _is_linear(part, s):
+        if is_affine(part, s):
             forms[part] = _form(part, bound)
         elif not isinstance(part, Binding) or part.variable != s:
             for argument in _grouped(part, s, bound):
@@ -140,17 +140,10 @@ def _in_one_sum(
     )
 
 
-def _is_linear(expr: sp.Expr, s: sp.Symbol) -> bool:
-    """Whether the form of `expr` shows it to be linear in s."""
-    varying = [part for part in expr.args if s in free_in(part)]
-    is_sum = expr.is_Add or (expr.is_Mul and len(varying) == 1)
-    return expr == s or (is_sum and all(_is_linear(part, s) for part in varying))
-
-
 def _grouped(expr: sp.Expr, s: sp.Symbol, bound: frozenset[sp.Symbol]) -> tuple[sp.Expr, ...]:
     """The arguments of `expr`, with the linear terms of a sum taken as one."""
-    linear = [a for a in expr.args if any(_is_linear(a, x) for x in free_in(a) & bound)]
-    if not (expr.is_Add and 1 < len(linear) < len(expr.args) and _is_linear(sp.Add(*linear), s)):
+    linear = [a for a in expr.args if any(is_affine(a, x) for x in free_in(a) & bound)]
+    if not (expr.is_Add and 1 < len(linear) < len(expr.args) and is_affine(sp.Add(*linear), s)):
         return expr.args
     return sp.Add(*linear), *(a for a in expr.args if a not in linear)
 
