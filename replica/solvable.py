@@ -414,8 +414,8 @@ class Solvable(TakesTurns):
         """The state evolution of message passing, as a curve along `step`.
 
         It is for students from the teacher's posterior, or for a convex problem. Step 0 is the
-        prior's mean. If it ends in a state that does not dominate, a note says that the phase is
-        hard.
+        prior's mean, or for a minimum, weights that are all zero. If it ends in a state that does
+        not dominate, a note says that the phase is hard.
 
         Args:
             steps: how many to take.

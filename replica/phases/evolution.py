@@ -26,7 +26,7 @@ from replica.options import Options
 from replica.phases.faces import interior
 from replica.phases.phase import Phase
 from replica.phases.search.roots import plain_roots, root_from
-from replica.phases.solutions import chosen, solutions
+from replica.phases.solutions import chosen, solutions, statement_in_force
 from replica.phases.states import State
 from replica.results.curve import Curve
 from replica.results.point import DOMINANT, ERROR_DIGITS, METASTABLE, Point
@@ -40,6 +40,8 @@ STEP, MOST_STEPS = "step", 10_000
 _ALPHA, _SMALL = sp.symbols("alpha _small")
 _PULL = "_pull_"
 _SPARE_DIGITS, _ROUNDS = 2, 3
+_LIMIT_DIGITS = 4
+"""The limit of small weights is approached to so many digits more than are asked for."""
 # Towards the teacher, each Newton step gains only one e-fold.
 _MOST_NEWTON_STEPS = 80
 _SETTLED = 1e-3
@@ -64,11 +66,11 @@ def evolution(
     digits: int,
     origin: Origin,
 ) -> Curve:
-    """The curve of so many steps, from the prior's mean at step 0.
+    """The curve of so many steps, from the state that `_Lagged.first` gives.
 
     `own` names the user's means on a new example, which are reported too.
     """
-    statement = next((s for s in statements if s.domains), statements[0])
+    statement = statement_in_force([s for s in statements if s.domains] or statements, values)
     _require_exact(statement)
     lagged = statement.remembered((_Lagged, own), lambda: _Lagged(statement, own))
     rows, notes = _measured(lagged, values, steps, digits), []
@@ -153,7 +155,8 @@ class _Lagged:
         )
 
     def first(self, values: Values, digits: int) -> Estimates:
-        """The state without examples, or if there is none, that of weights which are all zero."""
+        """The state without examples, for a posterior or a quadratic penalty; otherwise that of
+        weights which are all zero."""
         start = replace(
             self.whole,
             observables=self.outputs,
@@ -162,7 +165,7 @@ class _Lagged:
             provisional=False,
             outlives="",
         )
-        # A penalty with a kink leaves every weight at zero without examples, where no root lies.
+        # Without examples, any other penalty may leave the weights undetermined or at a kink.
         if self.whole.energy is None or not self.whole.conjugates:
             with suppress(ReplicaError):
                 found = _solved(start, {**values, _ALPHA.name: sp.S.Zero}, digits)
@@ -170,6 +173,10 @@ class _Lagged:
                     name in found and mpmath.isfinite(found[name].value) for name in self.outputs
                 ):
                     return found
+        return self._at_zero(values, digits)
+
+    def _at_zero(self, values: Values, digits: int) -> Estimates:
+        """The limit of small weights, from two sizes whose difference measures its error."""
         scales = {"R": 0, "bias": 0, "Q": 2}
         rule = {p: scales.get(p.name, 1) * _SMALL for p in self.whole.order_parameters}
         outputs = {**{p.name: p for p in rule}, **self.outputs}
@@ -177,12 +184,30 @@ class _Lagged:
             controls={**self.whole.controls, _SMALL: (sp.S.Zero, sp.oo)},
             observables={name: sp.S(e).xreplace(rule) for name, e in outputs.items()},
         )
-        return _solved(small, {**values, _SMALL.name: sp.S.Zero}, digits)
+        # The fields, and so the distance from the limit, go as the root of the size.
+        far, near = (
+            _solved(small, {**values, _SMALL.name: sp.Rational(1, 100**depth)}, digits + 1)
+            for depth in (digits + _LIMIT_DIGITS, digits + _LIMIT_DIGITS + 1)
+        )
+        found = {}
+        for name in outputs:
+            value, other = float(near[name].value), float(far[name].value)
+            error = float(near[name].error) + abs(float(near[name].value - far[name].value))
+            if not abs(value - other) < 10.0**-digits * max(1, abs(value)):
+                raise NoSolutionError(
+                    "Message passing has no first step from weights that are all zero, as where "
+                    "the loss has a kink at a field of zero: give the loss a margin, or use "
+                    "weights='gaussian' with a decay above 0."
+                )
+            limit = near[name].value if abs(value) > error else Value(0, digits)
+            found[name] = Estimate(limit, Value(error, ERROR_DIGITS))
+        return found
 
     def steps(self, values: Values, digits: int, nudge: sp.Expr) -> Iterator[Estimates]:
         """Yields each step, until the students are the teacher as far as can be told.
 
-        Every pull is multiplied by 1 + `nudge`.
+        Every pull is multiplied by 1 + `nudge`. With a nudge, one that is zero within its error
+        takes the value of that error.
         """
         found, phase, x = self.first(values, digits), interior(self.statement), None
         scale, last = values[_ALPHA.name] * (1 + nudge), dict[str, sp.Expr]()
@@ -190,7 +215,8 @@ class _Lagged:
             yield {name: found[name] for name in self.names}
             if x is not None and "eps_g" in found and found["eps_g"].value < 10.0 ** -(digits + 1):
                 return
-            pulls = {n: exact(found[f"next{n}"].value) * scale for n in self.pulls}
+            following = ((n, *found[f"next{n}"]) for n in self.pulls)
+            pulls = {n: exact(v if v or not nudge else error) * scale for n, v, error in following}
             if all(
                 abs(v - last.get(n, 0)) <= abs(v) / 10 ** (digits + _SPARE_DIGITS)
                 for n, v in pulls.items()
@@ -204,8 +230,9 @@ class _Lagged:
                 return
             if state is None or state.estimates is None:
                 raise NoSolutionError(
-                    "A step of message passing has no state, as where all weights stay at zero "
-                    "or the iteration diverges: `solve` gives the saddle point itself."
+                    "A step of message passing has no state, as where all weights stay at zero, "
+                    "the iteration diverges or a decay is too small to resolve: `solve` gives the "
+                    "saddle point itself."
                 )
             found, x = state.estimates, state.x
 

@@ -11,14 +11,13 @@ from replica.algorithms.dynamics.message_passing import FieldDenoiser, WeightDen
 from replica.algorithms.trial import Array
 from replica.errors import UnsupportedError
 from replica.problem import laws
-from replica.problem.compiled import compiled
+from replica.problem.compiled import compiled, stable
 from replica.problem.parts import FIELD, LABELS, W, Y, Z
 from replica.problem.priors import Prior
 from replica.problem.teachers import Regressor, Teacher
 from replica.symbolic.distribution import Atom, Gaussian
 from replica.symbolic.passes.breakpoints import pieces
 from replica.symbolic.passes.derivative import derivative
-from replica.symbolic.switch import switched
 
 _HERMITE_NODES = 101
 """For a smooth likelihood. They resolve one that is a third as wide as the cavity field's law."""
@@ -127,7 +126,7 @@ def _by_quadrature(
 
 def penalty_minimum(prior: Prior) -> WeightDenoiser:
     """The weight that minimizes its penalty + A·w²/2 - B·w, between any walls."""
-    slope = compiled(derivative(switched(prior.penalty), W), W)
+    slope = compiled(derivative(stable(prior.penalty), W), W)
     lower, upper = map(float, prior.support)
 
     def denoise(pulls: Array, stiffness: float) -> tuple[Array, Array]:
@@ -140,33 +139,42 @@ def penalty_minimum(prior: Prior) -> WeightDenoiser:
 
 def loss_minimum(loss: sp.Expr) -> FieldDenoiser:
     """The force (h - ω)/V at the field h that minimizes the loss + (h - ω)²/2V."""
-    slope = compiled(derivative(switched(loss), FIELD), Y, FIELD)
+    slope = compiled(derivative(stable(loss), FIELD), Y, FIELD)
 
     def denoise(labels: Array, fields: Array, variance: float) -> tuple[Array, Array]:
-        moved, spread = _stencil(fields), max(variance, _LEAST_VARIANCE)
+        # With no variance, a kink's share of the slope is a density of the examples. This width,
+        # as of a histogram's bins (Scott 1979), holds enough of them to estimate it.
+        width = _DIFFERENCE if variance else max(len(labels), 1) ** (-1 / 3)
+        moved, spread = _stencil(fields, width), max(variance, _LEAST_VARIANCE)
         forces, slopes = _value_and_slope(
-            _root(lambda force: force + slope(labels, moved + spread * force), moved.shape)
+            _root(lambda force: force + slope(labels, moved + spread * force), moved.shape), width
         )
         return forces, -slopes
 
     return denoise
 
 
-def _stencil(points: Array) -> Array:
-    return points + _DIFFERENCE * np.array([[-1.0], [0.0], [1.0]])
+def _stencil(points: Array, width: float = _DIFFERENCE) -> Array:
+    return points + width * np.array([[-1.0], [0.0], [1.0]])
 
 
-def _value_and_slope(on_stencil: Array) -> tuple[Array, Array]:
+def _value_and_slope(on_stencil: Array, width: float = _DIFFERENCE) -> tuple[Array, Array]:
     below, middle, above = on_stencil
-    return middle, (above - below) / (2 * _DIFFERENCE)
+    return middle, (above - below) / (2 * width)
 
 
 def _root(increasing: Callable[[Array], Array], shape: tuple[int, ...]) -> Array:
-    """Where each entry of an increasing function changes sign, by bisection; ±inf if nowhere."""
+    """Where each entry of an increasing function changes sign, by bisection.
+
+    It is ±inf if there is no such place, and NaN if the function overflows there.
+    """
     middle, step = np.zeros(shape), float(np.arcsinh(2 * _FARTHEST))
     for _ in range(_BISECTIONS):
         step /= 2
-        middle -= step * np.sign(increasing(np.sinh(middle)))
+        values = increasing(np.sinh(middle))
+        # A formula overflows far out, so the root is then sought nearer to the origin.
+        middle -= step * np.sign(np.where(np.isnan(values), middle, values))
     # A root at a kink at zero is exactly zero, which the last halving only brackets.
     found = np.where(np.abs(middle) > 2 * step, np.sinh(middle), 0.0)
-    return np.where(np.abs(found) < _FARTHEST, found, np.copysign(np.inf, found))
+    found[np.isnan(increasing(found + _DIFFERENCE * np.sign(found)))] = np.nan
+    return np.where(np.abs(found) >= _FARTHEST, np.copysign(np.inf, found), found)

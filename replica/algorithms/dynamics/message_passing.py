@@ -18,14 +18,17 @@ def estimates(
     of_weights: WeightDenoiser,
     of_fields: FieldDenoiser,
     certain: float | None = None,
+    from_zero: bool = False,
 ) -> Iterator[tuple[Array, float]]:
     """Yields the weights and their mean variance at each step, from those without examples.
 
     The inputs are in rows, with entries of variance 1/N. `certain` is given for a posterior. Below
     that variance the estimate stays: no example pulls, and a further step would forget them all.
+    With `from_zero`, the first weights and their variances are all zero.
     """
     size, forces, trust = inputs.shape[1], np.zeros(len(labels)), 1.0
-    weights, variances = of_weights(np.zeros(size), 0.0)
+    zeros = np.zeros(size)
+    weights, variances = (zeros, zeros) if from_zero else of_weights(zeros, 0.0)
     while True:
         variance = float(variances.mean())
         yield weights, variance

@@ -1,7 +1,7 @@
 """The experiment that runs approximate message passing on a single-layer `Problem`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import sympy as sp
@@ -11,6 +11,7 @@ from replica.algorithms.dynamics.message_passing import FieldDenoiser, WeightDen
 from replica.errors import UnsupportedError
 from replica.problem.compiled import compiled, is_convex
 from replica.problem.parts import FIELD, LABELS, W, Y, Z
+from replica.problem.priors import Flat, Penalty
 from replica.problem.problem import Problem
 from replica.problem.teachers import Teacher
 from replica.simulation.experiment import (
@@ -47,11 +48,19 @@ def experiment(
     if problem.inputs or problem.bias or not isinstance(source, Teacher):
         raise UnsupportedError("Message passing is run with a teacher, white inputs and no bias.")
     is_posterior = is_bayes or _is_posterior(problem, source)
+    if not is_posterior and problem.temperature == 0 and problem.prior.penalty is None:
+        # All that is left of a density is its walls.
+        walls = problem.prior.at_zero_temperature
+        problem = (
+            replace(problem, prior=Penalty(walls.energy)) if isinstance(walls, Flat) else problem
+        )
     if not (is_posterior or _is_convex(problem)):
         raise UnsupportedError(
             "Message passing is run for students from the teacher's posterior, or for a convex "
             "loss and penalty at T = 0: use loss='bayes', or such a loss with weights='gaussian'."
         )
+    if not is_posterior and problem.prior.penalty == 0 and problem.prior.support == (-sp.oo, sp.oo):
+        raise UnsupportedError("Message passing is not run without a penalty: give a small decay.")
     size = setup.checked_size(2, MAX_WEIGHTS, default=_USUAL_SIZE)
     answer = problem.answer if source.classifies else FIELD
     convex = None if is_posterior else problem
@@ -103,7 +112,7 @@ class MessagePassing(Iteration, OneField):
         teacher = source.weights.draw((size,), rng)
         inputs = source.inputs.draw(draw_count(self.examples, rng), size, rng)
         labels = source.draw(inputs @ teacher, rng)
-        iteration = estimates(inputs, labels, *self.denoisers(), self._certain)
+        iteration = estimates(inputs, labels, *self.denoisers(), self._certain, self._from_zero)
         while True:
             with np.errstate(all="ignore"):
                 weights, variance = next(iteration)
@@ -119,6 +128,14 @@ class MessagePassing(Iteration, OneField):
             else:
                 values["chi"] = variance
             yield Trial(on_new_examples(self, source, self.answer, overlaps, values, rng))
+
+    @property
+    def _from_zero(self) -> bool:
+        """Whether it starts from zero weights, as `evolve` does unless the penalty is quadratic."""
+        if self.convex is None:
+            return False
+        prior = self.convex.prior
+        return prior.support != (-sp.oo, sp.oo) or bool(sp.expand(prior.penalty / W**2).has(W))
 
     @property
     def _certain(self) -> float | None:

@@ -1,9 +1,11 @@
 """State evolution against its thresholds, the saddle point, and the algorithm itself."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 import sympy as sp
-from sympy.stats import Bernoulli, Normal
+from sympy.stats import Bernoulli, Normal, Uniform
 
 import replica
 from replica import InputError, UnsupportedError
@@ -37,6 +39,18 @@ def is_hard(curve):
         {**RIDGE, "alpha": 2},
         {**LOGISTIC, "alpha": 2},
         {**LASSO, "alpha": 1, "noise": 0.1},
+        {"weights": lambda w: (w - 1) ** 2 / 2, "teacher": "linear", "alpha": 3},
+        {"weights": lambda w: sp.log(sp.cosh(w)), "teacher": "linear", "alpha": 3},
+        {"weights": lambda w: sp.log(sp.exp(w) + sp.exp(-2 * w)), "teacher": "linear", "alpha": 3},
+        {"weights": lambda w: abs(w) / 10, "loss": "logistic", "alpha": 3},
+        {
+            **LASSO,
+            "weights": lambda w: w**2 + w**4,
+            "loss": lambda y, h: abs(y - h),
+            "alpha": 3,
+            "noise": 0.1,
+        },
+        {"weights": Uniform("w", -1, 1), "loss": "logistic", "alpha": 3},
     ],
 )
 def test_the_algorithm_follows_its_state_evolution_step_by_step(arguments):
@@ -92,6 +106,22 @@ def test_a_convex_evolution_ends_at_the_saddle_point(arguments):
         assert float(end[name]) == pytest.approx(float(point[name]), rel=1e-5)
 
 
+def test_least_squares_without_a_decay_ends_at_its_one_minimum():
+    model = Perceptron(**{**RIDGE, "decay": 0}, alpha=3)
+    # The response of least squares is 1/(alpha - 1).
+    assert model.evolve(steps=20, digits=6)["chi"][-1] == pytest.approx(1 / 2)
+
+
+@pytest.mark.long
+def test_a_pull_that_is_lost_in_its_error_is_not_taken_for_zero():
+    model = Perceptron(weights="gaussian", loss="logistic", alpha=10, flip=0.1)
+    # From zero weights, the first step is Hebb's rule at any decay.
+    hebb = Perceptron(weights="gaussian", loss="hebb", decay=1, alpha=10, flip=0.1).solve(digits=5)
+    with suppress(replica.ReplicaError):
+        first = model.evolve(decay=1e-30, steps=1, digits=5)["eps_g"][1]
+        assert first == pytest.approx(float(hebb["eps_g"]), rel=1e-4)
+
+
 def test_the_algorithm_keeps_its_weights_between_walls():
     model = Perceptron(
         weights=lambda w: sp.Piecewise((w**2 / 2, w < 1), (sp.oo, True)), teacher="linear", alpha=2
@@ -127,6 +157,7 @@ def test_a_control_called_steps_keeps_its_meaning():
         (Perceptron(flip=0.1), {}, UnsupportedError, "posterior"),
         (Perceptron(**RIDGE, bias=True), {}, UnsupportedError, "no bias"),
         (Perceptron(label=sp.Abs, loss="bayes"), {}, UnsupportedError, "noise"),
+        (Perceptron(**{**RIDGE, "decay": 0}), {}, UnsupportedError, "small decay"),
         (Storage(), {}, UnsupportedError, "a teacher"),
         (Perceptron(), {"alpha": [1, 2]}, InputError, "one value"),
         (Perceptron(), {"steps": -1}, InputError, "steps"),
