@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
+import mpmath
 import numpy as np
 import sympy as sp
 
 from replica.errors import UnsupportedError
+from replica.numerics.arithmetic.arrays import Reals
 from replica.problem.parts import FIELD, LABELS, Y
+from replica.runtime.isolation import TURN
 from replica.symbolic.functions import H
 from replica.symbolic.passes.breakpoints import Piece, between_walls, dips, joined, pieces
 from replica.symbolic.signs import Positive, sign_of
@@ -18,6 +21,8 @@ from replica.symbolic.switch import Switch, switched
 
 # A curvature is negative beyond rounding if it is this far below zero.
 _CONCAVE = 1e-9
+# These resolve 1 + erf(x) as far as the curvature is tested.
+_TAIL_DIGITS = 400
 
 
 def loss_pieces(loss: sp.Expr, label: sp.Expr, positive: Positive = ()) -> list[Piece]:
@@ -184,12 +189,23 @@ def _bends_up(parts: list[Piece], x: sp.Symbol, positive: Positive) -> Iterator[
             if curvature.is_number:
                 yield bool(curvature >= 0)
                 continue
-            with np.errstate(all="ignore"):
-                both = sign * slope.xreplace(dict.fromkeys(slope.free_symbols - {x}, 1)), curvature
-                slopes, bends = sp.lambdify(x, both, ["scipy", "numpy"])(points)
-                # Across a pole the slope falls, though the curvature is positive on either side.
-                falls = np.diff(slopes) < -_CONCAVE * (1 + np.abs(slopes[1:]))
-            yield not (np.any(bends < -_CONCAVE) or falls.any())
+            rising = sign * slope.xreplace(dict.fromkeys(slope.free_symbols - {x}, 1))
+            yield not _falls(rising, x, points)
+
+
+def _falls(slope: sp.Expr, x: sp.Symbol, points: Reals) -> bool:
+    """Whether a slope falls at one of these points, or between two, as it does across a pole."""
+    both = slope, slope.diff(x)
+    with np.errstate(all="ignore"):
+        slopes, bends = sp.lambdify(x, both, ["scipy", "numpy"])(points)
+        drops = np.diff(slopes) < -_CONCAVE * (1 + np.abs(slopes[1:]))
+    # Doubles only suggest where: in a tail, as of ln H, they are lost to underflow or cancellation.
+    precise = sp.lambdify(x, both, "mpmath", cse=True)
+    with TURN, mpmath.workdps(_TAIL_DIGITS):
+        at = cache(lambda k: precise(mpmath.mpf(points[k])))
+        return any(at(k)[1] < -_CONCAVE for k in np.flatnonzero(bends < -_CONCAVE)) or any(
+            at(k + 1)[0] < at(k)[0] - _CONCAVE for k in np.flatnonzero(drops)
+        )
 
 
 def boltzmann(cost: sp.Expr, x: sp.Symbol, temperature: sp.Expr, positive: Positive) -> sp.Expr:

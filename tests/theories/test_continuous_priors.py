@@ -6,7 +6,7 @@ import sympy as sp
 from checks import agrees
 from sympy import stats
 
-from replica import Spectrum
+from replica import H, Spectrum
 from replica.errors import UnsupportedError
 from replica.models import Perceptron, Storage
 from replica.problem.losses import is_convex
@@ -93,7 +93,7 @@ def test_the_series_of_a_lasso_at_a_temperature_starts_from_laplaces_variance():
 
 def test_message_passing_is_refused_in_a_version_space():
     with pytest.raises(UnsupportedError, match="convex loss and penalty"):
-        Perceptron(weights=BOX, loss="hinge").evolve(alpha=2, T=0)
+        Perceptron(weights=BOX, loss="hinge").evolve(alpha=0.3, T=0)
 
 
 @pytest.mark.parametrize("penalty", [abs(w) / 5, abs(w) / 5 + w**2 / 10])
@@ -120,3 +120,24 @@ def test_the_square_loss_at_the_temperature_of_the_noise_is_the_posterior():
     stated = {"weights": stats.Laplace("w", 0, 1), "teacher": "linear", "alpha": 0.7, "noise": 1}
     gibbs, bayes = Perceptron(**stated, T=1), Perceptron(**stated, loss="bayes")
     assert agrees(gibbs.solve(digits=6)["eps_g"], bayes.solve(digits=6)["eps_g"], 6)
+
+
+@pytest.mark.parametrize(
+    ("chance", "is_log_concave"),
+    [
+        (H(w), True),
+        (1 + sp.erf(3 * w), True),
+        (1 - H(w), True),
+        (H(w - 1) - H(w + 1), True),
+        (1 + sp.tanh(w), True),
+        (H(w) + sp.Rational(1, 10**20), False),
+    ],
+)
+def test_a_tail_that_doubles_lose_does_not_decide_convexity(chance, is_log_concave):
+    assert is_convex(-sp.log(chance), w) == is_log_concave
+
+
+def test_probit_regression_has_the_ground_state_of_its_simulation():
+    model = Perceptron(weights="gaussian", loss=lambda y, h: -sp.log(H(-y * h)), decay=0.1, alpha=3)
+    distances = model.simulate(size=100, samples=12).compare(model.solve(digits=6))
+    assert max(abs(distances[name]) for name in ("q", "R", "eps_g", "energy")) < 4
