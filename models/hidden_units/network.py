@@ -219,8 +219,8 @@ class Network(MeanField):
 
     def _solutions(self, values: Values, options: Options) -> Iterable[Point]:
         reach.require_numbers(self._task.machines, values[ALPHA.name])
-        if self._family is not Family.SEPARATE:
-            self._finite_ansatz  # noqa: B018  (It refuses full breaking.)
+        if self._family is not Family.SEPARATE and self._depth is None:
+            raise UnsupportedError("These units have no theory of full breaking: use ansatz='rs'.")
         if self._depth is not None:
             reach.require_digits(self._statements(values), options.digits)
         return super()._solutions(values, options)
