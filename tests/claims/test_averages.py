@@ -218,6 +218,24 @@ def test_a_denominator_that_cancels_need_not_be_a_pole(f, truth):
     assert agrees(Average(f, t).evalf(16), number(truth), 16)
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        exp(300 - 3 * t) + 1 / (t - HALF) ** 2,
+        exp(340_000 - 3 * t) + 1 / log(1 + (t - Rational(156, 10**8)) ** 2),
+        (10**150 * cos(t) - 1 / tanh(t - 1) ** 2) * (2 + cos(t)) / (1 + t**2),
+    ],
+)
+def test_a_huge_regular_term_hides_no_pole(f):
+    with pytest.raises(NoSolutionError, match="has a pole"):
+        Average(f, t).evalf(30)
+
+
+def test_poles_that_cancel_beside_a_huge_term_are_none():
+    f = 10**150 * cos(t) + 1 / (cosh(t - 1) - 1) - 2 / (t - 1) ** 2
+    assert agrees(Average(f, t).evalf(12), number(10**150 * exp(-HALF)), 12)
+
+
 def test_a_peak_that_rounding_hides_is_no_pole():
     lorentzian = 1 / (cosh((t - 1) / 3) - 1 + Rational(1, 10**30))
     assert agrees(Average(lorentzian, t).evalf(8), number(3 * 10**15 * sqrt(pi / sp.E)), 8)

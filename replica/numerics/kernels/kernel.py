@@ -36,6 +36,7 @@ from replica.numerics.quadrature.driver import ErrorControl, Rule, integrate
 from replica.numerics.quadrature.features.locator import FeatureLocator, Sampler
 from replica.numerics.quadrature.grids import Arithmetic, Array, GridSpec
 from replica.numerics.quadrature.verification.interval_bounds import CellIntegrals, IntegrandBounds
+from replica.numerics.quadrature.verification.singularities import summands
 from replica.numerics.quadrature.verification.subdivision import CellBounds
 from replica.numerics.quadrature.verification.verifier import GridVerifier
 
@@ -273,6 +274,12 @@ class _Integrals:
         """The values of the factors in `arguments` at these points of the variable."""
         return self.arguments.run({**outer, self._variable: points}, rule)
 
+    def terms_at(self, outer: Values, points: Array, rule: Rule) -> list[list[Array]]:
+        """The values of the terms of each integrand whose error is controlled."""
+        values = {**outer, self._variable: points}
+        self._block.run(values, rule, keep={*values, *self._block.nodes})
+        return summands(self.bounds.bodies, self._variable.data, values)
+
     def opaque_at(self, outer: Values, points: Reals, member: Indices) -> dict[Node, Signed]:
         """Samples of the nodes that cannot be bounded, at points that each belong to one `member`.
 
@@ -350,6 +357,9 @@ class _Batch:
         mirror = np.abs(2 * np.arange(count) - (count - 1)) // 2
         found = evaluate(nodes[count // 2 :], None)
         return [v[mirror] if len(shape_of(v)) == nodes.ndim else v for v in found]
+
+    def terms(self, points: Array) -> list[list[Array]]:
+        return self._loop.terms_at(self._outer, points, self._rule)
 
     def arguments(self, points: Array) -> list[Array]:
         return self._loop.arguments_at(self._outer, points, self._rule)

@@ -147,6 +147,9 @@ class Integrands(Protocol):
     def __call__(self, nodes: Array, table: object = None) -> list[Array]:
         """The value of each integrand at the nodes. `table` is the grid's `Grid.table`."""
 
+    def terms(self, points: Array) -> list[list[Array]]:
+        """For each integrand whose error is controlled, terms that add up to it."""
+
     def arguments(self, points: Array) -> list[Array]:
         """The subexpressions that may vanish at a kink, a singularity or a narrow peak."""
 
@@ -188,7 +191,7 @@ def integrate(integrands: Integrands, spec: GridSpec, rule: Rule) -> list[Array]
     while True:
         if uses_mesh and spec.mesh is None:
             verifier, needs.needs_mesh = verifier or integrands.verifier(spec), True
-            verifier.impose_mesh(controlled_values, integrands.arguments, partial(_cusp, rule))
+            verifier.impose_mesh(integrands.terms, integrands.arguments, partial(_cusp, rule))
         density = min(needs.density, rule.densest)
         nodes = grid(spec, rule.digits, density * rule.effort, rule.staggered)
         if is_verified and verifier is None:

@@ -4,14 +4,15 @@ A singular point is a zero of some argument in the integrand, and is found by Ne
 central differences. It is a pole if the integrand's mass fails to fall as the point is approached.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 
 import numpy as np
 from flint import arb
 
 from replica.numerics.arithmetic.arrays import Indices
 from replica.numerics.arithmetic.balls import precision
+from replica.numerics.graph.nodes import Node
 from replica.numerics.quadrature.grids import Arithmetic, Array, Evaluate
 from replica.numerics.quadrature.monotone import monotone_root
 
@@ -19,6 +20,11 @@ from replica.numerics.quadrature.monotone import monotone_root
 _NO_PEAK = 1e-40
 # A mass that keeps more than this share from one distance to the next is taken not to fall.
 _LEAST_DECAY = 0.9
+# A product that would give more terms than this is not multiplied out.
+_MOST_SUMMANDS = 32
+
+Terms = Callable[[Array], list[list[Array]]]
+"""For each integrand, the values at some points of terms that add up to it."""
 
 
 def zeros_between(
@@ -67,13 +73,33 @@ def slopes(arguments: Evaluate, arithmetic: Arithmetic) -> Evaluate:
     return differences
 
 
+def summands(
+    totals: Iterable[Node], variable: int, values: Mapping[Node, Array]
+) -> list[list[Array]]:
+    """The values of each total's terms, once multiplied out, from the `values` of all its nodes."""
+
+    @cache
+    def terms(node: Node) -> list[Array]:
+        if variable not in node.free or node.op not in ("add", "sub", "neg", "mul", "div"):
+            return [values[node]]
+        first, last = terms(node.args[0]), terms(node.args[-1])
+        if node.op == "div":
+            return [term / values[node.args[1]] for term in first]
+        if node.op == "mul":
+            is_short = len(first) * len(last) <= _MOST_SUMMANDS
+            return [a * b for a in first for b in last] if is_short else [values[node]]
+        return (first if node.op != "neg" else []) + [t if node.op == "add" else -t for t in last]
+
+    return list(map(terms, totals))
+
+
 def has_pole(
-    integrands: Evaluate, point: Array, sides: Sequence[int], arithmetic: Arithmetic
+    terms: Terms, point: Array, sides: Sequence[int], arithmetic: Arithmetic
 ) -> bool | None:
     """Whether an integrand's mass in each octave of the distance to `point` fails to fall.
 
-    Differences are taken, so that a regular background hides no weak pole. It is None if only more
-    precision can tell a pole from a narrow peak.
+    Differences are taken, and terms whose own mass falls are left out, so that a regular background
+    hides no weak pole. It is None if only more precision can tell a pole from a narrow peak.
     """
     scale = abs(arithmetic.midpoints(point)) + 1
     for side in sides:
@@ -83,11 +109,21 @@ def has_pole(
             rows = [np.asarray(arithmetic.midpoints(point + side * scale * d)) for d in distances]
             # So that 1 + d² keeps its d.
             with precision(4 * arithmetic.bits()):
-                beside = [v for v in integrands(np.stack(rows)) if np.ndim(v) == rows[0].ndim + 1]
-            for far, middle, near in beside:
-                inner, outer = abs(near - middle) * distances[2], abs(middle - far) * distances[1]
-                if np.any(inner > outer * _LEAST_DECAY):
+                varying = (
+                    [v for v in own if np.ndim(v) > rows[0].ndim] for own in terms(np.stack(rows))
+                )
+                suspects = (
+                    [v for v in own if not np.all(_fall(v, distances) >= 0)] for own in varying
+                )
+                beside = [sum(own) for own in suspects if own]
+                if any(np.any(_fall(values, distances) < 0) for values in beside):
                     return True if share == 8 or distances[2] < _NO_PEAK else None
             if all(value.is_finite() for values in beside for value in np.ravel(values)):
                 break
     return False
+
+
+def _fall(values: Array, distances: Sequence[arb]) -> Array:
+    """Positive where the mass falls, from values at three distances of which the last is least."""
+    far, middle, near = values
+    return abs(middle - far) * distances[1] * _LEAST_DECAY - abs(near - middle) * distances[2]

@@ -26,7 +26,12 @@ from replica.numerics.quadrature.grids import (
     GridSpec,
     proposed_edges,
 )
-from replica.numerics.quadrature.verification.singularities import has_pole, slopes, zeros_between
+from replica.numerics.quadrature.verification.singularities import (
+    Terms,
+    has_pole,
+    slopes,
+    zeros_between,
+)
 from replica.numerics.quadrature.verification.subdivision import (
     RESOLUTION,
     CellBounds,
@@ -105,11 +110,11 @@ class GridVerifier:
         self._omitted = np.where(unseen, cells.integrals.bound, self._omitted)
         return True
 
-    def impose_mesh(self, integrands: Evaluate, arguments: Evaluate, cusp_at: CuspFeature) -> None:
+    def impose_mesh(self, terms: Terms, arguments: Evaluate, cusp_at: CuspFeature) -> None:
         """Sets the mesh of the `GridSpec` from the cells, and adds any singular points to it.
 
-        `integrands` and `arguments` evaluate the integrands, and the subexpressions that may vanish
-        at a singularity, in the arithmetic of the result.
+        `terms` and `arguments` evaluate the integrands' terms, and the subexpressions that may
+        vanish at a singularity, in the arithmetic of the result.
         """
         cells, spec = self._cells, self._spec
         lowest, highest = (end[cells.member] for end in self._core)
@@ -118,7 +123,7 @@ class GridVerifier:
         pending, close_kinks = cells.pending, self._close_kinks()
         spec.mesh_resolution = 4 * RESOLUTION * float(np.nanmax(np.abs(close_kinks), initial=0))
         if pending.any():
-            pending = self._grade_towards_singularities(pending, integrands, arguments, cusp_at)
+            pending = self._grade_towards_singularities(pending, terms, arguments, cusp_at)
         starts = (kept & ~pending) | cells.runs(pending)[0]
         ends = cells.runs(kept | pending)[1]
         owners = np.concatenate([cells.member[starts], cells.member[ends]])
@@ -183,7 +188,7 @@ class GridVerifier:
         return np.where(close, places[1:], np.nan)[close.any(axis=1)]
 
     def _grade_towards_singularities(
-        self, pending: Flags, integrands: Evaluate, arguments: Evaluate, cusp_at: CuspFeature
+        self, pending: Flags, terms: Terms, arguments: Evaluate, cusp_at: CuspFeature
     ) -> Flags:
         """Grades the panels towards the singular point in each cluster of pending cells.
 
@@ -199,7 +204,7 @@ class GridVerifier:
         cluster = np.cumsum(first) - 1
         wide = clusters & (width > narrow)[cluster]
         if arithmetic.tabulates and cells.integrals.unbounded[:, wide].any():
-            self._singular_points(wide, integrands, arguments)
+            self._singular_points(wide, terms, arguments)
         if (wide & (cells.integrals.sampled > cells.thresholds).any(axis=0)).any():
             raise UnlocatedFeatureError(
                 "An integrand oscillates, or its terms cancel, too finely to be followed: "
@@ -217,7 +222,7 @@ class GridVerifier:
             # Only Arb can tell a pole from a cusp.
             self._omitted = np.where(cells.integrals.unbounded & clusters, np.inf, self._omitted)
             return clusters
-        points = self._singular_points(clusters, integrands, arguments)
+        points = self._singular_points(clusters, terms, arguments)
         places = np.array(
             [np.broadcast_to(arithmetic.floats(p), self._shape).ravel() for p in points]
         )
@@ -263,9 +268,7 @@ class GridVerifier:
             between & are_many & (gap < _FALSE_ZERO_RANGE * (1 + np.abs(cells.lower)))
         )
 
-    def _singular_points(
-        self, clusters: Flags, integrands: Evaluate, arguments: Evaluate
-    ) -> list[Array]:
+    def _singular_points(self, clusters: Flags, terms: Terms, arguments: Evaluate) -> list[Array]:
         """The points in these clusters at which a known feature lies, or an argument vanishes.
 
         It raises if one of them is a pole.
@@ -296,7 +299,7 @@ class GridVerifier:
             for point in sorted(points, key=lambda p: np.min(abs(floats(p)))):
                 # An end of the range is one point for the whole batch.
                 each = np.broadcast_to(point, self._shape) if spec.ndim else point
-                if verdict := has_pole(integrands, each, _inward(point, spec), arithmetic):
+                if verdict := has_pole(terms, each, _inward(point, spec), arithmetic):
                     raise DivergentIntegralError.at_pole(None if spec.ndim else float(point))
                 self._undecided |= verdict is None
         return points
