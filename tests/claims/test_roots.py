@@ -55,6 +55,22 @@ def test_steep_and_multiple_roots_are_found(f, at, truths):
     assert all(agrees(root, truth, 15) for root, truth in zip(found, truths, strict=True))
 
 
+@pytest.mark.parametrize("digits", [20, 30])
+@pytest.mark.parametrize(
+    "cancelling", [lambda u: log(1 + u), lambda u: exp(u) - 1, lambda u: sp.sqrt(1 + u) - 1]
+)
+def test_a_step_that_is_lost_in_rounding_does_not_end_the_search(cancelling, digits):
+    bump = exp(-((Rational("8.32") * (x - a)) ** 4))
+    ramp = log(1 + exp(5520 * x - Rational("2.72")))
+    f = (cancelling(Rational("3.77e-6") * abs(x)) + bump) * ramp
+    theory = Theory(
+        equations=[f - f.subs(x, Rational("-2.6"))], order_parameters={x: (-oo, oo)}, controls=[a]
+    )
+    # The roots on either side of the kink lie within 10⁻⁶⁰⁰⁰ of it.
+    beside = [point["x"] for point in theory.solutions(a="1.7", digits=digits) if point["x"] > -1]
+    assert beside == [0]
+
+
 @given(st.integers(1, 99), st.integers(-4, 3), st.integers(-3, 5))
 def test_a_positive_factor_moves_no_root(mantissa, decade, steepness):
     planted = mantissa * Rational(10) ** decade

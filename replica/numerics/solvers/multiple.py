@@ -37,13 +37,14 @@ _MOST_SHORTER, _MOST_LONGER = 3, 1
 
 
 Step = Callable[[list[arb], float], list[arb]]
-"""Newton's step at a point, with errors below 10 to the minus this many digits."""
+"""Newton's step at a point, as balls with radii below 10 to the minus this many digits."""
 
 
 def multiple_root(step_at: Step, x: list[arb], depth: float) -> list[arb]:
     """A point within 10^-`depth` of the root. Call it at a precision that holds that."""
 
     def size(step: list[arb]) -> float:
+        # With the radius, or a step that is lost in rounding would pass for none.
         return max(map(log10, step))
 
     def ahead(point: list[arb], step: list[arb]) -> list[arb]:
@@ -58,7 +59,7 @@ def multiple_root(step_at: Step, x: list[arb], depth: float) -> list[arb]:
         digits = min(max(-_DIGITS_PER_DECADE * length, 0), depth) + _GUARD_DIGITS
         x = ahead(x, step)
         before, step = step, step_at(x, digits)
-        ratios = [(s / b).mid() for s, b in zip(step, before, strict=True)]
+        ratios = [(s.mid() / b.mid()).mid() for s, b in zip(step, before, strict=True)]
         if any(_LEAST_RATIO < ratio < _LARGEST_RATIO for ratio in ratios):
             leaps = [
                 s / (1 - r) if 0 < r < _LARGEST_RATIO else s

@@ -195,7 +195,7 @@ class Refinement:
             if averaged:
                 step, previous = _with_spread(step, previous), step
             if max(log10(s.rad()) for s in step) < max(-digits, max(map(log10, step)) - digits / 2):
-                return [s.mid() for s in step]
+                return step
         if all(value.contains(0) for value in values[:count]):
             return [arb(0)] * count
         return [arb(1)] * count
