@@ -71,6 +71,17 @@ def test_a_step_that_is_lost_in_rounding_does_not_end_the_search(cancelling, dig
     assert beside == [0]
 
 
+@pytest.mark.parametrize("order", [10, 14, 16, 18])
+@pytest.mark.parametrize("cancelling", [lambda u: log(1 + u / 2), lambda u: exp(u) - 1])
+def test_a_tiny_root_of_high_order_has_its_digits(cancelling, order):
+    planted = Rational(10) ** -70
+    theory = Theory(
+        equations=[cancelling((x - a) ** order)], order_parameters={x: (-oo, oo)}, controls=[a]
+    )
+    (point,) = theory.solutions(a=planted, digits=20)
+    assert agrees(point["x"], planted, 20)
+
+
 @given(st.integers(1, 99), st.integers(-4, 3), st.integers(-3, 5))
 def test_a_positive_factor_moves_no_root(mantissa, decade, steepness):
     planted = mantissa * Rational(10) ** decade

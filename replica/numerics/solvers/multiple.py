@@ -37,7 +37,7 @@ _MOST_SHORTER, _MOST_LONGER = 3, 1
 
 
 Step = Callable[[list[arb], float], list[arb]]
-"""Newton's step at a point, as balls with radii below 10 to the minus this many digits."""
+"""Newton's step at a point, as balls, computed to this many digits."""
 
 
 def multiple_root(step_at: Step, x: list[arb], depth: float) -> list[arb]:
@@ -69,9 +69,9 @@ def multiple_root(step_at: Step, x: list[arb], depth: float) -> list[arb]:
             if size(there) < size(step):
                 x, step = trial, there
     # Steps are also tiny for exp(-10³⁰⁰·x), or where all cancels. Beside a root they lead back.
-    away = depth // 3
-    beside = [(a + arb(10) ** -away / (k + _GENERIC_OFFSET)).mid() for k, a in enumerate(x)]
-    back = size(step_at(beside, away + _GUARD_DIGITS))
-    if not -away - _MOST_SHORTER < back < -away + _MOST_LONGER:
+    # Leaving by no more than the error that is claimed puts that claim to the test too.
+    beside = [(a + arb(10) ** -depth / (k + _GENERIC_OFFSET)).mid() for k, a in enumerate(x)]
+    back = size(step_at(beside, depth + _GUARD_DIGITS))
+    if not -depth - _MOST_SHORTER < back < -depth + _MOST_LONGER:
         raise FalseRootError
     return x

@@ -65,8 +65,8 @@ _LEVEL_RATIO = 2.2
 _CONVERGED_SHORTFALL = 2.5
 # The half-width of the box on which doubles try to show the contraction.
 _FLOAT_BOX = 1e-5
-# The highest order of a multiple root that is allowed for.
-_MOST_MULTIPLE = 12
+# The orders of a multiple root that are allowed for, in turn.
+_MULTIPLICITIES = (2, 3, 5, 12, 24)
 # Averages are refused whose terms cancel to more digits than this.
 _MOST_CANCELLED = 600
 # The spare bits per unit of an extreme input's depth: enough for its cube to cancel.
@@ -185,7 +185,7 @@ class Refinement:
         Beside a root of order m the residual cancels to m times the digits of the step.
         """
         averaged, previous = self.problem.graph.is_averaged, None
-        for order in (2, 3, 5, _MOST_MULTIPLE):
+        for order in _MULTIPLICITIES:
             level = math.ceil(order * digits)
             with precision(self._bits(level)):
                 count, values = len(x), self._run(self.problem.linearisation, x, level)
